@@ -1,0 +1,1 @@
+"""Turn labelled texts into a prompt that labels as the annotators did."""

@@ -1,0 +1,43 @@
+"""Tokens, words and hashes of a text, in spaced and unspaced scripts."""
+
+import hashlib
+import unicodedata
+
+import regex
+
+Offsets = tuple[tuple[int, int], ...]
+
+IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+UNSPACED = IDEOGRAPHIC + r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+
+# Word breaks in an unspaced script need a dictionary, so each character stands as a word.
+_WORD = rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
+_WORDS = regex.compile(_WORD, regex.V1)
+_TOKENS = regex.compile(rf"{_WORD}|(?=\S)\X", regex.V1)
+
+
+def tokenize(text: str) -> Offsets:
+    """Where each word and each other mark lies."""
+    return tuple(match.span() for match in _TOKENS.finditer(text))
+
+
+def word_offsets(text: str) -> Offsets:
+    return tuple(match.span() for match in _WORDS.finditer(text))
+
+
+def fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def words(text: str) -> list[str]:
+    """The words alone, without case, punctuation or width differences."""
+    return _WORDS.findall(fold(text))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def duplicate_key(text: str) -> str:
+    """Equal for texts that differ only in case, spacing or punctuation."""
+    return digest(" ".join(words(text)) or text.strip())

@@ -1,0 +1,1 @@
+"""Language models behind one request type, with cache, retries and budget."""

@@ -1,0 +1,1 @@
+"""Prompt programs: their items, edits and rendering."""

@@ -1,0 +1,1 @@
+"""Task files, snapshots, evaluation, frozen files and batch labelling."""
