@@ -1,0 +1,126 @@
+"""Decides which rows the model reads at each step. Rows join as others finish."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+
+from promptopt.models.local_chat import Chat, Ids, common_length
+from promptopt.models.local_decode import Decoder, Job
+from promptopt.models.local_runner import Context, Feed, Read, Runner
+from promptopt.models.request import Answer, Message, Request, Tokens
+
+PREFIXES_KEPT = 8
+
+
+class Limits(NamedTuple):
+    context: int
+    """The tokens of one prompt and its answer."""
+    rows: int
+    step_tokens: int
+    """No more rows join a step that reads this many."""
+    cache_tokens: int
+    """Half for the rows in progress and half for prefixes. One of each is always allowed."""
+
+
+@dataclass
+class _Row:
+    job: Job
+    size: int
+    """The most tokens that it can add to the cache."""
+    feeds: list[Feed]
+
+
+class LocalEngine:
+    def __init__(self, runner: Runner, chat: Chat, decoder: Decoder, limits: Limits) -> None:
+        self._runner, self._chat, self._decoder, self._limits = runner, chat, decoder, limits
+        # Grouped by prefix, so that requests which alternate between many do not evict each other.
+        self._waiting: dict[tuple[Message, ...], dict[int, Request]] = {}
+        self._rows: dict[int, _Row] = {}
+        self._prefixes: dict[Ids, Context] = {}  # Least recently used first.
+        self._unbilled = 0  # Prefix tokens read for the next row, which are not cached ones.
+        self._prompt = lru_cache(maxsize=4)(chat.prompt)
+
+    def add(self, ticket: int, request: Request) -> None:
+        self._waiting.setdefault(request.prefix, {})[ticket] = request
+
+    def drop(self, ticket: int) -> None:
+        self._rows.pop(ticket, None)
+        for prefix, group in list(self._waiting.items()):
+            if group.pop(ticket, None) and not group:
+                del self._waiting[prefix]
+
+    def step(self) -> list[tuple[int, Answer]]:
+        with torch.inference_mode():
+            return [*self._admit(), *self._advance()]
+
+    def close(self) -> None:
+        vars(self).clear()  # A traceback may outlive the engine, and must not hold the weights.
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            torch.cuda.empty_cache()
+
+    def _admit(self) -> Iterator[tuple[int, Answer]]:
+        while self._waiting and self._has_room():
+            ticket, request = next(iter(next(iter(self._waiting.values())).items()))
+            prompt = self._prompt(request.messages)
+            if len(prompt) >= self._limits.context:
+                self.drop(ticket)
+                yield ticket, Answer("", "too_long")
+                continue
+            # Comparing tokens finds the shared part whatever the template and tokenizer do.
+            blank = self._prompt((*request.prefix, Message("user", "")))
+            prefix = prompt[: common_length(prompt[:-1], blank)]
+            start = self._read_prefix(prefix)
+            if len(start.tokens) < len(prefix):
+                return
+            tokens = Tokens(input=len(prompt), cached=max(0, len(prefix) - self._unbilled))
+            self._unbilled = 0
+            self.drop(ticket)
+            job = self._decoder.job(request, prompt, start, tokens)
+            self._rows[ticket] = _Row(job, len(prompt) - len(prefix) + request.max_tokens, [])
+            yield from self._resume(ticket, None)
+
+    def _has_room(self) -> bool:
+        rows = self._rows.values()
+        return (
+            len(rows) < self._limits.rows
+            and sum(row.size for row in rows) < self._limits.cache_tokens / 2
+            and sum(len(f.tokens) for row in rows for f in row.feeds) < self._limits.step_tokens
+        )
+
+    def _read_prefix(self, prefix: Ids) -> Context:
+        """Get up to one step further with a prefix, starting from the kept one most like it."""
+        context = self._prefixes.pop(prefix, None) or self._most_like(prefix)
+        done = len(context.tokens)
+        if chunk := prefix[done : done + self._limits.step_tokens]:
+            context = self._runner.run([Feed(context, chunk)])[0].context
+            self._unbilled += len(chunk)
+        kept = self._prefixes
+        while kept and (
+            len(kept) >= PREFIXES_KEPT
+            or sum(map(len, kept)) + len(prefix) > self._limits.cache_tokens / 2
+        ):
+            del kept[next(iter(kept))]
+        kept[prefix] = context
+        return context
+
+    def _most_like(self, prefix: Ids) -> Context:
+        lengths = ((kept, common_length(kept.tokens, prefix)) for kept in self._prefixes.values())
+        usable = (self._runner.cut(kept, length) for kept, length in lengths if length)
+        return max(usable, key=lambda context: len(context.tokens), default=Context())
+
+    def _advance(self) -> Iterator[tuple[int, Answer]]:
+        if feeds := [feed for row in self._rows.values() for feed in row.feeds]:
+            reads = iter(self._runner.run(feeds))
+            for ticket, row in list(self._rows.items()):
+                yield from self._resume(ticket, [next(reads) for _ in row.feeds])
+
+    def _resume(self, ticket: int, reads: list[Read] | None) -> Iterator[tuple[int, Answer]]:
+        row = self._rows[ticket]
+        try:
+            row.feeds = next(row.job) if reads is None else row.job.send(reads)
+        except StopIteration as done:
+            del self._rows[ticket]
+            yield ticket, done.value

@@ -1,0 +1,84 @@
+"""What both in-process back ends settle before they load: settings, libraries and weights."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, PositiveFloat, PositiveInt, ValidationError
+
+from promptopt.errors import InputError
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+class LocalSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    revision: str | None = None
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    dtype: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
+    max_model_len: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+    cache_gb: PositiveFloat = 4
+
+
+def read_settings(allowed: type[Settings], engine: Mapping[str, Any], model: str) -> Settings:
+    """The settings may come from someone else's file, so only the listed ones pass."""
+    if unknown := [key for key in engine if key not in allowed.model_fields]:
+        raise InputError(
+            f"{model} does not take the engine setting {unknown[0]!r}. "
+            f"It takes: {', '.join(allowed.model_fields)}."
+        )
+    try:
+        return allowed.model_validate(dict(engine))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            f"The engine setting {fault['loc'][0]!r} of {model} is wrong: {fault['msg']}."
+        ) from None
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(
+            f"{extra}: models need {' and '.join(missing)}. "
+            f'In your clone of promptopt, run: pip install ".[{extra}]"'
+        )
+
+
+@dataclass(frozen=True)
+class Weights:
+    source: str
+    """A folder, or a repository on the Hugging Face Hub."""
+    commit: str | None
+    """None for a folder."""
+    identity: str
+
+
+def find_weights(name: str, revision: str | None = None, marker: str = "config.json") -> Weights:
+    """Pin a name to exact weights without reading them. What was downloaded before is kept to."""
+    folder = Path(name).expanduser()
+    if (folder / marker).is_file():
+        return Weights(str(folder.resolve()), None, f"{folder.resolve()}@{_stamp(folder)}")
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(name, marker, revision=revision)
+        if not isinstance(path, str):
+            path = hf_hub_download(name, marker, revision=revision)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{name!r} is not a folder that holds {marker}, and the Hugging Face Hub did not "
+            f"give it. Check the name and the network; for a gated model set HF_TOKEN. ({error})"
+        ) from error
+    commit = Path(path).parent.name
+    return Weights(name, commit, f"{name}@{commit}")
+
+
+def _stamp(folder: Path) -> str:
+    """Changes when a file does. Hashing many gigabytes would hold up every run."""
+    files = sorted((path.name, path.stat()) for path in folder.iterdir() if path.is_file())
+    listing = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in files]
+    return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
