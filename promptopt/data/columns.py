@@ -1,0 +1,181 @@
+"""Which column holds what."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from promptopt.data.cells import as_list, as_text, is_empty, is_list
+from promptopt.data.names import candidates, find_column, listed
+from promptopt.data.records import Record, read_records
+from promptopt.data.rows import Row
+from promptopt.data.tags import is_tag
+from promptopt.errors import InputError
+
+__all__ = ["Columns", "Head", "column_value", "find_column", "infer_columns"]
+
+log = logging.getLogger(__name__)
+
+_GOLD_ROLES = ("label", "spans", "tags")
+
+
+class Columns(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    text: str | None = None
+    label: str | None = None
+    spans: str | None = None
+    tokens: str | None = None
+    tags: str | None = None
+    id: str | None = None
+    group: str | None = None
+
+    @property
+    def gold(self) -> str | None:
+        return self.label or self.spans or self.tags
+
+
+def column_value(row: Row, name: str) -> str:
+    found = name if name in row.columns else find_column(row.columns, name)
+    if found is None:
+        raise InputError(f"{row.where}: no column {name!r}. The columns are {listed(row.columns)}.")
+    return as_text(row.columns[found]).strip()
+
+
+def infer_columns(
+    source: str | Path,
+    given: Columns = Columns(),  # noqa: B008 (frozen)
+    *,
+    format: str | None = None,
+    labelled: bool = True,
+) -> Columns:
+    """Fills in what `given` leaves unset, and spells every name as the file does."""
+    head = Head(source, read_records(source, format))
+    if not head.records:
+        raise InputError(f"{source}: the file has no rows.")
+    found = {}
+    for role, name in given.model_dump(exclude_none=True).items():
+        if (column := find_column(head.names, name)) is None:
+            raise head.error(f"no column {name!r}", role)
+        found[role] = column
+    if sum(role in found for role in _GOLD_ROLES) > 1:
+        raise InputError("Give only one of --label-column, --spans-column and --tags-column.")
+    roles = _GOLD_ROLES if labelled else ()
+    return head.complete(found, roles, need_gold=labelled, want_tokens=not labelled)
+
+
+class Head:
+    """The first records of a file, from which its columns are inferred."""
+
+    def __init__(self, source: str | Path, records: Iterator[Record]) -> None:
+        self.source = source
+        self.records = list(islice(records, 100))
+        self.names = list(dict.fromkeys(name for r in self.records for name in r.values))
+
+    def error(self, cause: str, *roles: str) -> InputError:
+        options = " or ".join(f"--{role}-column" for role in roles)
+        return InputError(
+            f"{self.source}: {cause}. The columns are {listed(self.names)}. "
+            f"Name the right one with {options}, or fix the header."
+        )
+
+    def resolve(self, task: Columns, *, want_gold: bool, need_gold: bool) -> Columns:
+        """This file's columns for a task: the task's own where it has them, or else inferred."""
+        roles: tuple[str, ...] = ()
+        if want_gold:
+            roles = ("label",) if task.label else ("spans", "tags") if task.gold else _GOLD_ROLES
+        named = {
+            role: name
+            for role, name in task.model_dump(exclude_none=True).items()
+            if role in ("text", "tokens", *roles)
+        }
+        found = {
+            role: column
+            for role, name in named.items()
+            if (column := find_column(self.names, name)) is not None
+        }
+        want_tokens = task.tokens is not None or task.text is None
+        columns = self.complete(dict(found), roles, need_gold=need_gold, want_tokens=want_tokens)
+        for role in named.keys() - found.keys():
+            if (used := getattr(columns, role)) is not None:
+                log.info("%s: no column %r, so using %r.", self.source, named[role], used)
+        return columns
+
+    def complete(
+        self, found: dict[str, str], roles: tuple[str, ...], *, need_gold: bool, want_tokens: bool
+    ) -> Columns:
+        """Adds to `found`, seeking the gold among `roles`."""
+        if "text" not in found and "tokens" in found:
+            found |= self._only("text", found)
+        elif "text" not in found:
+            found |= self._one("text", self._free("text", found))
+        if not found.keys() & _GOLD_ROLES:
+            found |= self._gold(found, roles)
+        if "text" in found and self._holds(found["text"]) == "strings":
+            found.setdefault("tokens", found.pop("text"))
+        if "tokens" not in found:
+            found |= self._tokens(found, want_tokens)
+        if not found.keys() & {"text", "tokens"}:
+            raise self.error("found no text column", "text", "tokens")
+        if need_gold and not found.keys() & _GOLD_ROLES:
+            raise self.error("found no column of labels", *roles)
+        return Columns(**self._only("id", found) | found)
+
+    def _free(self, role: str, found: dict[str, str]) -> list[str]:
+        taken = [name for other, name in found.items() if other != "group"]
+        return candidates((name for name in self.names if name not in taken), role)
+
+    def _one(self, role: str, names: list[str]) -> dict[str, str]:
+        if len(names) > 1:
+            raise self.error(f"any of {listed(names)} could be the {role} column", role)
+        return {role: names[0]} if names else {}
+
+    def _only(self, role: str, found: dict[str, str]) -> dict[str, str]:
+        """For a role that a task can do without: no guess, and no error either."""
+        names = self._free(role, found)
+        return {role: names[0]} if len(names) == 1 else {}
+
+    def _tokens(self, found: dict[str, str], wanted: bool) -> dict[str, str]:
+        names = self._free("tokens", found)
+        if "text" not in found:
+            return self._one("tokens", names)
+        if "tags" in found:
+            return self._one("tokens", names or [found["text"]])
+        return self._one("tokens", [n for n in names if wanted and self._holds(n) == "strings"])
+
+    def _gold(self, found: dict[str, str], roles: tuple[str, ...]) -> dict[str, str]:
+        """Content decides where a name does not: `labels` may hold classes, tags or offsets."""
+        labels, tags = self._free("label", found), self._free("tags", found)
+        tags = [n for n in tags if self._holds(n) == "tags" or find_column([n], "ner_tags")]
+        fits = {
+            "tags": tags or [name for name in labels if self._holds(name) == "tags"],
+            "spans": [name for name in self._free("spans", found) if self._holds(name) != "values"]
+            or [name for name in labels if self._holds(name) == "offsets"],
+            "label": [name for name in labels if self._holds(name) not in ("tags", "offsets")],
+        }
+        fits = {role: names for role, names in fits.items() if names and role in roles}
+        if "tags" not in fits and len(fits) > 1:
+            both = listed([*fits["label"], *fits["spans"]])
+            raise self.error(f"there are both classes and spans ({both})", "label", "spans")
+        return next((self._one(role, names) for role, names in fits.items()), {})
+
+    def _holds(self, name: str) -> str:
+        """One of nothing, values, tags, strings (other lists) and offsets."""
+        cells = [cell for r in self.records if not is_empty(cell := r.values.get(name))]
+        if not cells:
+            return "nothing"
+        lists = []
+        for cell in cells:
+            with suppress(InputError):  # Reading the row reports it.
+                lists.append(as_list(cell, ""))
+        firsts = [items[0] for items in lists if items]
+        mostly_lists = 2 * sum(map(is_list, cells)) > len(cells)
+        several = mostly_lists or any(len(items) > 1 for items in lists)
+        if several and 2 * sum(bool(i) and all(map(is_tag, i)) for i in lists) > len(firsts):
+            return "tags"
+        if not mostly_lists:
+            return "values"
+        return "strings" if any(isinstance(item, str | int) for item in firsts) else "offsets"

@@ -1,0 +1,49 @@
+"""What people call their columns. In each list, the first name wins over the rest."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from promptopt.data.text import words
+
+USUAL_NAMES = {
+    "text": (
+        *("text", "tweet", "sentence", "post", "body", "content", "message", "comment"),
+        *("review", "document", "abstract", "utterance", "narrative", "note", "question"),
+    ),
+    "label": ("label", "labels", "category", "class", "target", "gold", "intent", "sentiment"),
+    "spans": ("spans", "entities", "annotations"),
+    "tokens": ("tokens", "words"),
+    "tags": ("ner_tags", "tags", "ner", "bio_tags", "bio", "ner_labels"),
+    "id": ("id", "pmcid", "pmid", "uid", "uuid", "idx"),
+}
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    return "".join(words(name)) or name
+
+
+def find_column(names: Iterable[str], wanted: str) -> str | None:
+    """The name that equals `wanted`, or else differs from it only in case or spacing."""
+    close = [name for name in names if _plain(name) == _plain(wanted)]
+    return wanted if wanted in close else next(iter(close), None)
+
+
+def is_usual(name: str) -> bool:
+    return len(name) < 40 and any(find_column(usual, name) for usual in USUAL_NAMES.values())
+
+
+def candidates(names: Iterable[str], role: str) -> list[str]:
+    """The columns that fit a role best: `text`, or else `tweet`, or else `tweet_text`."""
+    best, *others = map(_plain, USUAL_NAMES[role])
+    names = [name for name in names if not _plain(name).startswith("predict")]
+    return (
+        [name for name in names if _plain(name) == best]
+        or [name for name in names if _plain(name) in others]
+        or [name for name in names if words(name)[-1:] == [best]]
+    )
+
+
+def listed(names: Iterable[str], most: int = 30) -> str:
+    shown = [repr(name[:40]) for name in names]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")

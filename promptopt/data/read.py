@@ -1,0 +1,156 @@
+"""Any supported file, as rows with checked gold."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+
+from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list, shown
+from promptopt.data.columns import Columns, Head
+from promptopt.data.names import find_column
+from promptopt.data.records import Record, read_records
+from promptopt.data.rows import Row, Value
+from promptopt.data.tags import parse_spans, spans_from_tags
+from promptopt.data.text import Offsets
+from promptopt.errors import InputError
+
+__all__ = ["canonical_label", "labels_of", "read_rows", "unify_labels"]
+
+log = logging.getLogger(__name__)
+
+
+def read_rows(
+    source: str | Path,
+    columns: Columns,
+    *,
+    format: str | None = None,
+    gold: Literal["required", "optional", "ignored"] = "required",
+) -> Iterator[Row]:
+    """`columns` are the task's. A file that lacks one of them has its own inferred."""
+    records = read_records(source, format)
+    head = Head(source, records)
+    if not head.records:
+        if gold == "required":
+            raise InputError(f"{source}: the file has no rows.")
+        return
+    own = head.resolve(columns, want_gold=gold != "ignored", need_gold=gold == "required")
+    rows = _rows(chain(head.records, records), own)
+    if gold == "ignored":
+        yield from rows
+    else:
+        # Where the first rows have no gold column, a later one still may.
+        yield from _with_gold(rows, own if own.gold else columns, required=gold == "required")
+
+
+def _cell(values: Mapping[str, Any], name: str) -> Any:
+    return values[name] if name in values else values.get(find_column(values, name) or name)
+
+
+def _rows(records: Iterable[Record], columns: Columns) -> Iterator[Row]:
+    text_name, tokens_name = columns.text, columns.tokens
+    warned = False
+    for record in records:
+        text = "" if text_name is None else _cell(record.values, text_name)
+        if not isinstance(text, str):
+            text = _text(text, record.where)
+        offsets = None
+        if tokens_name is not None and (tokens := _tokens(record, tokens_name)):
+            offsets = _aligned(tokens, text)
+            # Gold offsets point into the given text, so then it has to stay.
+            if offsets is None and not (columns.spans and text):
+                if text and not warned:
+                    warned = True
+                    log.warning(
+                        "%s: the tokens are not all in the text. In such rows, offsets refer "
+                        "to the tokens joined by spaces.",
+                        record.where,
+                    )
+                text = " ".join(tokens)
+                offsets = _aligned(tokens, text)
+        yield Row(text, None, record.values, offsets, record.where)
+
+
+def _text(value: object, where: str) -> str:
+    if isinstance(value, list | dict | bytes):
+        raise InputError(f"{where}: the text is {shown(value)}, which is not a string.")
+    return as_text(value)
+
+
+def _tokens(record: Record, name: str) -> list[str]:
+    if is_empty(cell := _cell(record.values, name)):
+        return []
+    tokens = [_text(token, record.where) for token in as_list(cell, record.where)]
+    if "" in tokens:
+        raise InputError(f"{record.where}: token {tokens.index('') + 1} is empty.")
+    return tokens
+
+
+def _aligned(tokens: list[str], text: str) -> Offsets | None:
+    offsets = []
+    end = 0
+    for token in tokens:
+        # Stepping over the space first keeps a token that is itself a space in its own place.
+        spaced = end > 0 and text.startswith(" " + token, end)
+        if (start := end + 1 if spaced else text.find(token, end)) < 0:
+            return None
+        end = start + len(token)
+        offsets.append((start, end))
+    return tuple(offsets)
+
+
+def _with_gold(rows: Iterable[Row], columns: Columns, *, required: bool) -> Iterator[Row]:
+    name = columns.gold
+    first_bare: Row | None = None
+    for row in rows:
+        cell = None if name is None else _cell(row.columns, name)
+        if is_empty(cell):
+            first_bare = first_bare or row
+        else:
+            required = True
+        if required and first_bare:
+            remedy = "Write [] if it has no spans" if columns.spans else "Label it"
+            raise InputError(f"{first_bare.where}: {name!r} is empty. {remedy}, or remove the row.")
+        yield row if first_bare else replace(row, gold=_gold(cell, row, columns))
+
+
+def _gold(cell: object, row: Row, columns: Columns) -> Value:
+    if is_empty(row.text):
+        raise InputError(f"{row.where}: the text is empty. Fill it in, or remove the row.")
+    if columns.tags:
+        return spans_from_tags(as_list(cell, row.where), row.tokens, row.where)
+    if columns.spans:
+        return parse_spans(cell, row)
+    classes = as_list(cell, row.where) if is_list(cell) else [cell]
+    if len(classes) != 1 or isinstance(classes[0], list | dict) or is_empty(classes[0]):
+        raise InputError(f"{row.where}: the label {shown(cell)} is not one class.")
+    return canonical_label(classes[0])
+
+
+def unify_labels(rows: Iterable[Row], known: Sequence[str] = ()) -> list[Row]:
+    """Gives classes and span types that differ only in case the known or commonest spelling."""
+    rows = list(rows)
+    counts = Counter(label for row in rows for label in labels_of(row))
+    best: dict[str, str] = {}
+    for label in (*known, *sorted(counts, key=lambda label: (-counts[label], label))):
+        best.setdefault(label.casefold(), label)
+    changes = {old: new for old in counts.keys() - known if (new := best[old.casefold()]) != old}
+    for old, new in sorted(changes.items()):
+        log.info("Read the label %r as %r (%d times).", old, new, counts[old])
+    return [_relabelled(row, changes) for row in rows] if changes else rows
+
+
+def _relabelled(row: Row, changes: dict[str, str]) -> Row:
+    if row.gold is None:
+        return row
+    if isinstance(row.gold, str):
+        return replace(row, gold=changes.get(row.gold, row.gold))
+    spans = {span._replace(type=changes.get(span.type, span.type)) for span in row.gold}
+    return replace(row, gold=tuple(sorted(spans)))
+
+
+def labels_of(row: Row) -> list[str]:
+    """The row's class, or the type of each of its spans."""
+    return [row.gold] if isinstance(row.gold, str) else [span.type for span in row.gold or ()]

@@ -1,0 +1,123 @@
+"""Writes rows in constant memory. The file appears whole, or not at all."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from promptopt.data.offsets import span_values
+from promptopt.data.records import format_of_name
+from promptopt.data.rows import Row
+from promptopt.data.writers.base import PREDICTION_COLUMNS, Format, Table
+from promptopt.data.writers.conll import check_conll, conll_values, save_conll
+from promptopt.data.writers.delimited import save_csv, save_tsv
+from promptopt.data.writers.jsonl import save_jsonl
+from promptopt.data.writers.parquet import save_parquet
+from promptopt.data.writers.smm4h import task1_values, task5_values, task7_values
+from promptopt.data.writers.xlsx import check_xlsx, save_xlsx
+from promptopt.errors import InputError
+
+__all__ = ["FORMATS", "PREDICTION_COLUMNS", "Format", "Writer", "open_writer", "output_format"]
+
+FORMATS = {
+    "csv": Format(save_csv),
+    "tsv": Format(save_tsv),
+    "jsonl": Format(save_jsonl),
+    "parquet": Format(save_parquet),
+    "xlsx": Format(save_xlsx, check_xlsx),
+    "conll": Format(save_conll, check_conll, shape=conll_values, holds="predicted_spans"),
+    "smm4h-task1": Format(save_csv, shape=task1_values, holds="predicted_label"),
+    "smm4h-task5": Format(save_tsv, shape=task5_values, holds="predicted_label"),
+    "smm4h-task7": Format(save_csv, shape=task7_values, holds="predicted_spans"),
+}
+_PREDICTION_COLUMNS = frozenset(PREDICTION_COLUMNS)
+
+
+def output_format(path: Path, format: str | None = None) -> Format:
+    if (name := format or format_of_name(path)) not in FORMATS:
+        raise InputError(
+            f"{path}: cannot write the format {name!r}. Give --format one of {', '.join(FORMATS)}."
+        )
+    return FORMATS[name]
+
+
+class Writer:
+    def __init__(self, format: Format, table: Table, id_column: str | None) -> None:
+        self._format = format
+        self._table = table
+        self._id_column = id_column
+
+    def write(self, values: Mapping[str, Any]) -> None:
+        self._add(dict(values), f"{self._table.name}:row {self._table.size + 1}")
+
+    def write_row(self, row: Row, prediction: Mapping[str, Any]) -> None:
+        """`prediction` holds PREDICTION_COLUMNS: spans as `Span`s, and None for a failed value."""
+        if not self._format.has_status:
+            self._add(self._format.fixed_values(row, prediction, self._id_column), row.where)
+            return
+        own = row.columns
+        if not _PREDICTION_COLUMNS.isdisjoint(own):
+            own = self._renamed(own)
+        values = {**own, **prediction}
+        if (spans := values.get("predicted_spans")) is not None:
+            values["predicted_spans"] = [span_values(span, row.text) for span in spans]
+        self._add(values, row.where)
+
+    def _add(self, values: dict[str, Any], where: str) -> None:
+        if self._format.check:
+            self._format.check(values, self._table.size + 1, where)
+        self._table.add(values)
+
+    def _renamed(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        self._table.notice("the input's own predictions are kept in columns named previous_...")
+        return {
+            f"previous_{name}" if _is_prediction(name) else name: value
+            for name, value in own.items()
+        }
+
+
+def _is_prediction(name: str) -> bool:
+    while name.startswith("previous_"):
+        name = name.removeprefix("previous_")
+    return name in _PREDICTION_COLUMNS
+
+
+@contextmanager
+def open_writer(
+    path: Path,
+    format: str | None = None,
+    *,
+    source: str | Path | None = None,
+    escape: bool = True,
+    id_column: str | None = None,
+) -> Iterator[Writer]:
+    """`source` is the input: it is never overwritten, and a Parquet one lends its column types.
+
+    If the block raises, or the disk fills (an OSError), what was at `path` stays as it was.
+    """
+    chosen = output_format(path, format)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: the output must be an ordinary file.")
+    if source and path.exists() and Path(source).exists() and path.samefile(source):
+        raise InputError(f"{path}: the output would overwrite the input. Choose another name.")
+    like = str(source) if source and format_of_name(Path(source)) == "parquet" else None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryFile(dir=path.parent) as spool:
+        table = Table(spool, str(path), escape=escape and chosen.has_status, like=like)
+        yield Writer(chosen, table, id_column)
+        _save_whole(chosen, table, path.resolve())
+
+
+def _save_whole(format: Format, table: Table, path: Path) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.unlink(missing_ok=True)  # Left by a run that was killed.
+        partial.touch(path.stat().st_mode if path.exists() else 0o666, exist_ok=False)
+        format.save(table, partial)
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

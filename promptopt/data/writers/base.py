@@ -1,0 +1,105 @@
+"""What every output format is made of."""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+
+log = logging.getLogger(__name__)
+
+PREDICTION_COLUMNS = (
+    "predicted_label",
+    "predicted_spans",
+    "prediction_status",
+    "prediction_error",
+    "prediction_confidence",
+    "prediction_stage",
+)
+_BATCH_ROWS = 1000
+
+
+class Table:
+    """Rows parked on disk, since a file's columns and types are known only after its last row."""
+
+    def __init__(self, spool: IO[bytes], name: str, *, escape: bool, like: str | None) -> None:
+        self.name = name
+        self.escape = escape
+        self.like = like
+        """A Parquet file whose column types the output keeps."""
+        self.size = 0
+        self._spool = spool
+        self._seen: dict[str, Any] = {}
+        self._batch: list[dict[str, Any]] = []
+        self._noticed: set[str] = set()
+
+    def add(self, values: dict[str, Any]) -> None:
+        self.size += 1
+        self._seen.update(values)
+        self._batch.append(values)
+        if len(self._batch) == _BATCH_ROWS:
+            pickle.dump(self._batch, self._spool)
+            self._batch = []
+
+    @property
+    def columns(self) -> list[str]:
+        """In order of first appearance, but with the predictions last."""
+        own = [name for name in self._seen if name not in PREDICTION_COLUMNS]
+        return own + [name for name in PREDICTION_COLUMNS if name in self._seen]
+
+    def batches(self) -> Iterator[list[dict[str, Any]]]:
+        self._spool.seek(0)
+        for _ in range(self.size // _BATCH_ROWS):
+            yield pickle.load(self._spool)  # The file has no name: only this process wrote to it.
+        if self._batch:
+            yield self._batch
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for batch in self.batches():
+            yield from batch
+
+    def notice(self, message: str) -> None:
+        """Says it once, however many rows it applies to."""
+        if message not in self._noticed:
+            self._noticed.add(message)
+            log.warning("%s: %s", self.name, message)
+
+    def encodable(self, text: str) -> str:
+        """JSON input can hold half an emoji, which UTF-8 cannot."""
+        whole = text.encode(errors="backslashreplace").decode()
+        if whole != text:
+            self.notice("wrote broken characters (lone surrogates) as \\uXXXX.")
+        return whole
+
+
+@dataclass(frozen=True)
+class Format:
+    save: Callable[[Table, Path], None]
+    check: Callable[[Mapping[str, Any], int, str], None] | None = None
+    """Refuses values that the format cannot hold, given their row number and place."""
+    shape: Callable[[Row, Any, str | None], dict[str, Any]] | None = None
+    """For a format with fixed columns: those, from a row, its prediction and its id column."""
+    holds: str | None = None
+    """The one prediction column that a format with fixed columns is made from."""
+
+    @property
+    def has_status(self) -> bool:
+        """Whether a failed row can be written as failed."""
+        return self.shape is None
+
+    def fixed_values(
+        self, row: Row, prediction: Mapping[str, Any], id_column: str | None
+    ) -> dict[str, Any]:
+        assert self.shape and self.holds
+        if self.holds not in prediction:
+            raise InputError(f"This format holds {self.holds}, which this task does not give.")
+        if prediction[self.holds] is None:
+            raise InputError(
+                f"{row.where}: the row failed, and this format has no status column. "
+                "Run again to retry it, or say how to fill it with --on-failure."
+            )
+        return self.shape(row, prediction[self.holds], id_column)
