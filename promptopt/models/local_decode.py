@@ -59,7 +59,7 @@ class Decoder:
         room = min(request.max_tokens, self._limit - len(prompt))
         matcher = self._matcher(json.dumps(request.schema)).deep_copy() if request.schema else None
         random = torch.Generator().manual_seed(sampling_seed(request))
-        context = yield from self._catch_up(start, prompt)
+        reader = _Reader((yield from self._catch_up(start, prompt)))
         written: Ids = ()
         finish: Finish = "stop"
         while True:
@@ -73,7 +73,7 @@ class Decoder:
                 break
             if complete:
                 break
-            ((context, logits),) = yield [_continue([context], prompt + written)]
+            logits = yield from reader.logits_after(prompt + written)
             token = _pick(logits, matcher, request.temperature, random)
             if token in self._ends:
                 break
@@ -91,7 +91,8 @@ class Decoder:
     ) -> Generator[list[Feed], list[Read], Context]:
         """Read all but the last chunk of a long prompt, so that no step is long."""
         while len(prompt) - (done := len(context.tokens)) > self._chunk:
-            ((context, _),) = yield [Feed(context, prompt[done : done + self._chunk])]
+            (read,) = yield [Feed(context, prompt[done : done + self._chunk])]
+            context = read.context
         return context
 
     @cached_property
@@ -105,6 +106,34 @@ class Decoder:
         if matcher.is_error():
             raise InputError(f"The answer's schema cannot be enforced: {matcher.get_error()}")
         return matcher
+
+
+class _Reader:
+    """Follows one growing answer. A right guess saves steps; a wrong one changes nothing."""
+
+    def __init__(self, start: Context) -> None:
+        self._start = start
+        self._reads: list[Read] = []  # Longest first.
+
+    def logits_after(self, tokens: Ids) -> Generator[list[Feed], list[Read], torch.Tensor]:
+        for read in self._reads:
+            if read.context.tokens == tokens:
+                return read.logits
+        feed = _continue([*(read.context for read in self._reads), self._start], tokens)
+        (read,) = yield [feed._replace(guess=_guess(tokens))]
+        self._reads = [*reversed(read.ahead), read]
+        return read.logits
+
+
+def _guess(tokens: Ids) -> Ids:
+    """Answers quote their prompt: expect what followed the last tokens when they last appeared."""
+    ids = np.array(tokens)
+    places = np.flatnonzero(ids[:-1] == ids[-1])
+    if not len(places):
+        return ()
+    closer = places[ids[places - 1] == ids[-2]]
+    start, length = (closer[-1] + 1, 10) if len(closer) else (places[-1] + 1, 4)
+    return tokens[start : start + length]
 
 
 def _continue(known: list[Context], tokens: Ids) -> Feed:

@@ -7,6 +7,8 @@ the slots of its own context; the rest of the model works token by token and nee
 
 import weakref
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,8 @@ ARCHITECTURES = frozenset(
     {"gemma3_text", "granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "smollm3"}
 )
 """Those whose tokens meet in plain or sliding attention alone. Each is tested."""
+
+SMALL_STEP = 40
 
 Slots = NDArray[np.int64]
 
@@ -38,27 +42,39 @@ class PackedRunner:
         self._store = _Store()
 
     def run(self, feeds: Sequence[Feed]) -> list[Read]:
-        device = self._model.device
-        sizes = [len(feed.tokens) for feed in feeds]
-        fresh = self._store.free_slots(sum(sizes))
-        ends = np.cumsum(sizes)
-        contexts = [
-            self._store.context(old.tokens + tokens, old.cache, slots)
-            for (old, tokens), slots in zip(feeds, np.split(fresh, ends[:-1]), strict=True)
-        ]
-        positions = [range(len(old.tokens), len(old.tokens) + len(tokens)) for old, tokens in feeds]
-        blocks = list(_blocks(contexts, positions, device))
-        logits = self._model(
-            torch.tensor([[token for feed in feeds for token in feed.tokens]], device=device),
-            position_ids=torch.tensor([[at for span in positions for at in span]], device=device),
-            logits_to_keep=torch.tensor(ends - 1, device=device),
-            use_cache=False,
-            packing=(self._store, torch.tensor(fresh, device=device), blocks),
-        ).logits
-        return list(map(Read, contexts, logits[0].float().cpu()))
+        # A small step mostly waits for the weights to arrive from memory, so guesses are cheap.
+        spare = max(0, SMALL_STEP - sum(len(feed.tokens) for feed in feeds)) // len(feeds)
+        return self._run([feed._replace(guess=feed.guess[:spare]) for feed in feeds])
 
     def cut(self, context: Context, length: int) -> Context:
         return self._store.context(context.tokens[:length], context.cache[:length])
+
+    def _run(self, feeds: list[Feed]) -> list[Read]:
+        on_device = partial(torch.tensor, device=self._model.device)
+        news = [feed.tokens + feed.guess for feed in feeds]
+        ends = list(accumulate(map(len, news)))
+        fresh = self._store.free_slots(ends[-1])
+        contexts, positions, wanted = [], [], list[int]()
+        for (old, _, guess), new, end in zip(feeds, news, ends, strict=True):
+            slots = fresh[end - len(new) : end]
+            contexts.append(self._store.context(old.tokens + new, old.cache, slots))
+            positions.append(range(len(old.tokens), len(old.tokens) + len(new)))
+            wanted += range(end - len(guess) - 1, end)
+        blocks = list(_blocks(contexts, positions, self._model.device))
+        output = self._model(
+            on_device([list(chain(*news))]),
+            position_ids=on_device([list(chain(*positions))]),
+            logits_to_keep=on_device(wanted),
+            use_cache=False,
+            packing=(self._store, on_device(fresh), blocks),
+        )
+        logits = output.logits[0].float().cpu().split([len(feed.guess) + 1 for feed in feeds])
+        return list(map(self._read, contexts, logits))
+
+    def _read(self, context: Context, logits: torch.Tensor) -> Read:
+        lengths = enumerate(logits, start=len(context.tokens) - len(logits) + 1)
+        first, *ahead = (Read(self.cut(context, length), row) for length, row in lengths)
+        return first._replace(ahead=tuple(ahead))
 
 
 class _Store:

@@ -23,12 +23,16 @@ class Context:
 class Feed(NamedTuple):
     context: Context
     tokens: Ids
+    guess: Ids = ()
+    """What may well come next. A runner may read ahead into it, to save steps."""
 
 
 class Read(NamedTuple):
     context: Context
     logits: torch.Tensor
     """For the token that comes next: float32, on the CPU."""
+    ahead: tuple["Read", ...] = ()
+    """After each token of the guess that was read."""
 
 
 class Runner(Protocol):
@@ -49,7 +53,7 @@ class PlainRunner:
         self._options = {"logits_to_keep": 1} if "logits_to_keep" in takes else {}
 
     def run(self, feeds: Sequence[Feed]) -> list[Read]:
-        return [self._read(*feed) for feed in feeds]
+        return [self._read(feed.context, feed.tokens) for feed in feeds]
 
     def cut(self, context: Context, length: int) -> Context:
         return context if length == len(context.tokens) else Context()
