@@ -13,8 +13,8 @@ from promptopt.errors import InputError
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
 # NumPy prints lists with no commas, and Python would read those as one long string.
 _STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING.pattern})\s*+,?\s*+)*+\]")
-_LIST_START = re.compile(r"""\s*\[\s*(?:['"\[({\]]|\d+\s*[,\] ])""")
-_WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+|,0)")
+_LIST_START = re.compile(r"""\s*\[\s*(?:['"\[({\]]|[\d\s,]++\]\s*\Z)""")
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)(?:\.0+|,0)?(?:[eE]\+00?)?")
 
 
 def is_empty(value: object) -> bool:
@@ -84,6 +84,6 @@ def _python(text: str) -> object:
 def canonical_label(value: object) -> str:
     """One spelling for a class, whichever program saved it: `1.0`, `1` and ` 1` are all "1"."""
     label = unicodedata.normalize("NFC", as_text(value).strip())
-    if whole := _WHOLE_NUMBER.fullmatch(label):
+    if whole := _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", label)):
         return whole[1]
     return label.lower() if label.lower() in ("true", "false") else label

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from promptopt.data.cells import as_list, as_text, is_empty, is_list
+from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list
 from promptopt.data.names import candidates, find_column, listed
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row
@@ -20,6 +20,7 @@ __all__ = ["Columns", "Head", "column_value", "find_column", "infer_columns"]
 log = logging.getLogger(__name__)
 
 _GOLD_ROLES = ("label", "spans", "tags")
+_SINGLE = ("numbers", "values")
 
 
 class Columns(BaseModel):
@@ -96,6 +97,7 @@ class Head:
             role: column
             for role, name in named.items()
             if (column := find_column(self.names, name)) is not None
+            and not (role == "tokens" and self._holds(column) == "numbers")  # A token count.
         }
         want_tokens = task.tokens is not None or task.text is None
         columns = self.complete(dict(found), roles, need_gold=need_gold, want_tokens=want_tokens)
@@ -139,7 +141,7 @@ class Head:
         return {role: names[0]} if len(names) == 1 else {}
 
     def _tokens(self, found: dict[str, str], wanted: bool) -> dict[str, str]:
-        names = self._free("tokens", found)
+        names = [name for name in self._free("tokens", found) if self._holds(name) != "numbers"]
         if "text" not in found:
             return self._one("tokens", names)
         if "tags" in found:
@@ -152,7 +154,9 @@ class Head:
         tags = [n for n in tags if self._holds(n) == "tags" or find_column([n], "ner_tags")]
         fits = {
             "tags": tags or [name for name in labels if self._holds(name) == "tags"],
-            "spans": [name for name in self._free("spans", found) if self._holds(name) != "values"]
+            "spans": [
+                name for name in self._free("spans", found) if self._holds(name) not in _SINGLE
+            ]
             or [name for name in labels if self._holds(name) == "offsets"],
             "label": [name for name in labels if self._holds(name) not in ("tags", "offsets")],
         }
@@ -163,10 +167,12 @@ class Head:
         return next((self._one(role, names) for role, names in fits.items()), {})
 
     def _holds(self, name: str) -> str:
-        """One of nothing, values, tags, strings (other lists) and offsets."""
+        """One of nothing, numbers, values, tags, strings (other lists) and offsets."""
         cells = [cell for r in self.records if not is_empty(cell := r.values.get(name))]
         if not cells:
             return "nothing"
+        if all(canonical_label(cell).isdigit() for cell in cells):
+            return "numbers"
         lists = []
         for cell in cells:
             with suppress(InputError):  # Reading the row reports it.

@@ -14,12 +14,15 @@ from promptopt.data.names import find_column
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row, Value
 from promptopt.data.tags import parse_spans, spans_from_tags
-from promptopt.data.text import Offsets
+from promptopt.data.text import Offsets, fold
 from promptopt.errors import InputError
 
 __all__ = ["canonical_label", "labels_of", "read_rows", "unify_labels"]
 
 log = logging.getLogger(__name__)
+
+_NO_VALUE = frozenset({"na", "n/a", "#n/a", "nan", "null", "inf", "?", "-"})
+"""Exports write these for a missing label, but each could also be a class."""
 
 
 def read_rows(
@@ -135,10 +138,13 @@ def unify_labels(rows: Iterable[Row], known: Sequence[str] = ()) -> list[Row]:
     counts = Counter(label for row in rows for label in labels_of(row))
     best: dict[str, str] = {}
     for label in (*known, *sorted(counts, key=lambda label: (-counts[label], label))):
-        best.setdefault(label.casefold(), label)
-    changes = {old: new for old in counts.keys() - known if (new := best[old.casefold()]) != old}
+        best.setdefault(fold(label), label)
+    changes = {old: new for old in counts.keys() - known if (new := best[fold(old)]) != old}
     for old, new in sorted(changes.items()):
         log.info("Read the label %r as %r (%d times).", old, new, counts[old])
+    for label in sorted(counts.keys() - known - changes.keys()):
+        if fold(label) in _NO_VALUE or (label.endswith(".") and fold(label[:-1]) in best):
+            log.warning("Kept %r as a label of its own (%d times). Check it.", label, counts[label])
     return [_relabelled(row, changes) for row in rows] if changes else rows
 
 

@@ -85,5 +85,5 @@ def _fitted(cells: list[Any], width: int, where: str, ragged: bool) -> list[Any]
         "." if ragged else ", and put quotes round text that holds the separator or a line break."
     )
     raise InputError(
-        f"{where}: the row has {len(cells)} cells but the header has {width}. {remedy}"
+        f"{where}: the row has {len(cells)} cell(s) but the header has {width}. {remedy}"
     )
