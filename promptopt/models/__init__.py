@@ -1,1 +1,27 @@
 """Language models behind one request type, with cache, retries and budget."""
+
+from promptopt.models.budget import Budget
+from promptopt.models.consent import choose
+from promptopt.models.endpoints import check_name
+from promptopt.models.model import Model
+from promptopt.models.pool import Models
+from promptopt.models.request import CHOICE_KEY, Answer, Backend, Finish, Message, Request, Tokens
+from promptopt.models.settings import ModelSettings
+from promptopt.models.usage import Usage
+
+__all__ = [
+    "CHOICE_KEY",
+    "Answer",
+    "Backend",
+    "Budget",
+    "Finish",
+    "Message",
+    "Model",
+    "ModelSettings",
+    "Models",
+    "Request",
+    "Tokens",
+    "Usage",
+    "check_name",
+    "choose",
+]

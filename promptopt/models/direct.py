@@ -1,0 +1,89 @@
+"""Sends requests to a server one by one, within its limits and the run's caps."""
+
+from promptopt.models.account import Account
+from promptopt.models.draft import Call
+from promptopt.models.faults import Redraft, Transient
+from promptopt.models.flight import Flight
+from promptopt.models.keys import prefix_key
+from promptopt.models.request import Answer
+from promptopt.models.retry import Retry
+from promptopt.models.server import Server
+from promptopt.models.settings import ModelSettings
+from promptopt.models.sizes import likely_input
+from promptopt.models.throttle import FirstAlone, PerMinute, Slots
+
+
+class Direct:
+    def __init__(self, server: Server, account: Account, settings: ModelSettings) -> None:
+        self.identity = server.identity
+        self.width = settings.concurrency or server.width
+        self._server = server
+        self._account = account
+        self._retry = Retry(account.model)
+        self._slots = Slots(self.width, start_full=settings.concurrency is not None)
+        self._warm_up = FirstAlone()
+        requests, tokens = settings.requests_per_minute, settings.tokens_per_minute
+        self._requests = PerMinute(requests) if requests else None
+        self._tokens = PerMinute(tokens) if tokens else None
+
+    async def send(self, flight: Flight) -> Answer:
+        # A provider can reuse a prefix only after it has answered one request that has it.
+        prefix = prefix_key(flight.request.prefix)
+        return await self._warm_up(prefix, lambda _: self._send(flight))
+
+    async def close(self) -> None:
+        await self._server.close()
+
+    async def _send(self, flight: Flight) -> Answer:
+        # A call keeps its slot while it waits to retry, so a struggling server gets a rest.
+        async with self._slots:
+            return await self._retry(lambda: self._try(flight), flight.halt.sleep)
+
+    async def _try(self, flight: Flight) -> Answer:
+        await self._slots.yield_if_over()
+        squeeze = 0
+        while True:
+            flight.check()
+            call = self._server.draft(flight.request, squeeze)
+            try:
+                answer = await self._call(flight, call)
+            except Redraft as redraft:
+                squeeze = redraft.squeeze
+            except Transient as fault:
+                self._slots.observe(busy=fault.busy)
+                raise
+            else:
+                self._slots.observe(busy=False)
+                return answer
+
+    async def _call(self, flight: Flight, call: Call) -> Answer:
+        if self._requests:
+            await self._requests.take(1)
+        if self._tokens:
+            await self._tokens.take(likely_input(call.request) + call.request.max_tokens)
+        ledger = self._account.ledger
+        bound = self._account.bound(call.request, call.most_output)
+        await ledger.reserve(bound)
+        try:
+            flight.check()
+            return await self._billed(flight, call, bound)
+        finally:
+            flight.billing = False
+            ledger.release(bound)
+
+    async def _billed(self, flight: Flight, call: Call, bound: float) -> Answer:
+        account, ledger = self._account, self._account.ledger
+        ledger.store_unanswered(1, bound)
+        flight.billing = True
+        try:
+            answer = await self._server.send(call)
+        except Exception as fault:
+            if isinstance(fault, Transient) and fault.maybe_billed:
+                ledger.charge(1, bound)
+            else:
+                ledger.store_unanswered(-1, -bound)
+            raise
+        with account.cache.transaction():
+            ledger.store_unanswered(-1, -bound)
+            account.record(flight.key, call.request.stage, answer, ledger.budget.run)
+        return answer

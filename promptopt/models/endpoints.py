@@ -1,0 +1,110 @@
+"""From `PROVIDER:MODEL` to a place. Addresses and keys come only from the user's environment."""
+
+import ipaddress
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from promptopt.errors import InputError
+
+ENGINES = {
+    "local": "promptopt.models.local:LocalBackend",
+    "vllm": "promptopt.models.vllm:VllmBackend",
+}
+"""Providers that run in this process. Each class takes the model's name and engine settings."""
+
+PRESETS = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "xai": "https://api.x.ai/v1",
+    "groq": "https://api.groq.com/openai/v1",
+    "ollama": "http://localhost:11434/v1",
+}
+
+_NAME = re.compile(r"([a-z][a-z0-9_-]*):(\S(?:.*\S)?)")
+
+
+def check_name(name: str) -> tuple[str, str]:
+    """Checks the form of a model's name, and returns its provider and its model."""
+    match = _NAME.fullmatch(name)
+    if not match or not name.isprintable() or match[2].startswith("//"):
+        raise InputError(
+            f"{name!r} is not a model name. Write PROVIDER:MODEL with the provider in lower case, "
+            "such as openai:gpt-6-luna or local:HuggingFaceTB/SmolLM2-1.7B-Instruct."
+        )
+    return match[1], match[2]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A model behind a server."""
+
+    provider: str
+    model: str
+    url: str
+
+    @classmethod
+    def of(cls, name: str) -> "Endpoint":
+        provider, model = check_name(name)
+        variable = _variable(provider, "BASE_URL")
+        url = os.environ.get(variable, "").strip() or PRESETS.get(provider)
+        if not url:
+            raise InputError(
+                f"{name} needs an address. Set {variable} to its Chat Completions server, such as "
+                f"http://localhost:8000/v1, or use one of: {', '.join([*PRESETS, *ENGINES])}."
+            )
+        if not _is_plain_url(url):
+            # The value is not shown, since it may hold a secret.
+            raise InputError(
+                f"{variable} must be an http:// or https:// address with no user name, password "
+                f"or query. A key belongs in {_variable(provider, 'API_KEY')}."
+            )
+        return cls(provider, model, url.rstrip("/"))
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+    @property
+    def key(self) -> str:
+        return os.environ.get(self.variable("API_KEY"), "").strip()
+
+    @property
+    def loopback(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        try:
+            address = ipaddress.ip_address(host)
+        except ValueError:
+            return host == "localhost"
+        return address.is_loopback or address.is_unspecified
+
+    @property
+    def hosted(self) -> bool:
+        """Whether text leaves this machine. Ollama forwards its `cloud` tags to its own service."""
+        forwarded = self.provider == "ollama" and self.model.lower().endswith((":cloud", "-cloud"))
+        return forwarded or not self.loopback
+
+    def variable(self, suffix: str) -> str:
+        return _variable(self.provider, suffix)
+
+    def check_key(self) -> None:
+        variable = self.variable("API_KEY")
+        if not self.key and not self.loopback and self.url == PRESETS.get(self.provider):
+            raise InputError(f"{self.name} needs a key. Set {variable} in your environment.")
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise InputError(f"{variable} holds a character that no key has. Set it again.")
+
+
+def _variable(provider: str, suffix: str) -> str:
+    return f"{provider.upper().replace('-', '_')}_{suffix}"
+
+
+def _is_plain_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        reachable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return reachable and "@" not in parts.netloc and not parts.query and not parts.fragment

@@ -1,0 +1,96 @@
+"""Label probabilities, from the log-probabilities of an answer's tokens."""
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+from promptopt.models.request import CHOICE_KEY
+
+Token = Mapping[str, Any]
+
+_VALUE_START = re.compile(rb'"%s"\s*:\s*"' % CHOICE_KEY.encode())
+_BEARABLE_DOUBT = 0.05
+"""The most probability that may belong to an unknown label, as a share of that which is known."""
+
+
+def alternatives_wanted(choices: Sequence[str]) -> tuple[int, ...]:
+    """How many alternatives to ask for at each token, and what to settle for."""
+    return (10 if len(choices) <= 3 else 20, 5)
+
+
+def label_probabilities(
+    tokens: Sequence[Token] | None, choices: Sequence[str]
+) -> dict[str, float] | None:
+    """Each choice's share of the probability, or None if the tokens do not settle it."""
+    if not tokens or not choices:
+        return None
+    pieces = [_bytes(token) for token in tokens]
+    text = b"".join(pieces)
+    matches = list(_VALUE_START.finditer(text))  # Reasoning may come first, and may quote it.
+    if not matches:
+        return None
+    value, spellings = matches[-1].end(), _spellings(tuple(choices))
+    mass = dict.fromkeys(choices, 0.0)
+    path, doubt = 1.0, 0.0
+    for token, piece, end in zip(tokens, pieces, accumulate(map(len, pieces)), strict=True):
+        if end <= value:
+            continue
+        start = end - len(piece)
+        lead, so_far = text[start:value], text[value:start]
+        options = {_bytes(other): _chance(other) for other in token.get("top_logprobs") or ()}
+        options[piece] = _chance(token)
+        fits = {
+            option: _fitting(so_far + option[len(lead) :], spellings)
+            for option in options
+            if option.startswith(lead)
+        }
+        for option, labels in fits.items():
+            if len(labels) == 1:
+                mass[next(iter(labels))] += path * options[option]
+            elif labels and option != piece:
+                doubt += path * options[option]
+        if unlisted := _fitting(so_far, spellings).difference(*fits.values()):
+            rest = max(0.0, 1 - sum(options.values()))
+            doubt += path * min(rest, len(unlisted) * min(options.values()))
+        if len(fits[piece]) < 2:
+            return _shares(mass, doubt) if fits[piece] else None
+        path *= options[piece]  # Several labels begin this way; the next token parts them.
+    return None
+
+
+def _shares(mass: dict[str, float], doubt: float) -> dict[str, float] | None:
+    known = sum(mass.values())
+    if not known > 0 or doubt > _BEARABLE_DOUBT * known:
+        return None
+    return {choice: part / known for choice, part in mass.items()}
+
+
+def _fitting(begun: bytes, spellings: Mapping[bytes, str]) -> set[str]:
+    return {
+        choice
+        for spelling, choice in spellings.items()
+        if spelling.startswith(begun) or begun.startswith(spelling)
+    }
+
+
+@lru_cache(maxsize=64)
+def _spellings(choices: tuple[str, ...]) -> dict[bytes, str]:
+    """Each choice as JSON may write it, up to and with its closing quote."""
+    return {
+        json.dumps(choice, ensure_ascii=escaped)[1:].encode(errors="replace"): choice
+        for choice in choices
+        for escaped in (False, True)
+    }
+
+
+def _bytes(token: Token) -> bytes:
+    """A token may hold part of a character, which only its bytes show."""
+    return bytes(token.get("bytes") or ()) or str(token["token"]).encode(errors="replace")
+
+
+def _chance(token: Token) -> float:
+    return math.exp(min(0.0, token["logprob"]))

@@ -1,0 +1,163 @@
+"""A model as its callers see it: the cache, shared calls and one larger try, around any sender."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property, partial
+
+from promptopt.models.account import Account
+from promptopt.models.estimate import Estimator
+from promptopt.models.faults import no_probabilities
+from promptopt.models.flight import Flight, Halt, Sender
+from promptopt.models.keys import request_key
+from promptopt.models.request import Answer, Request
+from promptopt.models.usage import Usage
+
+log = logging.getLogger(__name__)
+
+_CLOSING_SECONDS = 30
+
+
+class Model:
+    def __init__(
+        self, sender: Sender, account: Account, effort: str | None, *, paid: bool, in_process: bool
+    ) -> None:
+        self.name = account.model
+        self.paid = paid
+        self.priced = account.price is not None
+        """Whether a cap on dollars can be kept."""
+        self.width = sender.width
+        """How many requests to keep open at once to keep the model busy."""
+        self._sender = sender
+        self._account = account
+        self._effort = effort
+        self._estimator = partial(Estimator, account, in_process=in_process)
+        self._flights: dict[bytes, Flight] = {}
+        self._halt = Halt()
+        self._gives_probabilities = False
+
+    async def ask(self, request: Request) -> Answer:
+        halt = self._halt
+        answer = await self._answer(request, halt)
+        if answer.finish == "cut_off":
+            # Reasoning may have used far more than the room for the visible answer.
+            room = max(4 * request.max_tokens, 2 * answer.tokens.output)
+            larger = await self._answer(replace(request, max_tokens=room), halt)
+            answer = answer if larger.finish == "too_long" else larger
+        if _lacks_probabilities(request, answer):
+            return replace(answer, finish="invalid")
+        return answer
+
+    async def ask_all(self, requests: Iterable[Request]) -> list[Answer]:
+        """Answers in order. After a fault, calls in flight finish and no more are started."""
+        listed = list(requests)
+        queue = enumerate(listed)
+        answers: dict[int, Answer] = {}
+        faults: list[Exception] = []
+
+        async def work() -> None:
+            try:
+                while not faults and (item := next(queue, None)):
+                    answers[item[0]] = await self.ask(item[1])
+            except Exception as fault:
+                faults.append(fault)
+
+        await asyncio.gather(*(work() for _ in range(min(len(listed), self.width))))
+        if faults:
+            raise faults[0]
+        return [answers[index] for index in range(len(listed))]
+
+    def estimate(self, requests: Iterable[Request]) -> Usage:
+        """Likely usage of the requests that are not cached, counting duplicates once."""
+        estimator, total = self._estimator(), Usage()
+        seen: set[bytes] = set()
+        for request in requests:
+            key = self._key(request)
+            if key not in seen and self._account.cache.get(key) is None:
+                seen.add(key)
+                total += estimator.usage(request)
+        return total
+
+    async def close(self) -> None:
+        flights = list(self._flights.values())
+        billing = [flight.task for flight in flights if flight.billing]
+        for flight in flights:
+            flight.waiters = 0
+            if not flight.billing:
+                flight.task.cancel()
+        try:
+            if billing:
+                log.info("Saving the answers to %d calls in flight to %s", len(billing), self.name)
+                await asyncio.wait(billing, timeout=_CLOSING_SECONDS)
+        finally:
+            for flight in flights:
+                flight.task.cancel()
+            await asyncio.gather(*(flight.task for flight in flights), return_exceptions=True)
+            await self._sender.close()
+
+    @cached_property
+    def _identity(self) -> str:
+        return self._sender.identity
+
+    def _key(self, request: Request) -> bytes:
+        return request_key(self._identity, self._effort, request)
+
+    async def _answer(self, request: Request, halt: Halt) -> Answer:
+        key = self._key(request)
+        cached = self._account.cache.get(key)
+        if cached and self._serves(request, cached):
+            return cached
+        flight = self._flights.get(key)
+        if flight is None or flight.task.done() or flight.task.cancelling():
+            flight = self._flights[key] = Flight(key, request, halt)
+            flight.task = asyncio.create_task(self._fly(flight))
+            flight.task.add_done_callback(partial(self._landed, flight))
+        return await flight.join()
+
+    async def _fly(self, flight: Flight) -> Answer:
+        try:
+            flight.halt.check()
+            answer = await self._sender.send(flight)
+            if not self._serves(flight.request, answer):
+                raise no_probabilities(self.name)
+        except Exception as fault:
+            flight.halt.set(fault)
+            if self._halt is flight.halt:
+                self._halt = Halt()
+            raise
+        return answer
+
+    def _landed(self, flight: Flight, task: "asyncio.Task[Answer]") -> None:
+        if self._flights.get(flight.key) is flight:
+            del self._flights[flight.key]
+        if not task.cancelled():
+            task.exception()  # Otherwise asyncio reports the faults that nobody waited for.
+
+    def _serves(self, request: Request, answer: Answer) -> bool:
+        """Missing probabilities fail one request alone, once the model has shown it has them."""
+        self._gives_probabilities |= answer.probabilities is not None
+        return self._gives_probabilities or not _lacks_probabilities(request, answer)
+
+
+class DryModel(Model):
+    """Counts what a request would use in place of sending it."""
+
+    @cached_property
+    def _dry(self) -> Estimator:
+        # A temporary table keeps memory flat over a million rows.
+        self._account.cache.execute("CREATE TEMP TABLE IF NOT EXISTS seen (key BLOB PRIMARY KEY)")
+        return self._estimator()
+
+    async def _answer(self, request: Request, halt: Halt) -> Answer:
+        key, cache, estimator = self._key(request), self._account.cache, self._dry
+        if cached := cache.get(key):
+            return cached
+        new = cache.execute("INSERT OR IGNORE INTO seen VALUES (?) RETURNING 1", key)
+        if new and request.attempt == 0:
+            self._account.ledger.breakdown[self.name, request.stage] += estimator.usage(request)
+        return Answer("", "invalid")
+
+
+def _lacks_probabilities(request: Request, answer: Answer) -> bool:
+    return request.needs_probabilities and answer.finish == "stop" and not answer.probabilities

@@ -1,0 +1,110 @@
+"""A model behind a server: a dialect, a wire, and what its errors mean."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from promptopt.errors import Stopped
+from promptopt.models.draft import Call, Dialect, Lessons
+from promptopt.models.endpoints import Endpoint
+from promptopt.models.faults import Complaint, Redraft, Transient, no_probabilities
+from promptopt.models.request import Answer, Request, Tokens
+from promptopt.models.sizes import likely_input, likely_tokens
+from promptopt.models.wire import Rejected, Wire
+
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
+_LONGEST_QUOTE = 300
+
+
+class Server:
+    width = 256
+    """The most calls in flight, unless the user says otherwise."""
+
+    def __init__(self, endpoint: Endpoint, dialect: Dialect, wire: Wire) -> None:
+        self.endpoint = endpoint
+        self.identity = f"{endpoint.name} {endpoint.url}"
+        self.wire = wire
+        self._dialect = dialect
+        self._lessons = Lessons(endpoint.name)
+        self.dropped = self._lessons.dropped
+
+    def draft(self, request: Request, squeeze: int = 0) -> Call:
+        call = Call(request, self._lessons, squeeze)
+        self._dialect.write(call)
+        if request.needs_probabilities and "logprobs" not in call.picks:
+            raise no_probabilities(self.endpoint.name)
+        return call
+
+    async def send(self, call: Call) -> Answer:
+        try:
+            content = await self.wire.post(call.path, call.body())
+        except Rejected as rejected:
+            return self.judge(call, rejected.complaint)
+        try:
+            reply = json.loads(content)
+            error = reply.get("error")
+        except _UNREADABLE:
+            raise Transient("the reply is not a JSON object", maybe_billed=True) from None
+        if error:  # Gateways report a failure upstream with status 200.
+            code = error.get("code") if isinstance(error, dict) else None
+            return self.judge(call, Complaint.of(code if isinstance(code, int) else 502, reply))
+        return self.heed(call.request, self.read(reply, call.request.choices))
+
+    def read(self, reply: Any, choices: Sequence[str]) -> Answer:
+        try:
+            answer = self._dialect.read(reply, choices)
+        except _UNREADABLE:
+            raise Transient("the reply is not in the API's form", maybe_billed=True) from None
+        if answer.finish == "stop" and not answer.text.strip():
+            return replace(answer, finish="invalid")
+        return answer
+
+    def heed(self, request: Request, answer: Answer) -> Answer:
+        """Notes a model that reasons unasked, and estimates the tokens if none are reported."""
+        spent_unseen = answer.finish == "cut_off" and not answer.text
+        if not request.reasoning and (answer.tokens.reasoning or spent_unseen):
+            self._lessons.reasons_unasked = True
+        if answer.tokens.input:
+            return answer
+        tokens = Tokens(likely_input(request), output=likely_tokens(answer.text))
+        return replace(answer, tokens=tokens)
+
+    def judge(self, call: Call, complaint: Complaint) -> Answer:
+        """The answer if the request fails alone. Otherwise raises Redraft, Transient or Stopped."""
+        if complaint.out_of_money or complaint.status == 401:
+            raise self.fault(complaint)
+        if complaint.too_long:
+            if call.most_output > call.request.max_tokens and call.squeeze < 2:
+                raise Redraft(call.squeeze + 1)
+            return Answer("", "too_long")
+        if complaint.transient:
+            raise self.fault(complaint)
+        if complaint.filtered:
+            return Answer("", "refused")
+        if self._lessons.learn(call, complaint):
+            raise Redraft(call.squeeze)
+        raise self.fault(complaint)
+
+    def fault(self, complaint: Complaint) -> Transient | Stopped:
+        endpoint, status = self.endpoint, complaint.status
+        message = complaint.message.replace(endpoint.key, "[key]") if endpoint.key else None
+        said = f"{status}: {(message or complaint.message)[:_LONGEST_QUOTE]}"
+        key = endpoint.variable("API_KEY")
+        if complaint.out_of_money:
+            remedy = f"is out of credit or over its spending limit ({said}). Check the billing"
+        elif complaint.transient:
+            return Transient(said, wait=complaint.wait, busy=status in (429, 503, 529))
+        elif status == 401:  # The message is left out, since providers quote part of the key.
+            remedy = f"does not accept the key (401). Check {key}"
+        elif status == 403:
+            remedy = f"denies access ({said}). Check what {key} may use"
+        elif status == 404 or status < 400:
+            address = endpoint.variable("BASE_URL")
+            remedy = f"was not found at {endpoint.url} ({said}). Check its name and {address}"
+        else:
+            remedy = f"rejects the request ({said}). Correct that or name another model"
+        return Stopped(f"{endpoint.name} {remedy}, then run the command again.")
+
+    async def close(self) -> None:
+        await self.wire.close()
