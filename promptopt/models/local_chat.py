@@ -1,15 +1,16 @@
-"""Turns a request into token ids, for both in-process back ends."""
+"""Turns a request into token ids, a grammar and a seed, for both in-process back ends."""
 
 import hashlib
+import json
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jinja2 import TemplateError
 
 from promptopt.errors import InputError
-from promptopt.models.request import Message, Request
+from promptopt.models.request import Finish, Message, Request
 
 Ids = tuple[int, ...]
 
@@ -70,3 +71,14 @@ def sampling_seed(request: Request) -> int:
     """The same for a replay, and different for another attempt or another prompt."""
     digest = hashlib.sha256(ascii((request.messages, request.attempt)).encode()).digest()
     return int.from_bytes(digest[:4])
+
+
+def styled(schema: Mapping[str, Any]) -> str:
+    """The schema, asking llguidance for the spacing of `json.dumps`, which examples have too."""
+    style = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+    return json.dumps({**schema, "x-guidance": style})
+
+
+def out_of_room(request: Request, room: int) -> Finish:
+    """When the context ends the answer, a second try with a higher cap could not help."""
+    return "cut_off" if room == request.max_tokens else "too_long"

@@ -1,10 +1,8 @@
 """Answers one request. A job yields what the model should read next and is sent the result."""
 
-import json
 from collections.abc import Generator
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
 
 import llguidance
 import llguidance.hf
@@ -12,19 +10,12 @@ import numpy as np
 import torch
 
 from promptopt.errors import InputError
-from promptopt.models.local_chat import Chat, Ids, sampling_seed
+from promptopt.models.local_chat import Chat, Ids, out_of_room, sampling_seed, styled
 from promptopt.models.local_choices import choose, spell, weigh
 from promptopt.models.local_runner import Context, Feed, Read
 from promptopt.models.request import Answer, Finish, Request, Tokens
 
 Job = Generator[list[Feed], list[Read], Answer]
-
-# As `json.dumps` writes it, which is how the examples in a prompt look.
-_JSON_STYLE: Any = {
-    "whitespace_flexible": False,
-    "item_separator": ", ",
-    "key_separator": ": ",
-}
 
 
 class Decoder:
@@ -57,7 +48,7 @@ class Decoder:
 
     def _write(self, request: Request, prompt: Ids, start: Context, tokens: Tokens) -> Job:
         room = min(request.max_tokens, self._limit - len(prompt))
-        matcher = self._matcher(json.dumps(request.schema)).deep_copy() if request.schema else None
+        matcher = self._matcher(styled(request.schema)).deep_copy() if request.schema else None
         random = torch.Generator().manual_seed(sampling_seed(request))
         reader = _Reader((yield from self._catch_up(start, prompt)))
         written: Ids = ()
@@ -69,7 +60,7 @@ class Decoder:
                 written += tuple(forced)
             complete = matcher is not None and matcher.is_stopped()
             if len(written) + (not complete) > room:
-                finish = "cut_off" if room == request.max_tokens else "too_long"
+                finish = out_of_room(request, room)
                 break
             if complete:
                 break
@@ -101,7 +92,7 @@ class Decoder:
         return llguidance.hf.from_tokenizer(self._chat.tokenizer, size, self._ends)
 
     def _compile(self, schema: str) -> llguidance.LLMatcher:
-        grammar = llguidance.LLMatcher.grammar_from_json_schema(schema, overrides=_JSON_STYLE)
+        grammar = llguidance.LLMatcher.grammar_from_json_schema(schema)
         matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0)
         if matcher.is_error():
             raise InputError(f"The answer's schema cannot be enforced: {matcher.get_error()}")

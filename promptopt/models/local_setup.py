@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from promptopt.errors import InputError
 
@@ -21,6 +21,26 @@ class LocalSettings(BaseModel, frozen=True, allow_inf_nan=False):
     max_model_len: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     cache_gb: PositiveFloat = 4
+
+
+class VllmSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    """All but `adapter` go to vLLM under these names. None leaves its default."""
+
+    adapter: str | None = None
+    revision: str | None = None
+    dtype: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
+    max_model_len: PositiveInt | None = None
+    quantization: str | None = Field(None, pattern=r"^[\w-]+$")
+    kv_cache_dtype: str | None = Field(None, pattern=r"^\w+$")
+    gpu_memory_utilization: float = Field(0.85, gt=0, le=1)
+    tensor_parallel_size: PositiveInt | None = None
+    pipeline_parallel_size: PositiveInt | None = None
+    cpu_offload_gb: NonNegativeFloat | None = None
+    max_num_seqs: PositiveInt | None = None
+    max_num_batched_tokens: PositiveInt | None = None
+    block_size: PositiveInt | None = None
+    enable_prefix_caching: bool | None = None
+    enforce_eager: bool | None = None
 
 
 def read_settings(allowed: type[Settings], engine: Mapping[str, Any], model: str) -> Settings:
