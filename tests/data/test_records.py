@@ -223,3 +223,7 @@ def test_hugging_face_folder_gives_names_for_class_numbers(saved, tmp_path, monk
     ]
     with pytest.raises(InputError, match=r"test.*@SPLIT"):
         values(f"hf:{folder}")
+
+
+def test_a_usual_name_inside_a_text_does_not_choose_the_separator(saved):
+    assert values(saved("a.csv", "Nr,Inhalt\n1,a;post\n")) == [{"Nr": "1", "Inhalt": "a;post"}]

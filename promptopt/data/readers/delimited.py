@@ -61,18 +61,17 @@ def _dialect(source: str, expected: str) -> tuple[str, bool]:
     return separator, len(header) > 1 and all(name.startswith(" ") for name in header[1:])
 
 
-def _fit(head: list[str], separator: str) -> tuple[tuple[bool, bool, float], list[str]]:
+def _fit(head: list[str], separator: str) -> tuple[tuple[float, ...], list[str]]:
     """How well a separator explains the first lines, and the header that it gives."""
     rows: list[list[str]] = []
     with suppress(csv.Error):  # The real read reports it, with its line.
         filled = (row for row in csv.reader(head, delimiter=separator) if "".join(row).strip())
         rows.extend(islice(filled, HEAD_ROWS))
     if not rows:
-        return (False, False, 0), []
+        return (), []
     header = rows[find_header(rows)]
     agreeing = sum(len(row) == len(header) > 1 for row in rows) / len(rows)
-    # A comma inside a few texts must not turn a table of one column into a wider one.
-    return (names_a_column(header), agreeing > 0.5, agreeing), header
+    return (agreeing == 1, names_a_column(header), agreeing), header
 
 
 def _tsv_is_quoted(source: str) -> bool:
