@@ -1,0 +1,118 @@
+"""What every task kind offers. Nothing outside this package asks which kind it holds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from promptopt.data.rows import Row, Value
+from promptopt.kinds.counts import Counts
+
+
+class Unusable(ValueError):
+    """An answer from which no label can be read without guessing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    value: Value | None
+    """None when the row failed: a failure is never a label."""
+    error: str = ""
+    confidence: float | None = None
+    probabilities: Mapping[str, float] | None = None
+    dropped: int = 0
+    """Parts of the answer that were thrown away, such as quotes absent from the text."""
+    stage: str = ""
+    """The stage that decided."""
+
+
+class Mistake(NamedTuple):
+    """One disagreement with the gold. Labels are named as the prompt names them."""
+
+    category: str
+    gold_label: str = ""
+    predicted_label: str = ""
+    gold_phrase: str = ""
+    predicted_phrase: str = ""
+
+
+class Kind(Protocol):
+    name: str
+    labels: tuple[str, ...]
+    """As the data names them."""
+    shown_labels: tuple[str, ...]
+    """The same labels as the prompt names them."""
+    schema: Mapping[str, Any]
+    choices: tuple[str, ...]
+    template_values: Mapping[str, Any]
+    default_metric: str
+    default_recipe: str
+    nothing: Value | None
+    """The value that means "nothing found", if the kind has one."""
+
+    def fit(self, row: Row) -> Row:
+        """The row with its gold held to this kind's labels."""
+
+    def stratum(self, value: Value) -> str:
+        """A name for balancing samples; empty for "nothing found"."""
+
+    def show(self, row: Row) -> str:
+        """The row's text as the model reads it."""
+
+    def answer_tokens(self, row: Row) -> int:
+        """Enough room for any sensible answer."""
+
+    def answer(self, row: Row, value: Value) -> dict[str, Any]:
+        """The answer that stands for `value`, in the shape of `schema`."""
+
+    def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
+        """A model's decoded answer as a prediction. Raises Unusable."""
+
+    @property
+    def example_schema(self) -> Mapping[str, Any]:
+        """The shape of an example's answer in a program."""
+
+    def read_example(self, answer: Any, text: str) -> Value:
+        """An example's answer, held strictly to `example_schema` and its text. Raises Unusable."""
+
+    def counts(self, row: Row, value: Value | None) -> Counts:
+        """One line of counts for each label. A failed row, None, misses all its gold."""
+
+    def failure_penalty(self, row: Row) -> Counts:
+        """One false positive if the row has nothing to miss, so that failing never pays."""
+
+    def metrics(self, counts: Counts, beta: float = 1.0) -> dict[str, Counts]:
+        """Every metric of summed counts. Leading axes, such as bootstrap draws, are kept."""
+
+    def label_metrics(self, counts: Counts) -> dict[str, Counts]:
+        """Metrics with one value for each label."""
+
+    def mistakes(self, row: Row, value: Value) -> list[Mistake]: ...
+
+    def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
+        """The phrases that the row's gold ties to a label, each with its shown label."""
+
+    def output(self, value: Value | None) -> dict[str, Any]:
+        """The predicted column that `label` writes."""
+
+    def read_output(self, columns: Mapping[str, Any], row: Row) -> Value:
+        """The prediction for `row` in one record of a prediction file."""
+
+
+@runtime_checkable
+class Divisible(Protocol):
+    """A kind whose values can be cut to a window of the text, and put together again."""
+
+    def cut(self, value: Value, start: int, end: int) -> Value: ...
+
+    def join(self, parts: Sequence[tuple[int, int, Value]]) -> Value:
+        """Each part is a window's start, where the next window starts, and its value."""
+
+
+def closed_object(properties: Mapping[str, Any]) -> dict[str, Any]:
+    """A JSON schema in the strict form that providers ask for."""
+    return {
+        "type": "object",
+        "properties": dict(properties),
+        "required": list(properties),
+        "additionalProperties": False,
+    }

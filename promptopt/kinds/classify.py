@@ -1,0 +1,163 @@
+"""One class a row, out of two or many."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from promptopt.data.cells import canonical_label, is_empty
+from promptopt.data.columns import find_column
+from promptopt.data.rows import Row, Value
+from promptopt.data.text import fold, words
+from promptopt.errors import InputError
+from promptopt.kinds.base import Mistake, Prediction, Unusable, closed_object
+from promptopt.kinds.counts import Counts, precision_recall_f, ratio
+from promptopt.kinds.stop_words import STOP_WORDS
+
+CORRECT, PREDICTED, GOLD = range(3)
+
+
+class Classify:
+    name = "classify"
+    default_recipe = "prompt"
+
+    def __init__(
+        self, labels: Sequence[str], positive: str | None, names: Mapping[str, str]
+    ) -> None:
+        self.labels = tuple(labels)
+        self.positive = positive
+        self.shown_labels = self.choices = tuple(names.get(label, label) for label in labels)
+        self.example_schema: Mapping[str, Any] = {"type": "string", "enum": list(self.choices)}
+        self.schema: Mapping[str, Any] = closed_object({"label": self.example_schema})
+        self.template_values: Mapping[str, Any] = {"labels": self.shown_labels}
+        self.default_metric = "f1" if positive else "macro_f1"
+        others = [label for label in labels if label != positive]
+        self.nothing: Value | None = others[0] if positive and len(others) == 1 else None
+        self._index: dict[Value | None, int] = {label: i for i, label in enumerate(labels)}
+        self._by_shown = dict(zip(self.shown_labels, labels, strict=True))
+        self._by_spelling: dict[str, set[str]] = {}
+        for spelling, label in [*self._by_shown.items(), *zip(labels, labels, strict=True)]:
+            self._by_spelling.setdefault(_plain(spelling), set()).add(label)
+
+    def fit(self, row: Row) -> Row:
+        if row.gold is None or row.gold in self._index:
+            return row
+        if not isinstance(row.gold, str):
+            raise InputError(f"{row.where}: this task takes one class a row, but the row has spans")
+        return replace(row, gold=self._known(row.gold, row.where))
+
+    def _known(self, label: str, where: str) -> str:
+        if label in self._index:
+            return label
+        if len(found := self._by_spelling.get(_plain(label), set())) != 1:
+            raise InputError(
+                f"{where}: the label {label!r} is not one of the task's: {', '.join(self.labels)}"
+            )
+        return next(iter(found))
+
+    def _shown(self, value: Value | None) -> str:
+        return self.shown_labels[self._index[value]]
+
+    def stratum(self, value: Value) -> str:
+        return "" if value == self.nothing else self._shown(value)
+
+    def show(self, row: Row) -> str:
+        return row.text
+
+    def answer_tokens(self, row: Row) -> int:
+        return 16 + max(len(label.encode()) for label in self.choices)
+
+    def answer(self, row: Row, value: Value) -> dict[str, Any]:
+        return {"label": self._shown(value)}
+
+    def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
+        label = self._label_in(answer)
+        if not probabilities:
+            return Prediction(label)
+        chances = {self._by_shown[shown]: chance for shown, chance in probabilities.items()}
+        return Prediction(label, confidence=chances.get(label), probabilities=chances)
+
+    def _label_in(self, answer: Any) -> str:
+        if isinstance(answer, dict):
+            answer = answer.get(find_column(list(answer), "label") or "")
+        if isinstance(answer, list) and len(answer) == 1:
+            answer = answer[0]
+        if not isinstance(answer, str | int | float):
+            raise Unusable("the answer holds no label")
+        if (said := str(answer)) in self._by_shown:
+            return self._by_shown[said]
+        said = _plain(_plain(said).removeprefix("label:").removeprefix("answer:"))
+        if len(found := self._by_spelling.get(said, set())) != 1:
+            raise Unusable("the answer is not one of the labels")
+        return next(iter(found))
+
+    def read_example(self, answer: Any, text: str) -> Value:
+        try:
+            return self._label_in(answer)
+        except Unusable:
+            raise Unusable(f"its answer must be one of: {', '.join(self.choices)}") from None
+
+    def counts(self, row: Row, value: Value | None) -> Counts:
+        counts = np.zeros((len(self.labels), 3))
+        counts[self._index[row.gold], GOLD] = 1
+        if value is not None:
+            counts[self._index[value], PREDICTED] = 1
+            counts[self._index[value], CORRECT] = value == row.gold
+        return counts
+
+    def failure_penalty(self, row: Row) -> Counts:
+        counts = np.zeros((len(self.labels), 3))
+        if self.positive and row.gold != self.positive:
+            counts[self._index[self.positive], PREDICTED] = 1
+        return counts
+
+    def metrics(self, counts: Counts, beta: float = 1.0) -> dict[str, Counts]:
+        """Precision, recall and F1 are the positive class's, or else means over the classes."""
+        each = precision_recall_f(counts, beta)
+        seen = (counts.sum(axis=-1) > 0).sum(axis=-1)
+        means = {name: ratio(values.sum(axis=-1), seen) for name, values in each.items()}
+        main = means
+        if self.positive:
+            main = {name: values[..., self._index[self.positive]] for name, values in each.items()}
+        total = counts.sum(axis=-2)
+        accuracy = ratio(total[..., CORRECT], total[..., GOLD])
+        return {**main, "macro_f1": means["f1"], "accuracy": accuracy}
+
+    def label_metrics(self, counts: Counts) -> dict[str, Counts]:
+        return {**precision_recall_f(counts), "support": counts[..., GOLD]}
+
+    def mistakes(self, row: Row, value: Value) -> list[Mistake]:
+        if value == row.gold:
+            return []
+        category = "confusion"
+        if self.positive in (row.gold, value):
+            category = "false_positive" if value == self.positive else "false_negative"
+        return [Mistake(category, self._shown(row.gold), self._shown(value))]
+
+    def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
+        found, label = words(row.text), self._shown(row.gold)
+        phrases = [(word,) for word in found if len(word) > 2] + list(pairwise(found))
+        for phrase in phrases:
+            if not any(word in STOP_WORDS or word.isdigit() for word in phrase):
+                yield ("" if all(len(word) == 1 for word in phrase) else " ").join(phrase), label
+
+    def output(self, value: Value | None) -> dict[str, Any]:
+        return {"predicted_label": value}
+
+    def read_output(self, columns: Mapping[str, Any], row: Row) -> Value:
+        return self._known(predicted_class(columns, row), row.where)
+
+
+def predicted_class(columns: Mapping[str, Any], row: Row) -> str:
+    for wanted in ("predicted_label", "prediction", "predicted", "pred", "label"):
+        if name := find_column(columns, wanted):
+            if is_empty(columns[name]):
+                raise InputError(f"{row.where}: {name} is empty")
+            return canonical_label(columns[name])
+    raise InputError(f"{row.where}: no predicted_label column")
+
+
+def _plain(label: str) -> str:
+    return " ".join(fold(label).replace("_", " ").split()).strip(" .!*`'\"。")

@@ -1,0 +1,137 @@
+"""Scores from per-row counts: the objective, official metrics and bootstrap intervals."""
+
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from promptopt.data.columns import column_value
+from promptopt.data.rows import Row, Value
+from promptopt.errors import InputError
+from promptopt.kinds.base import Kind
+from promptopt.kinds.counts import Counts
+
+DRAWS = 1000
+MAX_GROUPS = 200
+
+_F_BETA = re.compile(r"(?P<mode>[a-z]+_)?f(?P<beta>\d+(\.\d+)?)")
+
+Interval = tuple[float, float]
+
+
+class Scorer:
+    """Scores predictions for a fixed list of gold rows.
+
+    An objective is a metric (`strict_f1`), an F-beta (`f2`, `relaxed_f0.5`), or either as a mean
+    over a column's values (`f1/language`).
+    """
+
+    def __init__(self, kind: Kind, rows: Sequence[Row], objective: str | None = None) -> None:
+        self.kind, self.rows = kind, rows
+        self.objective = objective or kind.default_metric
+        metric, _, column = self.objective.partition("/")
+        self._metric, self._beta = self._parse(metric)
+        groups = group_rows(rows, column) if column else {"": list(range(len(rows)))}
+        self._groups = [np.array(members, dtype=int) for members in groups.values()]
+
+    def _parse(self, name: str) -> tuple[str, float]:
+        known = self.kind.metrics(self.kind.counts(self.rows[0], None))
+        metric, beta = name, 1.0
+        if match := _F_BETA.fullmatch(name):
+            plain = "f1" if "f1" in known else self.kind.default_metric
+            metric, beta = f"{match['mode']}f1" if match["mode"] else plain, float(match["beta"])
+        if metric not in known:
+            raise InputError(
+                f"Unknown objective {name!r}. Choose from {', '.join(known)}, or an F-beta such as "
+                "f2. Add /COLUMN for a mean over that column's values."
+            )
+        return metric, beta
+
+    def row_counts(self, index: int, value: Value | None) -> Counts:
+        """What one row adds to the objective, a failure's penalty included."""
+        row = self.rows[index]
+        counts = self.kind.counts(row, value)
+        return counts + self.kind.failure_penalty(row) if value is None else counts
+
+    def counts(self, values: Sequence[Value | None]) -> Counts:
+        return np.array([self.row_counts(index, value) for index, value in enumerate(values)])
+
+    def score(self, counts: Counts) -> float:
+        return float(np.mean([self._of(counts[group].sum(axis=0)) for group in self._groups]))
+
+    def interval(self, counts: Counts) -> Interval:
+        """95%, by a bootstrap over rows."""
+        return _middle(self._resampled(counts[:, None])[:, 0])
+
+    def gain_interval(self, before: Counts, after: Counts) -> Interval:
+        """95% for the change in score, by a bootstrap that draws the same rows for both."""
+        scores = self._resampled(np.stack([before, after], axis=1))
+        return _middle(scores[:, 1] - scores[:, 0])
+
+    def _of(self, summed: Counts) -> Counts:
+        return self.kind.metrics(summed, self._beta)[self._metric]
+
+    def _resampled(self, counts: Counts) -> Counts:
+        random = np.random.default_rng(0)
+        scores = [self._of(_draw_sums(counts[group], random)) for group in self._groups]
+        return np.asarray(np.mean(scores, axis=0))
+
+
+def official_counts(kind: Kind, rows: Sequence[Row], values: Sequence[Value | None]) -> Counts:
+    """As a shared task's scorer would count, with a failed row as no prediction."""
+    return np.array([kind.counts(row, value) for row, value in zip(rows, values, strict=True)])
+
+
+def metrics(kind: Kind, counts: Counts) -> dict[str, float]:
+    return {name: float(value) for name, value in kind.metrics(counts.sum(axis=0)).items()}
+
+
+def metric_intervals(kind: Kind, counts: Counts) -> dict[str, Interval]:
+    draws = kind.metrics(_draw_sums(counts, np.random.default_rng(0)))
+    return {name: _middle(values) for name, values in draws.items()}
+
+
+def metrics_by_label(kind: Kind, counts: Counts) -> dict[str, dict[str, float]]:
+    table = kind.label_metrics(counts.sum(axis=0))
+    return {
+        label: {name: float(values[index]) for name, values in table.items()}
+        for index, label in enumerate(kind.labels)
+    }
+
+
+def group_rows(rows: Sequence[Row], column: str) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for index, row in enumerate(rows):
+        groups.setdefault(column_value(row, column), []).append(index)
+    if len(groups) > MAX_GROUPS:
+        raise InputError(
+            f"The column {column!r} has {len(groups):,} values; scores can be grouped by at most "
+            f"{MAX_GROUPS}."
+        )
+    return dict(sorted(groups.items()))
+
+
+def is_excluded(row: Row, exclude: Mapping[str, Sequence[str]]) -> bool:
+    """`exclude` maps a column to values, in which `*` and `?` are wildcards."""
+    return any(
+        fnmatchcase(column_value(row, column), pattern)
+        for column, patterns in exclude.items()
+        for pattern in patterns
+    )
+
+
+def _draw_sums(counts: Counts, random: np.random.Generator) -> Counts:
+    """Summed counts for each draw. Equal rows are drawn together, so row order plays no part."""
+    equal: dict[bytes, list[int]] = {}
+    for index, line in enumerate(counts):
+        equal.setdefault(line.tobytes(), []).append(index)
+    members = [equal[key] for key in sorted(equal)]
+    shares = np.array([len(group) for group in members]) / len(counts)
+    weights = random.multinomial(len(counts), shares, size=DRAWS).astype(np.float64)
+    return np.tensordot(weights, counts[[group[0] for group in members]], axes=1)
+
+
+def _middle(values: Counts) -> Interval:
+    low, high = np.percentile(values, [2.5, 97.5])
+    return float(low), float(high)

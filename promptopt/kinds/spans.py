@@ -1,0 +1,150 @@
+"""Typed stretches of a row's text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from promptopt.data.columns import find_column
+from promptopt.data.rows import Row, Span, Value
+from promptopt.data.tags import parse_spans
+from promptopt.errors import InputError
+from promptopt.kinds.align import align, token_range, without_overlaps
+from promptopt.kinds.base import Mistake, Prediction, Unusable, closed_object
+from promptopt.kinds.counts import Counts, precision_recall_f
+from promptopt.kinds.span_answers import read_spans
+from promptopt.kinds.span_metrics import RELAXED, STRICT, span_counts, span_mistakes
+
+_QUOTE = {"type": "string"}
+_INDEXED = closed_object(
+    {"text": _QUOTE, "indices": {"type": "array", "items": {"type": "integer"}}}
+)
+_OUTPUT_COLUMNS = ("predicted_spans", "predicted_ner_tags", "ner_tags", "spans", "entities", "tags")
+
+
+class Spans:
+    name = "spans"
+    default_metric = "strict_f1"
+    default_recipe = "windows"
+    choices: tuple[str, ...] = ()
+    nothing: Value | None = ()
+
+    def __init__(self, labels: Sequence[str], *, indexed: bool) -> None:
+        self.labels = self.shown_labels = tuple(labels)
+        self.indexed = indexed
+        self.example_schema: Mapping[str, Any] = self._lists_of(_QUOTE)
+        self.schema: Mapping[str, Any] = self._lists_of(_INDEXED if indexed else _QUOTE)
+        self.template_values: Mapping[str, Any] = {"labels": self.labels, "indexed": indexed}
+
+    def _lists_of(self, entry: Mapping[str, Any]) -> dict[str, Any]:
+        return closed_object({label: {"type": "array", "items": entry} for label in self.labels})
+
+    def fit(self, row: Row) -> Row:
+        if isinstance(row.gold, str):
+            raise InputError(f"{row.where}: this task takes spans, but the row has a class label")
+        if row.gold is None:
+            return row
+        return replace(row, gold=self._own(row.gold))
+
+    def _own(self, spans: Sequence[Span]) -> tuple[Span, ...]:
+        return tuple(sorted({span for span in spans if span.type in self.labels}))
+
+    def stratum(self, value: Value) -> str:
+        return min((span.type for span in _spans(value)), key=self.labels[::-1].index, default="")
+
+    def show(self, row: Row) -> str:
+        if not self.indexed:
+            return row.text
+        return " ".join(f"[{i}]{row.text[start:end]}" for i, (start, end) in enumerate(row.tokens))
+
+    def answer_tokens(self, row: Row) -> int:
+        keys = sum(6 + len(label.encode()) // 2 for label in self.labels)
+        return 16 + keys + len(row.text.encode()) * (4 if self.indexed else 1) // 2
+
+    def answer(self, row: Row, value: Value) -> dict[str, Any]:
+        answer: dict[str, list[Any]] = {label: [] for label in self.labels}
+        for span in _spans(value):
+            entry: Any = row.text[span.start : span.end]
+            if self.indexed:
+                entry = {"text": entry, "indices": [*token_range(span.start, span.end, row.tokens)]}
+            answer[span.type].append(entry)
+        return answer
+
+    def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
+        return read_spans(answer, row, self.labels, indexed=self.indexed)
+
+    def read_example(self, answer: Any, text: str) -> Value:
+        shape = f"its answer must map types ({', '.join(self.labels)}) to lists of quotes"
+        if not isinstance(answer, dict) or not set(answer) <= set(self.labels):
+            raise Unusable(shape)
+        if not all(isinstance(quotes, list) for quotes in answer.values()):
+            raise Unusable(shape)
+        quotes = [(str(quote), label) for label in answer for quote in answer[label]]
+        spans = align(text, quotes)
+        if len(spans) < len(quotes):
+            raise Unusable("each quote in its answer must have a place of its own in its text")
+        return tuple(spans)
+
+    def counts(self, row: Row, value: Value | None) -> Counts:
+        return span_counts(row, _spans(row.gold), _spans(value), self.labels)
+
+    def failure_penalty(self, row: Row) -> Counts:
+        counts = np.zeros((len(self.labels), 6))
+        if not row.gold:
+            counts[0, STRICT] = counts[0, RELAXED] = (0, 1, 0)
+        return counts
+
+    def metrics(self, counts: Counts, beta: float = 1.0) -> dict[str, Counts]:
+        return _strict_and_relaxed(counts.sum(axis=-2), beta)
+
+    def label_metrics(self, counts: Counts) -> dict[str, Counts]:
+        return {**_strict_and_relaxed(counts, 1.0), "support": counts[..., STRICT][..., -1]}
+
+    def mistakes(self, row: Row, value: Value) -> list[Mistake]:
+        return span_mistakes(row.text, _spans(row.gold), _spans(value))
+
+    def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
+        return ((row.text[span.start : span.end], span.type) for span in _spans(row.gold))
+
+    def output(self, value: Value | None) -> dict[str, Any]:
+        return {"predicted_spans": value}
+
+    def read_output(self, columns: Mapping[str, Any], row: Row) -> Value:
+        spelt = {label.casefold(): label for label in self.labels}
+        spans = predicted_spans(columns, row)
+        return self._own([s._replace(type=spelt.get(s.type.casefold(), s.type)) for s in spans])
+
+    def cut(self, value: Value, start: int, end: int) -> Value:
+        return tuple(_shift(s, -start) for s in _spans(value) if start <= s.start and s.end <= end)
+
+    def join(self, parts: Sequence[tuple[int, int, Value]]) -> Value:
+        return without_overlaps(
+            _shift(span, start)
+            for start, stop, value in parts
+            for span in _spans(value)
+            if start + span.start < stop
+        )
+
+
+def predicted_spans(columns: Mapping[str, Any], row: Row) -> tuple[Span, ...]:
+    for wanted in _OUTPUT_COLUMNS:
+        if name := find_column(columns, wanted):
+            return parse_spans(columns[name], row)
+    raise InputError(f"{row.where}: no predicted_spans or predicted_ner_tags column")
+
+
+def _spans(value: Value | None) -> tuple[Span, ...]:
+    return cast(tuple[Span, ...], value or ())
+
+
+def _shift(span: Span, by: int) -> Span:
+    return Span(span.start + by, span.end + by, span.type)
+
+
+def _strict_and_relaxed(counts: Counts, beta: float) -> dict[str, Counts]:
+    return {
+        f"{mode}_{name}": values
+        for mode, part in (("strict", STRICT), ("relaxed", RELAXED))
+        for name, values in precision_recall_f(counts[..., part], beta).items()
+    }

@@ -1,0 +1,113 @@
+"""A kind as a task file states it, and as `init` infers it from gold labels."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from promptopt.data.read import labels_of, unify_labels
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+from promptopt.kinds.base import Kind
+from promptopt.kinds.classify import Classify, predicted_class
+from promptopt.kinds.spans import Spans, predicted_spans
+
+MAX_LABELS = 1000
+"""The most values that providers allow in a schema's enum."""
+
+_AFFIRMATIVE = ("1", "yes", "y", "true", "positive", "pos")
+_NEGATIVE = ("0", "-1", "no", "n", "false", "negative", "neg", "none", "other")
+
+
+class KindSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    kind: Literal["spans", "classify"]
+    labels: tuple[str, ...] = Field(min_length=1, max_length=MAX_LABELS)
+    positive: str | None = None
+    """classify: the class whose F1 is `f1`."""
+    names: dict[str, str] = {}
+    """classify: what the prompt calls each label, where that differs."""
+    style: Literal["quotes", "indices"] = "quotes"
+    """spans: whether the model quotes a span or also points at its tokens."""
+
+    @model_validator(mode="after")
+    def _labels_agree(self) -> Self:
+        if unknown := {*self.names, self.positive} - {*self.labels, None}:
+            raise ValueError(f"{unknown.pop()!r} is not one of the labels")
+        if len({self.names.get(label, label) for label in self.labels}) < len(self.labels):
+            raise ValueError("two labels have the same name")
+        if self.kind == "classify" and len(self.labels) < 2:
+            raise ValueError("a classify task needs at least two labels")
+        return self
+
+    def build(self) -> Kind:
+        if self.kind == "spans":
+            return Spans(self.labels, indexed=self.style == "indices")
+        return Classify(self.labels, self.positive, self.names)
+
+
+def infer_kind(
+    rows: Sequence[Row], labels: Sequence[str] = (), positive: str | None = None
+) -> dict[str, Any]:
+    """The fields of a KindSpec for these gold rows. `labels` and `positive` override."""
+    classes = Counter(row.gold for row in rows if isinstance(row.gold, str))
+    if classes:
+        return _infer_classes(classes, list(labels), positive)
+    types = Counter(span.type for row in rows if isinstance(row.gold, tuple) for span in row.gold)
+    if absent := [label for label in labels if label not in types]:
+        raise InputError(f"No span has the type {absent[0]!r}. The types are: {', '.join(types)}")
+    if not types and not labels:
+        raise InputError("No row has a span, so there is nothing to learn or score.")
+    return {"kind": "spans", "labels": list(labels) or [name for name, _ in types.most_common()]}
+
+
+def _infer_classes(
+    classes: Counter[str], labels: list[str], positive: str | None
+) -> dict[str, Any]:
+    labels = labels or sorted(classes)
+    if len(labels) > MAX_LABELS:
+        raise InputError(
+            f"The label column has {len(labels):,} values, over the limit of {MAX_LABELS:,}. "
+            "If it is the wrong column, name the right one with --label-column."
+        )
+    fields: dict[str, Any] = {"kind": "classify", "labels": labels}
+    if positive is None and len(labels) == 2:
+        positive = min(
+            labels,
+            key=lambda x: (x.lower() not in _AFFIRMATIVE, x.lower() in _NEGATIVE, classes[x]),
+        )
+    if positive is not None:
+        fields["positive"] = positive
+    if set(labels) == {"0", "1"}:
+        fields["names"] = {"0": "no", "1": "yes"}
+    return fields
+
+
+def kind_for_scoring(
+    gold: Sequence[Row],
+    answers: Sequence[tuple[Mapping[str, Any] | None, Row]],
+    labels: Sequence[str],
+    positive: str | None,
+) -> Kind:
+    """The kind for a gold file and a prediction file's records, None where a row failed.
+
+    A label that only the predictions use still counts against them.
+    """
+    classes = isinstance(gold[0].gold, str)
+    read = predicted_class if classes else predicted_spans
+    predicted = [Row("", read(values, row)) for values, row in answers if values is not None]
+    own = sorted({label for row in gold for label in labels_of(row)})
+    used = {label for row in unify_labels(predicted, own) for label in labels_of(row)}
+    every = list(labels) or own + sorted(used.difference(own))
+    if not classes:
+        return Spans(every or ["span"], indexed=False)
+    # The gold alone says which class is positive, unless it holds only one.
+    known = list(labels) or (own if len(own) > 1 else every)
+    fields = infer_kind(gold, known, positive)
+    if positive is None and len(known) == 1 and known[0].lower() in _AFFIRMATIVE:
+        positive = known[0]
+    if positive is not None and positive not in every:
+        raise InputError(f"{positive!r} is not one of the labels: {', '.join(every)}")
+    return Classify(every, positive or fields.get("positive"), {})
