@@ -1,0 +1,140 @@
+"""Renders a program once. Items and rows are values, never templates."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from promptopt.data.columns import column_value
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+from promptopt.kinds.base import Kind, Unusable
+from promptopt.program.items import TEMPLATE, Item, Program, Section
+from promptopt.program.references import expand, phrase_references
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+_JINJA = ImmutableSandboxedEnvironment(
+    undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_JINJA.filters["json"] = as_json
+
+
+@lru_cache(maxsize=64)
+def compile_template(source: str) -> Template:
+    return _JINJA.from_string(source)
+
+
+@lru_cache
+def product_template(package: str, name: str) -> Template:
+    """One of the product's own prompts."""
+    return compile_template((files(package) / name).read_text(encoding="utf-8"))
+
+
+def render_block(template: Template, block: str, **values: Any) -> str:
+    """The block's text, less the line break that ends it."""
+    return "".join(template.blocks[block](template.new_context(values))).removesuffix("\n")
+
+
+class Prompt:
+    """A program with its references resolved and its fixed part rendered.
+
+    `train` holds rows by the hash of their text, and `context` names the only columns that the
+    template can see, so that no gold column reaches a model.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        kind: Kind,
+        train: Mapping[str, Row],
+        phrases: Mapping[str, str],
+        context: Sequence[str] = (),
+    ) -> None:
+        self.program, self.kind = program, kind
+        self._phrases, self._context = phrases, context
+        self._template = self._compile()
+        self._require(train)
+        self.system = self._block(
+            "system",
+            instruction=self._texts("instruction").get("", []),
+            ontology=self._ontology(),
+            rules=self._texts("rules"),
+        )
+        items = [entry.item for entry in program.section("examples") if not entry.item.nearest]
+        self.examples = {
+            item.id: train[item.row] if item.row else self._written(item) for item in items
+        }
+        if self.ask(Row("a"), example=True) == self.ask(Row("b"), example=True):
+            raise InputError(f"{program.folder}/{TEMPLATE}: the row block must show {{{{ text }}}}")
+
+    def ask(self, row: Row, *, example: bool = False) -> str:
+        """The user's message for a row. A written example has no columns."""
+        columns = self._context if row.columns or not example else ()
+        context = {name: column_value(row, name) for name in columns}
+        return self._block("row", text=self.kind.show(row), context=context)
+
+    def reply(self, example: Row) -> str:
+        """The assistant's message for an example."""
+        assert example.gold is not None
+        return as_json(self.kind.answer(example, example.gold))
+
+    def _compile(self) -> Template:
+        path = f"{self.program.folder}/{TEMPLATE}"
+        try:
+            template = compile_template(self.program.template)
+        except TemplateSyntaxError as error:
+            raise InputError(f"{path}:{error.lineno}: {error.message}") from None
+        if not {"system", "row"} <= template.blocks.keys():
+            raise InputError(f"{path}: needs a block named system and a block named row")
+        return template
+
+    def _block(self, name: str, **values: Any) -> str:
+        try:
+            return render_block(self._template, name, **self.kind.template_values, **values)
+        except Exception as error:  # A user's template can raise anything.
+            raise InputError(f"{self.program.folder}/{TEMPLATE}, block {name}: {error}") from None
+
+    def _require(self, train: Mapping[str, Row]) -> None:
+        items = [entry.item for entry in self.program.entries.values()]
+        missing = [f"{i.row} (item {i.id})" for i in items if i.row and i.row not in train]
+        missing += sorted(phrase_references(self.program) - self._phrases.keys())
+        if self.program.nearest and not train:
+            missing.append("all of train, for the nearest examples")
+        if missing:
+            raise InputError(
+                f"{self.program.folder} refers to train rows that are missing: "
+                f"{', '.join(missing)}. Put back the data that the task file names, or remove "
+                "those items."
+            )
+
+    def _texts(self, section: Section) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for _, group, item in self.program.section(section):
+            groups.setdefault(group, []).append(expand(item.text or "", self._phrases).strip())
+        return groups
+
+    def _ontology(self) -> dict[str, list[str]]:
+        ontology = self._texts("ontology")
+        if unknown := sorted(ontology.keys() - self.kind.shown_labels):
+            raise InputError(
+                f"{self.program.path('ontology')}: {unknown[0]!r} is not one of the labels: "
+                f"{', '.join(self.kind.shown_labels)}"
+            )
+        return ontology
+
+    def _written(self, item: Item) -> Row:
+        text = expand(item.text or "", self._phrases)
+        try:
+            return Row(text, self.kind.read_example(item.answer, text))
+        except Unusable as error:
+            raise InputError(
+                f"{self.program.path('examples')}: example {item.id!r}: {error}"
+            ) from None

@@ -1,0 +1,77 @@
+"""YAML that people edit: comments survive a change, and a fault names its file and line."""
+
+from difflib import get_close_matches
+from io import StringIO
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import AliasEvent
+
+from promptopt.errors import InputError
+
+T = TypeVar("T")
+
+
+def load(text: str, name: str) -> Any:
+    try:
+        # Aliases are refused because a few nested ones expand to gigabytes.
+        if "*" in text and any(isinstance(event, AliasEvent) for event in _yaml().parse(text)):
+            raise InputError(f"{name}: YAML aliases are not supported; quote a text with a '*'")
+        return _yaml().load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{name}:{mark.line + 1}" if mark else name
+        raise InputError(f"{where}: {getattr(error, 'problem', None) or error}") from None
+    except RecursionError:
+        raise InputError(f"{name}: nested too deeply") from None
+
+
+def dump(document: Any) -> str:
+    stream = StringIO()
+    yaml = _yaml()
+    if isinstance(document, dict):
+        yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(document, stream)
+    return stream.getvalue()
+
+
+def validate(shape: TypeAdapter[T], document: Any, name: str) -> T:
+    try:
+        return shape.validate_python(_plain(document))
+    except ValidationError as error:
+        # A misspelt key is both unknown and missing; the unknown one has the line.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        raise InputError(_describe(fault, shape, document, name)) from None
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 4096  # Refolding would rewrite lines that an edit did not touch.
+    return yaml
+
+
+def _plain(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {str(key): _plain(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_plain(value) for value in node]
+    return str(node) if isinstance(node, str) else node
+
+
+def _describe(fault: ErrorDetails, shape: TypeAdapter[Any], node: Any, name: str) -> str:
+    where = name
+    for step in fault["loc"]:
+        if hasattr(node, "lc") and step in (node.lc.data or {}):
+            where, node = f"{name}:{node.lc.data[step][0] + 1}", node[step]
+    key = next((step for step in reversed(fault["loc"]) if isinstance(step, str)), None)
+    if key and fault["type"] == "extra_forbidden":
+        schema = shape.json_schema()
+        parts = [schema, *schema.get("$defs", {}).values()]
+        close = get_close_matches(key, {k for p in parts for k in p.get("properties", {})} - {key})
+        return f"{where}: unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"{where}: {key}: {message}" if key else f"{where}: {message}"
