@@ -1,0 +1,1 @@
+"""Stages: prompts, and the ways to compose them."""

@@ -1,0 +1,71 @@
+"""Splits each row into windows, runs a stage on them, and merges the results."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+from promptopt.kinds.base import Divisible, Kind, Prediction
+from promptopt.stages.base import Asking, Parts, Stage, StageSpec
+from promptopt.stages.windows import Window, window_row, windows
+
+if TYPE_CHECKING:
+    from promptopt.stages.specs import AnySpec
+
+
+class EachSpec(StageSpec):
+    type: Literal["each"]
+    window: int = Field(ge=40)
+    """The most characters that the inner stage sees at once."""
+    stage: "AnySpec"
+
+    def build(self, kind: Kind, parts: Parts) -> "Each":
+        return Each(self.stage.build(kind, parts), self.window)
+
+    def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
+        cut = _divisible(kind).cut
+        pieces = [
+            replace(piece, gold=cut(row.gold or (), window.start, window.end))
+            for row in rows
+            for window, piece in _pieces(row, self.window)
+        ]
+        return self.stage.lessons(kind, pieces)
+
+
+class Each:
+    def __init__(self, stage: Stage, window: int) -> None:
+        self.stage, self.window, self.kind = stage, window, stage.kind
+        self._join = _divisible(stage.kind).join
+
+    def leaves(self) -> Iterator[Stage]:
+        return self.stage.leaves()
+
+    async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
+        split = [_pieces(row, self.window) for row in rows]
+        pieces = [piece for row in split for _, piece in row]
+        predictions = iter(await self.stage.predict(pieces, asking))
+        return [self._merge([(window, next(predictions)) for window, _ in row]) for row in split]
+
+    def _merge(self, parts: list[tuple[Window, Prediction]]) -> Prediction:
+        """One failed window fails the row: its spans are unknown, not absent."""
+        values = []
+        for window, prediction in parts:
+            if prediction.value is None:
+                return prediction
+            values.append((window.start, window.stop, prediction.value))
+        dropped = sum(prediction.dropped for _, prediction in parts)
+        return replace(parts[0][1], value=self._join(values), dropped=dropped)
+
+
+def _pieces(row: Row, size: int) -> list[tuple[Window, Row]]:
+    pieces = [(window, window_row(row, window)) for window in windows(row, size)]
+    return [piece for piece in pieces if piece[1].text] or pieces[:1]
+
+
+def _divisible(kind: Kind) -> Divisible:
+    if not isinstance(kind, Divisible):
+        raise InputError(f"The rows of a {kind.name} task cannot be split into windows.")
+    return kind

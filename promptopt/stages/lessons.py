@@ -1,0 +1,74 @@
+"""The train rows that one prompt stage may learn from, and a search for those like a new row."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from promptopt.data.columns import column_value
+from promptopt.data.rows import Row
+from promptopt.data.text import digest, duplicate_key
+
+# Similarities are held for this many pairs of rows at once.
+_PAIRS = 4_000_000
+
+
+class Lessons:
+    def __init__(self, rows: Sequence[Row], group: str | None = None) -> None:
+        self.rows, self._group = rows, group
+
+    @cached_property
+    def by_hash(self) -> dict[str, Row]:
+        return {digest(row.text): row for row in reversed(self.rows)}
+
+    def kin(self, row: Row) -> set[tuple[str, str]]:
+        """Rows that share any of these are one row's windows, duplicates, or of one group."""
+        group = column_value(row, self._group) if self._group and row.columns else ""
+        keys = {("text", duplicate_key(row.text)), ("row", row.where), ("group", group)}
+        return {key for key in keys if key[1]}
+
+    def nearest(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
+        """For each row, the lessons most like it by character TF-IDF, the likest last."""
+        vectorizer, index = self._index
+        found = []
+        step = max(1, _PAIRS // len(self.rows))
+        for start in range(0, len(rows), step):
+            batch = rows[start : start + step]
+            likeness = (vectorizer.transform([row.text for row in batch]) @ index).toarray()
+            likeness[:, self._repeats] = -1
+            for row, scores in zip(batch, likeness, strict=True):
+                for key in self.kin(row) if leave_out else ():
+                    scores[self._by_kin.get(key, [])] = -1
+                found.append([self.rows[i] for i in _best(scores, count)])
+        return found
+
+    @cached_property
+    def _index(self) -> tuple[Any, Any]:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
+        return vectorizer, vectorizer.fit_transform([row.text for row in self.rows]).T.tocsr()
+
+    @cached_property
+    def _repeats(self) -> list[int]:
+        first: dict[str, int] = {}
+        keys = (duplicate_key(row.text) for row in self.rows)
+        return [i for i, key in enumerate(keys) if first.setdefault(key, i) != i]
+
+    @cached_property
+    def _by_kin(self) -> dict[tuple[str, str], list[int]]:
+        members: dict[tuple[str, str], list[int]] = {}
+        for index, row in enumerate(self.rows):
+            for key in self.kin(row):
+                members.setdefault(key, []).append(index)
+        return members
+
+
+def _best(scores: Any, count: int) -> list[int]:
+    """Ties go to the earlier row, so that a prompt is the same on every machine."""
+    count = min(count, len(scores))
+    floor = max(np.partition(scores, -count)[-count], 0)
+    contenders = np.flatnonzero(scores >= floor)
+    order = np.argsort(-scores[contenders], kind="stable")[:count]
+    return [int(index) for index in contenders[order][::-1]]

@@ -1,0 +1,144 @@
+"""The stage that asks a language model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import Field
+
+from promptopt.data.rows import Row
+from promptopt.kinds.answers import decode
+from promptopt.kinds.base import Kind, Prediction, Unusable
+from promptopt.kinds.spec import KindSpec
+from promptopt.models import Model
+from promptopt.models.request import Answer, Message, Request
+from promptopt.program.items import MAIN
+from promptopt.program.render import Prompt
+from promptopt.stages.base import Asking, Parts, StageSpec
+from promptopt.stages.lessons import Lessons
+from promptopt.stages.packing import pack, unpack
+
+TRIES = 2
+RETRY_TEMPERATURE = 0.5
+"""At zero, a second try would mostly repeat the first."""
+
+_FAULTS = {
+    "cut_off": "the answer was cut off",
+    "refused": "the model refused",
+    "too_long": "the prompt is too long for the model",
+    "invalid": "the provider gave no valid answer",
+}
+
+
+class PromptSpec(StageSpec):
+    type: Literal["prompt"]
+    name: str = Field(MAIN, pattern=r"^\w[\w-]*$")
+    asks: KindSpec | None = None
+    """This stage's own kind, where it differs from the task's."""
+    model: str | None = None
+    context: tuple[str, ...] = ()
+    """Columns that the template may show beside the text."""
+
+    def own_kind(self, kind: Kind) -> Kind:
+        return self.asks.build() if self.asks else kind
+
+    def build(self, kind: Kind, parts: Parts) -> "PromptStage":
+        lessons = parts.lessons[self.name]
+        program = parts.program(self.name)
+        prompt = Prompt(program, self.own_kind(kind), lessons.by_hash, parts.phrases, self.context)
+        return PromptStage(self, prompt, lessons)
+
+    def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
+        yield self.name, self.own_kind(kind), rows
+
+
+class PromptStage:
+    def __init__(self, spec: PromptSpec, prompt: Prompt, lessons: Lessons) -> None:
+        self.spec, self.prompt, self.lessons = spec, prompt, lessons
+        self.name, self.kind = spec.name, prompt.kind
+        self.prefix = (Message("system", prompt.system), *self._turns([*prompt.examples.values()]))
+
+    def leaves(self) -> Iterator["PromptStage"]:
+        yield self
+
+    def requests(self, rows: Sequence[Row], *, on_train: bool = False) -> list[Request]:
+        """Exactly what is sent for each row."""
+        shown: Sequence[Sequence[Row]] = [()] * len(rows)
+        if count := self.prompt.program.nearest:
+            shown = self.lessons.nearest(rows, count, leave_out=on_train)
+        return [
+            Request(
+                self.prefix,
+                (*self._turns(examples), Message("user", self.prompt.ask(row))),
+                schema=self.kind.schema,
+                choices=self.kind.choices,
+                max_tokens=self.kind.answer_tokens(row),
+                stage=self.name,
+            )
+            for row, examples in zip(rows, shown, strict=True)
+        ]
+
+    def unseen(self, rows: Sequence[Row]) -> list[Row]:
+        """The train rows that are not fixed examples, nor akin to one."""
+        shown = {key for row in self.prompt.examples.values() for key in self.lessons.kin(row)}
+        return [row for row in rows if shown.isdisjoint(self.lessons.kin(row))]
+
+    async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
+        model = asking.models.get(self.spec.model or asking.model)
+        decided = [self._blank()] * len(rows)
+        waiting = [index for index, row in enumerate(rows) if row.text.strip()]
+        asked = self.requests([rows[index] for index in waiting], on_train=asking.on_train)
+        requests = dict(zip(waiting, asked, strict=True))
+        if asking.pack > 1 and not asking.attempt:
+            for index, prediction in await self._ask_packed(model, rows, requests, asking.pack):
+                decided[index] = prediction
+                del requests[index]
+        for attempt in range(asking.attempt * TRIES, (asking.attempt + 1) * TRIES):
+            answers = await model.ask_all([_retry(r, attempt) for r in requests.values()])
+            for index, answer in zip(list(requests), answers, strict=True):
+                decided[index] = self._read(answer, rows[index])
+                if not decided[index].error or answer.finish not in ("stop", "invalid"):
+                    del requests[index]
+            if not requests:
+                break
+        return decided
+
+    async def _ask_packed(
+        self, model: Model, rows: Sequence[Row], requests: dict[int, Request], size: int
+    ) -> list[tuple[int, Prediction]]:
+        """Predictions for the rows whose packed answer lined up."""
+        same: dict[tuple[Message, ...], list[int]] = {}
+        for index, request in requests.items():
+            same.setdefault(request.turns, []).append(index)
+        twins = list(same.values())
+        packs = [p for at in range(0, len(twins), size) if len(p := twins[at : at + size]) > 1]
+        answers = await model.ask_all([pack([requests[twin[0]] for twin in p]) for p in packs])
+        decided = []
+        for members, answer in zip(packs, answers, strict=True):
+            parts = zip(members, unpack(answer, len(members)), strict=False)
+            read = [(i, self._read(part, rows[i])) for twin, part in parts for i in twin]
+            # A quote that is absent from its row suggests that the answers have shifted.
+            if not any(prediction.error or prediction.dropped for _, prediction in read):
+                decided += read
+        return decided
+
+    def _turns(self, examples: Sequence[Row]) -> Iterator[Message]:
+        for example in examples:
+            yield Message("user", self.prompt.ask(example, example=True))
+            yield Message("assistant", self.prompt.reply(example))
+
+    def _blank(self) -> Prediction:
+        return Prediction(None, "the text is empty", stage=self.name)
+
+    def _read(self, answer: Answer, row: Row) -> Prediction:
+        if answer.finish != "stop":
+            return Prediction(None, _FAULTS[answer.finish], stage=self.name)
+        try:
+            prediction = self.kind.read(decode(answer.text), row, answer.probabilities)
+        except Unusable as error:
+            return Prediction(None, str(error), stage=self.name)
+        return replace(prediction, stage=self.name)
+
+
+def _retry(request: Request, attempt: int) -> Request:
+    return replace(request, attempt=attempt, temperature=RETRY_TEMPERATURE) if attempt else request
