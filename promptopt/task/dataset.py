@@ -1,0 +1,153 @@
+"""A task's rows, read from the user's own files and dealt into their recorded splits."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from promptopt.data.columns import column_value
+from promptopt.data.read import read_rows, unify_labels
+from promptopt.data.rows import Row
+from promptopt.data.text import duplicate_key
+from promptopt.errors import InputError
+from promptopt.files import check_format
+from promptopt.kinds.objective import is_excluded
+from promptopt.stages.lessons import Lessons
+from promptopt.task.snapshot import Snapshot, splits_path
+from promptopt.task.spec import DataSpec, TaskSpec
+
+log = logging.getLogger(__name__)
+
+SPLITS = ("train", "dev", "test")
+SPLITS_FORMAT = 1
+
+Splits = dict[str, list[Row]]
+
+
+class _Membership(BaseModel):
+    format: int
+    splits: dict[str, list[str]] = {}
+
+
+def read_files(root: Path, data: DataSpec, labels: Sequence[str] = ()) -> Splits:
+    """The rows of each file that the task names, with one spelling for each label."""
+    files: Splits = {}
+    for split in SPLITS:
+        if source := getattr(data, split):
+            path = source if source.startswith("hf:") else root / source
+            gold = read_rows(path, data.columns, gold="optional" if split == "test" else "required")
+            files[split] = list(gold)
+    rows = iter(unify_labels([row for rows in files.values() for row in rows], labels))
+    return {split: [next(rows) for _ in members] for split, members in files.items()}
+
+
+def membership_file(train: Sequence[Row], drawn: Mapping[str, list[str]]) -> str:
+    """Records by text hash which rows of the train file went to which split."""
+    rest = {duplicate_key(row.text) for row in train}.difference(*drawn.values())
+    return json.dumps({"format": SPLITS_FORMAT, "splits": {"train": sorted(rest), **drawn}}) + "\n"
+
+
+@dataclass
+class Dataset:
+    spec: TaskSpec
+    splits: Splits
+    """All three, as recorded. Test may be empty or unlabelled."""
+    _lessons: dict[str, dict[str, Lessons]] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, root: Path, snapshot: Snapshot, files: Splits | None = None) -> "Dataset":
+        spec = snapshot.spec
+        kind = spec.build()
+        files = files or read_files(root, spec.data, spec.labels)
+        splits = {split: [kind.fit(row) for row in files.get(split, ())] for split in SPLITS}
+        if (path := splits_path(snapshot.task)) in snapshot.files:
+            drawn = _draw(splits["train"], _recorded(snapshot.files[path], path), spec)
+            splits |= {split: rows for split, rows in drawn.items() if split not in files}
+            splits["train"] = drawn["train"]
+        return cls(spec, splits)
+
+    @cached_property
+    def keys(self) -> dict[str, list[str]]:
+        return {
+            name: [duplicate_key(row.text) for row in rows] for name, rows in self.splits.items()
+        }
+
+    @cached_property
+    def train(self) -> list[Row]:
+        """What proposers and retrieval may use: train, less its duplicates of dev and test rows."""
+        held_out = {*self.keys["dev"], *self.keys["test"]}
+        rows = zip(self.splits["train"], self.keys["train"], strict=True)
+        return [row for row, key in rows if key not in held_out]
+
+    @property
+    def has_test(self) -> bool:
+        return any(row.gold is not None for row in self.splits["test"][:1])
+
+    def shared_rows(self) -> dict[str, int]:
+        """For each pair of splits, how many rows of the first stand in the second too."""
+        shared = {}
+        for first, second in (("train", "dev"), ("train", "test"), ("dev", "test")):
+            others = set(self.keys[second])
+            shared[f"{first}/{second}"] = sum(key in others for key in self.keys[first])
+        return shared
+
+    def scored(self, split: str, spec: TaskSpec) -> list[Row]:
+        """The rows of a split that count towards a score."""
+        if split not in SPLITS:
+            raise InputError(f"Unknown split {split!r}. Choose from {', '.join(SPLITS)}.")
+        rows = self.train if split == "train" else self.splits[split]
+        rows = [row for row in rows if row.gold is not None and not is_excluded(row, spec.exclude)]
+        if not rows:
+            raise InputError(f"The task has no labelled {split} rows to score.")
+        return rows
+
+    def lessons(self, spec: TaskSpec) -> dict[str, Lessons]:
+        """Kept, so that every candidate shares one retrieval index."""
+        key = spec.pipeline.model_dump_json()
+        if key not in self._lessons:
+            self._lessons[key] = {
+                name: Lessons(rows, spec.data.columns.group)
+                for name, _, rows in spec.pipeline.lessons(spec.build(), self.train)
+            }
+        return self._lessons[key]
+
+
+def _recorded(text: str, path: str) -> dict[str, str]:
+    try:
+        membership = _Membership.model_validate_json(text)
+    except ValidationError:
+        raise InputError(f"{path} is damaged. Put it back with `git restore {path}`.") from None
+    check_format(membership.format, SPLITS_FORMAT, path)
+    return {key: split for split in SPLITS for key in membership.splits.get(split, ())}
+
+
+def _draw(rows: list[Row], recorded: Mapping[str, str], spec: TaskSpec) -> Splits:
+    """A row added since `init` joins train, unless it may be a held-out row in another guise."""
+    keys = [duplicate_key(row.text) for row in rows]
+    drawn: Splits = {split: [] for split in SPLITS}
+    new: list[Row] = []
+    for row, key in zip(rows, keys, strict=True):
+        (drawn[recorded[key]] if key in recorded else new).append(row)
+    if lost := sum(recorded[key] != "train" for key in recorded.keys() - keys):
+        log.warning(
+            "%d dev or test rows are no longer in %s. Its %d new rows are left unused, since they "
+            "may be those rows reworded.",
+            lost,
+            spec.data.train,
+            len(new),
+        )
+        return drawn
+    if new and (group := spec.data.columns.group):
+        held_out = {column_value(row, group) for row in drawn["dev"] + drawn["test"]} - {""}
+        free = [row for row in new if column_value(row, group) not in held_out]
+        if len(free) < len(new):
+            log.warning(
+                "%d new rows are left unused: their group is held out.", len(new) - len(free)
+            )
+        new = free
+    drawn["train"] += new
+    return drawn

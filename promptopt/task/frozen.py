@@ -1,0 +1,121 @@
+"""One self-contained, hashed file that labels exactly as the version that it came from."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from promptopt.data.columns import column_value
+from promptopt.data.rows import Row, Span
+from promptopt.errors import InputError
+from promptopt.files import check_format, read_text, write_text
+from promptopt.stages.lessons import Lessons
+from promptopt.stages.prompt import PromptStage
+from promptopt.task.pipeline import Pipeline
+from promptopt.task.snapshot import Snapshot, splits_path
+
+FORMAT = 1
+
+
+class _Example(BaseModel):
+    """A train row, cut down to what a prompt shows of it."""
+
+    text: str
+    gold: str | tuple[Span, ...] | None
+    columns: dict[str, str]
+    given_tokens: tuple[tuple[int, int], ...] | None
+
+
+class _Content(BaseModel):
+    format: int
+    task: str
+    version: int
+    model: str
+    scores: list[dict[str, Any]]
+    files: dict[str, str]
+    examples: dict[str, list[_Example]]
+    phrases: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Frozen:
+    pipeline: Pipeline
+    version: int
+    model: str
+    """The model that `scores` were measured with."""
+    scores: list[dict[str, Any]]
+    hash: str
+
+    @classmethod
+    def load(cls, path: Path) -> "Frozen":
+        foreign = InputError(f"{path}: not a frozen prompt. `promptopt freeze` writes one.")
+        try:
+            document = json.loads(read_text(path))
+        except (ValueError, RecursionError):
+            raise foreign from None
+        if not isinstance(document, dict) or "sha256" not in document:
+            raise foreign
+        check_format(document.get("format"), FORMAT, path)
+        if (stated := document.pop("sha256")) != _hash(document):
+            raise InputError(f"{path} has changed since it was frozen. Freeze the version again.")
+        try:
+            content = _Content.model_validate(document)
+        except ValidationError:
+            raise foreign from None
+        lessons = {
+            stage: Lessons([Row(**dict(example)) for example in examples])
+            for stage, examples in content.examples.items()
+        }
+        pipeline = Pipeline(Snapshot(content.task, content.files), lessons, content.phrases)
+        return cls(pipeline, content.version, content.model, content.scores, stated)
+
+
+def embedded_rows(pipeline: Pipeline) -> int:
+    """How many train rows a frozen file of this pipeline holds, whole or in part."""
+    return len({row.where for stage in pipeline.prompts.values() for row in _shown(stage)})
+
+
+def write_frozen(
+    path: Path, pipeline: Pipeline, version: int, model: str, scores: list[dict[str, Any]]
+) -> str:
+    """Returns the file's hash."""
+    task, files = pipeline.snapshot.task, pipeline.snapshot.files
+    document = _Content(
+        format=FORMAT,
+        task=task,
+        version=version,
+        model=model,
+        scores=scores,
+        files={name: text for name, text in files.items() if name != splits_path(task)},
+        examples={name: _examples(stage) for name, stage in pipeline.prompts.items()},
+        phrases=dict(pipeline.phrases),
+    ).model_dump(mode="json")
+    stated = _hash(document)
+    write_text(path, json.dumps({"sha256": stated, **document}, ensure_ascii=False) + "\n")
+    return stated
+
+
+def _shown(stage: PromptStage) -> list[Row]:
+    if stage.prompt.program.nearest:
+        return list(stage.lessons.rows)
+    entries = stage.prompt.program.section("examples")
+    return [stage.lessons.by_hash[entry.item.row] for entry in entries if entry.item.row]
+
+
+def _examples(stage: PromptStage) -> list[_Example]:
+    return [
+        _Example(
+            text=row.text,
+            gold=row.gold,
+            columns={name: column_value(row, name) for name in stage.spec.context},
+            given_tokens=row.given_tokens,
+        )
+        for row in _shown(stage)
+    ]
+
+
+def _hash(document: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,20 @@
+"""Seeded samples in which rare labels are not drowned."""
+
+from collections.abc import Callable, Hashable, Iterable
+from itertools import chain, zip_longest
+from random import Random
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def balanced(items: Iterable[T], stratum: Callable[[T], Hashable], random: Random) -> list[T]:
+    """All the items, shuffled and dealt in turn from each stratum. Take from the front."""
+    strata: dict[Hashable, list[T]] = {}
+    for item in items:
+        strata.setdefault(stratum(item), []).append(item)
+    piles = list(strata.values())
+    random.shuffle(piles)
+    for pile in piles:
+        random.shuffle(pile)
+    return [item for item in chain.from_iterable(zip_longest(*piles)) if item is not None]

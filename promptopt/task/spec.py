@@ -1,0 +1,68 @@
+"""The task file, `tasks/NAME.yaml`."""
+
+from functools import lru_cache
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from promptopt.data.columns import Columns
+from promptopt.errors import InputError
+from promptopt.files import check_format
+from promptopt.kinds.spec import KindSpec
+from promptopt.models.settings import ModelSettings
+from promptopt.program import yaml_files
+from promptopt.stages.prompt import PromptSpec
+from promptopt.stages.specs import AnySpec
+
+FORMAT = 1
+"""Covers the task file and its prompt programs."""
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class DataSpec(_Block):
+    """Paths are relative to the workspace. A split with no file may be drawn from train."""
+
+    train: str
+    dev: str | None = None
+    test: str | None = None
+    columns: Columns = Columns()
+
+
+class Limits(_Block):
+    """How far proposers may grow one prompt."""
+
+    prompt_tokens: int = Field(6000, ge=1)
+    rules: int = Field(60, ge=0)
+    examples: int = Field(65, ge=0)
+
+
+class TaskSpec(KindSpec):
+    format: int
+    data: DataSpec
+    model: str
+    analyst: str | None = None
+    objective: str | None = None
+    exclude: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Rows left out of every score, by column and value."""
+    pipeline: AnySpec = PromptSpec(type="prompt")
+    limits: Limits = Limits()
+    local_only: bool = False
+    models: ModelSettings = ModelSettings()
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        return self.models.model_copy(update={"local_only": True} if self.local_only else {})
+
+
+_SHAPE = TypeAdapter(TaskSpec)
+
+
+@lru_cache(maxsize=32)
+def parse_task(text: str, path: str) -> TaskSpec:
+    document = yaml_files.load(text, path)
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: not a task file. `promptopt init` writes one.")
+    check_format(document.get("format"), FORMAT, path)
+    return yaml_files.validate(_SHAPE, document, path)

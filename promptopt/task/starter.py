@@ -1,0 +1,89 @@
+"""The first version of a prompt program: the best that labels, guideline and train allow."""
+
+import re
+from collections.abc import Callable, Iterator
+from random import Random
+from typing import Any
+
+from promptopt.data.rows import Row
+from promptopt.data.text import digest
+from promptopt.kinds.base import Kind
+from promptopt.kinds.starter import starter_template, starter_wording
+from promptopt.program import yaml_files
+from promptopt.program.edits import Add, apply
+from promptopt.program.items import TEMPLATE, Item, Program
+from promptopt.program.render import compile_template
+from promptopt.stages.lessons import Lessons
+from promptopt.task.sampling import balanced
+from promptopt.task.terms import Terms
+
+EXAMPLES, MOST_EXAMPLES = 8, 16
+TERMS_IN_ALL, TERMS_A_LABEL = 240, 10
+
+HEADINGS = {
+    "instruction.yaml": "# The request. `locked: true` keeps proposers off any item.\n",
+    "ontology.yaml": "# What each label means: a list of items under each label.\n",
+    "rules.yaml": "# Rules, in groups of your choosing.\n",
+    "examples.yaml": (
+        "# Examples, in categories of your choosing. Each has `text` and `answer`; or `row`, the\n"
+        "# hash of a train row; or `nearest`, a number of train rows to retrieve for each text.\n"
+    ),
+}
+
+
+def starter_program(
+    folder: str,
+    kind: Kind,
+    lessons: Lessons,
+    *,
+    task: str,
+    guideline: str,
+    seed: int,
+    is_clean: Callable[[str], bool],
+) -> Program:
+    """`is_clean` vets the lists of terms, which can match a corpus row by chance."""
+    wording = yaml_files.load(starter_wording(kind), "starter")
+    values = {"task": task.replace("_", " ").replace("-", " "), "labels": kind.shown_labels}
+    instruction = Item(id="task", text=_say(wording["instruction"], **values))
+    edits = [Add(section="instruction", item=instruction)]
+    for number, text in enumerate(filter(str.strip, re.split(r"\n\s*\n", guideline)), start=1):
+        item = Item(id=f"guideline-{number}", text=text.strip(), locked=True)
+        edits.append(Add(section="instruction", item=item))
+    for group, rules in wording["rules"].items():
+        edits += [
+            Add(section="rules", group=group, item=Item(id=i, text=t)) for i, t in rules.items()
+        ]
+    edits += [edit for edit in _terms(kind, lessons, wording) if is_clean(edit.item.text or "")]
+    edits += _examples(kind, lessons, Random(seed))
+    return apply(Program(folder, {TEMPLATE: starter_template(kind), **HEADINGS}), *edits)
+
+
+def filter_program(folder: str, kind: Kind, instruction: str) -> Program:
+    """A recipe's own question, which the gold does not answer: so no terms and no examples."""
+    edit = Add(section="instruction", item=Item(id="task", text=instruction))
+    return apply(Program(folder, {TEMPLATE: starter_template(kind), **HEADINGS}), edit)
+
+
+def _say(template: str, **values: Any) -> str:
+    return compile_template(template).render(**values)
+
+
+def _terms(kind: Kind, lessons: Lessons, wording: Any) -> Iterator[Add]:
+    terms = Terms(kind, lessons.rows)
+    count = min(TERMS_A_LABEL, TERMS_IN_ALL // len(kind.labels))
+    for number, (label, shown) in enumerate(zip(kind.labels, kind.shown_labels, strict=True), 1):
+        if label != kind.nothing and (typical := terms.typical(shown, count)):
+            item = Item(id=f"terms-{number}", text=_say(wording["terms"], terms=typical))
+            yield Add(section="ontology", group=shown, item=item)
+
+
+def _examples(kind: Kind, lessons: Lessons, random: Random) -> Iterator[Add]:
+    """Of ordinary length and spread over the labels. At least half of train stays to be scored."""
+    rows: list[Row] = sorted(lessons.by_hash.values(), key=lambda row: (len(row.text), row.text))
+    ordinary = rows[len(rows) // 8 : len(rows) * 3 // 4]
+    count = min(max(EXAMPLES, len(kind.labels)), MOST_EXAMPLES, len(rows) // 2)
+    chosen = balanced(ordinary, lambda row: kind.stratum(row.gold or ()), random)[:count]
+    random.shuffle(chosen)
+    for number, row in enumerate(chosen, start=1):
+        item = Item(id=f"example-{number}", row=digest(row.text))
+        yield Add(section="examples", group="typical", item=item)

@@ -1,0 +1,71 @@
+"""A folder with `tasks/`, `prompts/` and `runs/`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from promptopt.errors import InputError, Stopped
+from promptopt.files import read_text, write_text
+from promptopt.task.snapshot import Snapshot, belongs_to, splits_path, task_path
+
+
+def check_task_name(task: str) -> None:
+    if not re.fullmatch(r"\w[\w-]{0,79}", task):
+        raise InputError(f"{task!r} cannot name a task. Use letters, digits, '-' and '_'.")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def holding(cls, task: str, start: Path) -> "Workspace":
+        """The nearest folder, from `start` upwards, that has this task."""
+        check_task_name(task)
+        start = start.resolve()
+        for folder in (start, *start.parents):
+            if (folder / task_path(task)).is_file() or (folder / f"tasks/{task}.history").is_dir():
+                return cls(folder)
+        others = ", ".join(sorted(path.stem for path in start.glob("tasks/*.yaml")))
+        hint = f"The tasks are: {others}." if others else "`promptopt init` makes one."
+        raise InputError(f"No task {task!r} in this folder or above it. {hint}")
+
+    def working_copy(self, task: str) -> Snapshot:
+        folder = self.root / "prompts" / task
+        paths = [task_path(task), splits_path(task)]
+        paths += [
+            p.relative_to(self.root).as_posix() for p in (*folder.glob("*"), *folder.glob("*/*"))
+        ]
+        own = [path for path in paths if belongs_to(task, path) and (self.root / path).is_file()]
+        return Snapshot(task, {path: read_text(self.root / path) for path in sorted(own)})
+
+    @property
+    def runs(self) -> Path:
+        """Holds corpus text, so it tells Git to ignore it before anything is written there."""
+        folder = self.root / "runs"
+        if not (folder / ".gitignore").exists():
+            write_text(folder / ".gitignore", "*\n!README.md\n")
+        return folder
+
+    @property
+    def cache(self) -> Path:
+        return self.runs / "cache.sqlite"
+
+    @contextmanager
+    def lock(self, task: str) -> Iterator[None]:
+        """Held by whatever may commit a version. It ends with its process, however that ends."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.runs / f".{task}.lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise Stopped(
+                f"Another command is changing {task!r}. Try again when it ends."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
