@@ -1,0 +1,76 @@
+"""What changed between two versions, and who made each item. Needs neither data nor a model."""
+
+from difflib import unified_diff
+from typing import Any
+
+from promptopt.history.version import Score, Version
+from promptopt.history.versions import History, item_hashes
+from promptopt.program.changes import changes
+from promptopt.program.items import SECTIONS, Entry
+from promptopt.task.snapshot import Snapshot
+
+
+def diff(history: History, old: Version, new: Version) -> dict[str, Any]:
+    before, after = history.snapshot(old), history.snapshot(new)
+    items = [
+        {"stage": stage, "id": key, "action": action, "before": _shown(a), "after": _shown(b)}
+        for stage in sorted({*before.stages, *after.stages})
+        for action, key, a, b in changes(before.program(stage), after.program(stage))
+    ]
+    patches = _patches(before, after)
+    item_files = tuple(f"/{section}.yaml" for section in SECTIONS)
+    dev, test = _comparable(old, new, "dev"), _comparable(old, new, "test")
+    wrong = [{int(number) for number in score.wrong.split()} for score in dev or ()]
+    return {
+        "from": old.number,
+        "to": new.number,
+        "items": items,
+        "files": {p: text for p, text in patches.items() if not p.endswith(item_files)},
+        "unified": "".join(patches.values()),
+        "dev": _movement(dev),
+        "test": _movement(test),
+        "fixed": sorted(wrong[0] - wrong[1]) if wrong else None,
+        "broken": sorted(wrong[1] - wrong[0]) if wrong else None,
+    }
+
+
+def blame(history: History, version: Version) -> list[dict[str, Any]]:
+    """Each item is credited to the first version that held it as it now stands."""
+    snapshot = history.snapshot(version)
+    first = {item: made for made in reversed(history.versions) for item in made.items.items()}
+    lines = []
+    for key, content in item_hashes(snapshot).items():
+        stage, _, item_id = key.partition("/")
+        made = first.get((key, content), version)
+        credit = {"version": made.number, "proposer": made.proposer, "reason": made.reason}
+        lines.append(
+            {"stage": stage, **(_shown(snapshot.program(stage).entries[item_id]) or {}), **credit}
+        )
+    return lines
+
+
+def _shown(entry: Entry | None) -> dict[str, Any] | None:
+    return entry and {"section": entry.section, "group": entry.group, **entry.item.written()}
+
+
+def _patches(before: Snapshot, after: Snapshot) -> dict[str, str]:
+    patches = {}
+    for path in sorted({*before.files, *after.files}):
+        old, new = (snapshot.files.get(path, "").splitlines() for snapshot in (before, after))
+        lines = unified_diff(old, new, f"a/{path}", f"b/{path}", lineterm="")
+        if patch := "".join(f"{line}\n" for line in lines):
+            patches[path] = patch
+    return patches
+
+
+def _comparable(old: Version, new: Version, split: str) -> tuple[Score, Score] | None:
+    earlier = {score.basis: score for score in old.scores if score.split == split}
+    return next(((earlier[s.basis], s) for s in reversed(new.scores) if s.basis in earlier), None)
+
+
+def _movement(pair: tuple[Score, Score] | None) -> dict[str, Any] | None:
+    if pair is None:
+        return None
+    before, after = pair
+    basis = {"objective": after.objective, "model": after.model, "data": after.data}
+    return {"before": before.score, "after": after.score, **basis}
