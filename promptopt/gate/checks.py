@@ -1,0 +1,144 @@
+"""The checks that cost no model call: contamination, corpus text and size."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.resources import files
+
+from promptopt.data.corpus import Corpus, fragments
+from promptopt.data.rows import Row
+from promptopt.data.text import digest, words
+from promptopt.errors import CheckFailed
+from promptopt.gate.contamination import HeldOut, Match, Passage, content_words
+from promptopt.program.items import TEMPLATE
+from promptopt.program.references import phrase_reference
+from promptopt.task.dataset import Dataset
+from promptopt.task.pipeline import Pipeline
+from promptopt.task.snapshot import Snapshot, splits_path
+from promptopt.task.starter import HEADINGS
+
+_COMMENT = re.compile(r"(?:^|\s)#(.*)")
+_WITHHELD = "[…]"
+
+
+class Checks:
+    def __init__(self, dataset: Dataset) -> None:
+        self._train = Corpus(dataset.train)
+        # The product's wording and the labels were not taken from any row, whatever they match.
+        own = [*_product_wording(), *dataset.spec.labels, *dataset.spec.names.values()]
+        self._own = Corpus([Row(text) for text in own])
+        allowed = Corpus([*dataset.train, *self._own.rows])
+        self._held_out = [HeldOut(s, dataset.splits[s], allowed) for s in ("dev", "test")]
+        self._matches: dict[str, list[Match]] = {}
+
+    def matches(self, text: str, where: str = "") -> list[Match]:
+        if text not in self._matches:
+            self._matches[text] = [m for split in self._held_out for m in split.matches(text)]
+        return [replace(match, where=where) for match in self._matches[text]]
+
+    def contamination(self, snapshot: Snapshot) -> list[Match]:
+        return [match for where, text in _texts(snapshot) for match in self.matches(text, where)]
+
+    def is_clean(self, text: str) -> bool:
+        return not self.matches(text) and not any(self._quotes(text))
+
+    def require_uncontaminated(self, snapshot: Snapshot) -> None:
+        """The message names the place and never the phrase, since a proposer may read it."""
+        if matches := self.contamination(snapshot):
+            places = ", ".join(dict.fromkeys(match.where for match in matches))
+            raise CheckFailed(
+                f"Contamination: {places} holds held-out text. Reword or remove it; "
+                f"`promptopt check {snapshot.task}` shows a person the matches."
+            )
+
+    def require_clean(self, snapshot: Snapshot) -> None:
+        """Everything that is committed passes this."""
+        self.require_uncontaminated(snapshot)
+        for where, text in _texts(snapshot):
+            for start, end, row, reference in self._quotes(text):
+                whole = words(text) == words(row.text)
+                remedy = f'`row: "{digest(row.text)}"`' if whole else f'"{reference}"'
+                raise CheckFailed(
+                    f"Corpus text: {where} quotes train ({text[start:end]!r}), and Git may hold "
+                    f"terms of up to four words only. Reword it, or refer to it as {remedy}."
+                )
+
+    def with_references(self, text: str) -> str:
+        """With each quotation of train replaced by a reference to it."""
+        for start, end, _, reference in reversed(list(self._quotes(text))):
+            text = text[:start] + reference + text[end:]
+        return text
+
+    def redact(self, text: str) -> str:
+        """A reason, made fit for a commit message."""
+        for match in self.matches(text):
+            text = text.replace(match.phrase, _WITHHELD)
+        for start, end, _, _ in reversed(list(self._quotes(text))):
+            text = text[:start] + _WITHHELD + text[end:]
+        return "".join(c if c.isprintable() else " " for c in text).strip()
+
+    def _quotes(self, text: str) -> Iterator[tuple[int, int, Row, str]]:
+        """Each stretch longer than a term that a train row holds, with a reference to it."""
+        passage, done = Passage(text), 0
+        said = passage.words
+        for start, stop in fragments(said):
+            fragment = said[start:stop]
+            if start < done or not self._train.first(fragment) or self._own.first(fragment):
+                continue
+            while stop < len(said) and self._train.first(said[start : stop + 1]):
+                stop += 1
+            quoted = said[start:stop]
+            if len(quoted) == len(fragment) and not content_words(quoted):
+                continue
+            row, done = next(self._train.holding(quoted)), stop
+            yield *passage.place(start, stop), row, phrase_reference(row, *_place(quoted, row))
+
+
+def size_fault(candidate: Pipeline, current: Pipeline, stage: str) -> str | None:
+    """Names a cap that the candidate grows past. Shrinking an oversized prompt is allowed."""
+    before, after = _sizes(current, stage), _sizes(candidate, stage)
+    for name, cap in current.spec.limits:
+        if after[name] > max(cap, before[name]):
+            return f"it would pass the limit of {cap} {name.replace('_', ' ')}"
+    return None
+
+
+def _sizes(pipeline: Pipeline, name: str) -> dict[str, int]:
+    stage = pipeline.prompt(name)
+    program, rows = stage.prompt.program, stage.lessons.rows[:200]
+    typical = sum(len(row.text.encode()) for row in rows) / max(len(rows), 1)
+    size = (
+        sum(len(message.content.encode()) for message in stage.prefix) + program.nearest * typical
+    )
+    return {
+        "prompt_tokens": round(size / 4),
+        "rules": len(program.section("rules")),
+        "examples": len(stage.prompt.examples) + program.nearest,
+    }
+
+
+def _texts(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    """All the free text in a snapshot, with where it stands."""
+    for stage in snapshot.stages:
+        program = snapshot.program(stage)
+        yield f"{program.folder}/{TEMPLATE}", program.files.get(TEMPLATE, "")
+        for key, (section, group, item) in program.entries.items():
+            where = f"item {key} of {program.path(section)}"
+            yield from ((where, text) for text in (item.text, group, key) if text)
+    for path, text in snapshot.files.items():
+        if path != splits_path(snapshot.task) and not path.endswith(TEMPLATE):
+            yield f"a comment in {path}", " ".join(_COMMENT.findall(text))
+
+
+def _place(phrase: list[str], row: Row) -> tuple[int, int]:
+    passage, size = Passage(row.text), len(phrase)
+    starts = (at for at in range(len(passage.words)) if passage.words[at : at + size] == phrase)
+    return next((passage.place(at, at + size) for at in starts), (0, len(row.text)))
+
+
+def _product_wording() -> Iterator[str]:
+    yield from HEADINGS.values()
+    for package, folder in (("promptopt.kinds", "starters"), ("promptopt.task", "recipes")):
+        yield from (
+            file.read_text(encoding="utf-8") for file in (files(package) / folder).iterdir()
+        )

@@ -1,0 +1,145 @@
+"""Finds dev and test text in a prompt: copied whole, in part, or lightly reworded."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import regex
+from rapidfuzz import fuzz, process
+
+from promptopt.data.corpus import TERM_WORDS, Corpus, fragments, length
+from promptopt.data.rows import Row
+from promptopt.data.text import fold, word_offsets, words
+from promptopt.kinds.stop_words import STOP_WORDS
+
+DISTINCTIVE = 2
+"""A fragment identifies a text when it has this many words that are not function words."""
+NEAR_RATIO, NEAR_WORDS = 75, 0.6
+"""A rewording keeps this much of a sentence's characters in order, and of its content words."""
+
+_SENTENCES = re.compile(r"(?<=[.!?؟])\s+|[。！？\n]")
+_HIRAGANA = regex.compile(r"\p{Hiragana}")
+
+
+@dataclass(frozen=True)
+class Match:
+    phrase: str
+    """As the checked text spells it."""
+    split: str
+    how: str
+    """`exact`, `ngram` or `near`."""
+    row: str
+    """The held-out row's file and line."""
+    where: str = ""
+    """The item or line that holds the phrase."""
+
+
+class Passage:
+    """A text as a list of folded words that remember their places."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.offsets = text, word_offsets(text)
+        self.words = [fold(text[start:end]) for start, end in self.offsets]
+
+    def place(self, start: int, stop: int) -> tuple[int, int]:
+        return self.offsets[start][0], self.offsets[stop - 1][1]
+
+    def quote(self, start: int, stop: int) -> str:
+        return self.text[slice(*self.place(start, stop))]
+
+
+def content_words(phrase: Sequence[str]) -> list[str]:
+    return [word for word in phrase if word not in STOP_WORDS and not _HIRAGANA.match(word)]
+
+
+class HeldOut:
+    """One held-out split, beside the texts whose phrases anyone may use."""
+
+    def __init__(self, split: str, rows: Sequence[Row], allowed: Corpus) -> None:
+        self._split, self._rows, self._allowed = split, rows, allowed
+        self._corpus = Corpus(rows)
+
+    def matches(self, text: str) -> list[Match]:
+        passage = Passage(text)
+        found: dict[str, Match] = {}
+        for match in (*self._copied(passage), *self._short(text), *self._reworded(passage)):
+            if match.how != "near" or all(match.row != other.row for other in found.values()):
+                found.setdefault(match.phrase, match)
+        return list(found.values())
+
+    def _copied(self, passage: Passage) -> Iterator[Match]:
+        said, done = passage.words, 0
+        for start, stop in fragments(said):
+            fragment = said[start:stop]
+            if start < done or length(content_words(fragment)) < DISTINCTIVE:
+                continue
+            if not self._corpus.first(fragment) or self._allowed.first(fragment):
+                continue
+            while start > done and self._corpus.first(said[start - 1 : stop]):
+                start -= 1
+            while stop < len(said) and self._corpus.first(said[start : stop + 1]):
+                stop += 1
+            row, done = next(self._corpus.holding(said[start:stop])), stop
+            how = "exact" if words(row.text) == said[start:stop] else "ngram"
+            yield Match(passage.quote(start, stop), self._split, how, row.where)
+
+    def _short(self, text: str) -> Iterator[Match]:
+        """A sentence that is a whole row, though it has no distinctive fragment."""
+        for sentence in dict.fromkeys([text, *_SENTENCES.split(text)]):
+            said = words(sentence)
+            row = self._whole.get(tuple(said))
+            if row and length(said) >= 3 and not self._allowed.first(said):
+                yield Match(Passage(sentence).quote(0, len(said)), self._split, "exact", row.where)
+
+    def _reworded(self, passage: Passage) -> Iterator[Match]:
+        sentences, index = self._sentences
+        shared = Counter(at for word in set(passage.words) for at in index.get(word, ()))
+        for at, count in sorted(shared.items()):
+            sentence, content, row = sentences[at]
+            if count < NEAR_WORDS * len(content):
+                continue
+            ratio, start, stop = _closest(passage.words, sentence, content)
+            if ratio >= NEAR_RATIO and not self._allowed_as_close(passage.words[start:stop], ratio):
+                yield Match(passage.quote(start, stop), self._split, "near", row.where)
+
+    def _allowed_as_close(self, phrase: Sequence[str], ratio: float) -> bool:
+        if self._allowed.first(phrase):
+            return True
+        line, lines = " ".join(phrase), self._allowed.lines
+        return any(
+            process.extractOne(f" {line} ", lines, scorer=scorer, score_cutoff=ratio)
+            for scorer in (fuzz.ratio, fuzz.token_sort_ratio)
+        )
+
+    @cached_property
+    def _whole(self) -> dict[tuple[str, ...], Row]:
+        return {tuple(words(row.text)): row for row in self._rows}
+
+    @cached_property
+    def _sentences(self) -> tuple[list[tuple[list[str], set[str], Row]], Mapping[str, list[int]]]:
+        sentences: list[tuple[list[str], set[str], Row]] = []
+        index: dict[str, list[int]] = {}
+        for row in self._rows:
+            for said in map(words, _SENTENCES.split(row.text)):
+                content = set(content_words(said))
+                if length(said) > TERM_WORDS and length(list(content)) > DISTINCTIVE:
+                    for word in content:
+                        index.setdefault(word, []).append(len(sentences))
+                    sentences.append((said, content, row))
+        return sentences, index
+
+
+def _closest(said: list[str], sentence: list[str], content: set[str]) -> tuple[float, int, int]:
+    """The stretch of `said` most like the sentence, with its clauses in either order."""
+    best, size, target = (0.0, 0, 0), len(sentence), " ".join(sentence)
+    for start in range(max(1, len(said) - size + 3)):
+        if len(content.intersection(said[start : start + size + 2])) < NEAR_WORDS * len(content):
+            continue
+        for stop in range(start + size - 2, start + size + 3):
+            if length(stretch := said[start:stop]) > TERM_WORDS:
+                text = " ".join(stretch)
+                ratio = max(fuzz.ratio(text, target), fuzz.token_sort_ratio(text, target) - 10)
+                best = max(best, (ratio, start, start + len(stretch)))
+    return best
