@@ -31,7 +31,7 @@ class Job:
 
 
 class Batches:
-    """A job ends when it is first polled, unless `paused`. Results come in reverse order."""
+    """A job ends when it is first polled or listed, unless `paused`. Results come in reverse order."""
 
     def __init__(self, server):
         self.jobs = {}
@@ -126,13 +126,17 @@ class Batches:
     async def _list(self, request):
         jobs = [job for job in self.jobs.values() if job.anthropic == ("messages" in request.path)]
         views = [self._view(job) for job in reversed(jobs) if not job.deleted]
+        for job in jobs:
+            await self._advance(job)
         return web.json_response({"data": views, "has_more": False})
 
     async def _poll(self, request):
-        job = self._job(request)
+        await self._advance(job := self._job(request))
+        return web.json_response(self._view(job))
+
+    async def _advance(self, job):
         if job.state is None and not self.paused:
             await (self._run_anthropic(job) if job.anthropic else self._run_openai(job))
-        return web.json_response(self._view(job))
 
     async def _results(self, request):
         return web.Response(body=_lines(self._job(request).results))

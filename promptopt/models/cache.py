@@ -30,6 +30,7 @@ CREATE TABLE batches (token TEXT PRIMARY KEY, identity TEXT, run TEXT, created R
 CREATE TABLE batch_rows (
     token TEXT, key BLOB, stage TEXT, choices TEXT, bound REAL, PRIMARY KEY (token, key)
 ) WITHOUT ROWID;
+CREATE INDEX batch_rows_by_key ON batch_rows (key);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """

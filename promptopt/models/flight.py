@@ -30,7 +30,7 @@ class Halt:
 
 
 class Flight:
-    __slots__ = ("billing", "halt", "key", "request", "task", "waiters")
+    __slots__ = ("billing", "halt", "key", "request", "submitted", "task", "waiters")
 
     task: "asyncio.Task[Answer]"
 
@@ -41,6 +41,8 @@ class Flight:
         self.waiters = 0
         self.billing = False
         """True while a server is working on the request. It then outlives its callers."""
+        self.submitted = False
+        """True while it is in a batch, which a later run can collect."""
 
     async def join(self) -> Answer:
         self.waiters += 1
@@ -48,7 +50,7 @@ class Flight:
             return await asyncio.shield(self.task)
         finally:
             self.waiters -= 1
-            if not self.waiters and not self.billing:
+            if not (self.waiters or self.billing or self.submitted):
                 self.task.cancel()
 
     def check(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 
+from promptopt.errors import Stopped
 from promptopt.models.account import Account
 from promptopt.models.estimate import Estimator
 from promptopt.models.faults import no_probabilities
@@ -83,7 +84,7 @@ class Model:
         flights = list(self._flights.values())
         billing = [flight.task for flight in flights if flight.billing]
         for flight in flights:
-            flight.waiters = 0
+            flight.halt.set(Stopped(f"{self.name} was closed before it answered."))
             if not flight.billing:
                 flight.task.cancel()
         try:

@@ -1,7 +1,6 @@
 """Ollama answers an over-long prompt after dropping part of it, and says nothing. This notices."""
 
 import json
-import logging
 from contextlib import suppress
 
 from promptopt.errors import Stopped
@@ -12,8 +11,6 @@ from promptopt.models.request import Answer, Request
 from promptopt.models.server import Server
 from promptopt.models.sizes import likely_input, likely_prefix, likely_tokens
 from promptopt.models.wire import PlainWire, Rejected
-
-log = logging.getLogger(__name__)
 
 _REMEDY = "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or set num_ctx in a Modelfile"
 _SLACK = 16
@@ -28,7 +25,7 @@ class Ollama(Server):
         super().__init__(endpoint, dialect, wire)
         self._plain = wire
         self._context: int | None = None
-        self._asked = self._warned = False
+        self._asked = False
 
     async def send(self, call: Call) -> Answer:
         answer = await super().send(call)
@@ -44,10 +41,7 @@ class Ollama(Server):
             raise Stopped(
                 f"{name} cuts the prompt short: it is longer than the context. {_REMEDY}."
             )
-        if not self._warned:
-            self._warned = True
-            log.warning("%s cuts long prompts short, so those requests fail. %s.", name, _REMEDY)
-        return Answer("", "too_long")
+        return self.too_long(f"Ollama cut the prompt short. {_REMEDY}")
 
     async def _context_length(self) -> int | None:
         """Known only once the model is loaded, which the first answer ensures."""

@@ -4,7 +4,7 @@ import logging
 import pkgutil
 from contextlib import AbstractContextManager, AsyncExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from promptopt.errors import InputError
 from promptopt.models.account import Account
@@ -91,8 +91,8 @@ class Models:
 
     def _engine(self, name: str) -> Model:
         provider, model = check_name(name)
-        engines: dict[Any, dict[str, Any]] = self.settings.engine
-        backend = pkgutil.resolve_name(ENGINES[provider])(model, engines.get(provider, {}))
+        engine = self.settings.engine.get(provider, {})
+        backend = pkgutil.resolve_name(ENGINES[provider])(model, engine)
         account = Account(name, FREE, self._ledger, self._cache)
         sender = InProcess(backend, account, self.settings.concurrency)
         return self._kind(sender, account, None, paid=False, in_process=True)

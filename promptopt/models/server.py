@@ -1,6 +1,7 @@
 """A model behind a server: a dialect, a wire, and what its errors mean."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,8 @@ from promptopt.models.faults import Complaint, Redraft, Transient, no_probabilit
 from promptopt.models.request import Answer, Request, Tokens
 from promptopt.models.sizes import likely_input, likely_tokens
 from promptopt.models.wire import Rejected, Wire
+
+log = logging.getLogger(__name__)
 
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
 _LONGEST_QUOTE = 300
@@ -28,6 +31,7 @@ class Server:
         self._dialect = dialect
         self._lessons = Lessons(endpoint.name)
         self.dropped = self._lessons.dropped
+        self._warned = False
 
     def draft(self, request: Request, squeeze: int = 0) -> Call:
         call = Call(request, self._lessons, squeeze)
@@ -77,7 +81,7 @@ class Server:
         if complaint.too_long:
             if call.most_output > call.request.max_tokens and call.squeeze < 2:
                 raise Redraft(call.squeeze + 1)
-            return Answer("", "too_long")
+            return self.too_long(self._quote(complaint))
         if complaint.transient:
             raise self.fault(complaint)
         if complaint.filtered:
@@ -88,8 +92,7 @@ class Server:
 
     def fault(self, complaint: Complaint) -> Transient | Stopped:
         endpoint, status = self.endpoint, complaint.status
-        message = complaint.message.replace(endpoint.key, "[key]") if endpoint.key else None
-        said = f"{status}: {(message or complaint.message)[:_LONGEST_QUOTE]}"
+        said = self._quote(complaint)
         key = endpoint.variable("API_KEY")
         if complaint.out_of_money:
             remedy = f"is out of credit or over its spending limit ({said}). Check the billing"
@@ -106,5 +109,16 @@ class Server:
             remedy = f"rejects the request ({said}). Correct that or name another model"
         return Stopped(f"{endpoint.name} {remedy}, then run the command again.")
 
+    def too_long(self, why: str) -> Answer:
+        if not self._warned:
+            self._warned = True
+            log.warning("Requests too long for %s fail alone (%s)", self.endpoint.name, why)
+        return Answer("", "too_long")
+
     async def close(self) -> None:
         await self.wire.close()
+
+    def _quote(self, complaint: Complaint) -> str:
+        key, message = self.endpoint.key, complaint.message
+        message = message.replace(key, "[key]") if key else message
+        return f"{complaint.status}: {message[:_LONGEST_QUOTE]}"

@@ -1,9 +1,13 @@
 """Which dialect, wire and sender each provider gets."""
 
 import logging
+from collections.abc import Callable
 
 from promptopt.errors import InputError
 from promptopt.models.account import Account
+from promptopt.models.batch import Batched
+from promptopt.models.batch_apis import AnthropicBatches, BatchApi, OpenAIBatches
+from promptopt.models.batch_jobs import Jobs
 from promptopt.models.chat import Chat
 from promptopt.models.direct import Direct
 from promptopt.models.endpoints import Endpoint
@@ -17,7 +21,10 @@ from promptopt.models.wire import PlainWire, SdkWire
 
 log = logging.getLogger(__name__)
 
-BATCH_APIS: dict[str, type] = {}
+BATCH_APIS: dict[str, Callable[[SdkWire], BatchApi]] = {
+    "openai": OpenAIBatches,
+    "anthropic": AnthropicBatches,
+}
 
 
 def server_for(endpoint: Endpoint, settings: ModelSettings) -> Server:
@@ -33,7 +40,11 @@ def server_for(endpoint: Endpoint, settings: ModelSettings) -> Server:
 
 
 def sender_for(server: Server, account: Account, settings: ModelSettings, *, batch: bool) -> Sender:
-    return Direct(server, account, settings)
+    direct = Direct(server, account, settings)
+    if not isinstance(server.wire, SdkWire):
+        return direct
+    api = BATCH_APIS[server.endpoint.provider](server.wire)
+    return Batched(direct, Jobs(api, server, account.for_batches()), on=batch)
 
 
 def can_batch(endpoint: Endpoint) -> bool:

@@ -1,6 +1,6 @@
 """The `models:` block of a task file. It may be a stranger's, so it holds no address or key."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,7 +12,7 @@ class ModelSettings(BaseModel):
 
     local_only: bool = False
     """Refuse every model that is not on this machine."""
-    engine: dict[Literal["local", "vllm"], dict[str, Any]] = {}
+    engine: dict[Annotated[str, Field(pattern="^(local|vllm)$")], dict[str, Any]] = {}
     """Settings for the in-process engines. Each engine allows only those it lists."""
     effort: Effort | None = None
     """How hard to think on requests that ask for reasoning. The model's default if unset."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import TypeVar
 
@@ -13,7 +14,9 @@ _FIRST_LIMIT = 32
 _SHORTEST_WINDOW = 16
 _BEARABLE_SHARE = 0.15
 """Up to this share of a window's calls may be turned away without a change of pace."""
-_PREFIXES_KEPT = 1024
+_KINDS_KEPT = 1024
+_COLD_AFTER_SECONDS = 300
+"""The shortest time for which a provider keeps an unused prefix."""
 
 
 class Slots:
@@ -85,16 +88,20 @@ class FirstAlone:
     """Lets the first call of each kind finish before the others of its kind start."""
 
     def __init__(self) -> None:
-        self._done: dict[Hashable, asyncio.Event] = {}
+        self._kinds: dict[Hashable, tuple[asyncio.Event, float]] = {}
 
     async def __call__(self, kind: Hashable, call: Callable[[bool], Awaitable[T]]) -> T:
         """`call` is told whether it is the first."""
-        if done := self._done.get(kind):
+        now = time.monotonic()
+        done, last_used = self._kinds.pop(kind, (None, now))
+        if done and not (done.is_set() and now - last_used > _COLD_AFTER_SECONDS):
+            self._kinds[kind] = (done, now)
             await done.wait()
             return await call(False)
-        if len(self._done) >= _PREFIXES_KEPT:
-            del self._done[next(iter(self._done))]
-        done = self._done[kind] = asyncio.Event()
+        if len(self._kinds) >= _KINDS_KEPT:
+            del self._kinds[next(iter(self._kinds))]
+        done = asyncio.Event()
+        self._kinds[kind] = (done, now)
         try:
             return await call(True)
         finally:
