@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.utils.logging import set_tqdm_hook
 
 from promptopt.errors import InputError
 from promptopt.models.local_chat import Chat
@@ -85,6 +86,8 @@ def _cpu_has_bfloat16() -> bool:
 
 
 def _pretrained(auto: Any, weights: Weights, **options: Any) -> Any:
+    # The bar for reading weights would tear the run's own display. Downloads keep theirs.
+    hook = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
         return auto.from_pretrained(
             weights.source, revision=weights.commit, trust_remote_code=False, **options
@@ -94,6 +97,8 @@ def _pretrained(auto: Any, weights: Weights, **options: Any) -> Any:
             f"Cannot load {weights.source}. local: takes chat models in safetensors files that "
             f"need no code of their own. ({error})"
         ) from error
+    finally:
+        set_tqdm_hook(hook)
 
 
 def _token_values(config: Any) -> int:

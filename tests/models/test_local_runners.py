@@ -1,0 +1,112 @@
+"""Both runners against a model's own forward pass, on tiny models with random weights."""
+
+import random
+
+import pytest
+import torch
+import transformers
+
+from promptopt.models.local_load import _lay_out_for_cpu, fast_dtype
+from promptopt.models.local_packed import ARCHITECTURES, PackedRunner, can_pack
+from promptopt.models.local_runner import Context, Feed, PlainRunner
+
+SIZES = {
+    "vocab_size": 50,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "initializer_range": 0.3,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+MIXED = {"sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]}
+FEATURES = {
+    "gemma2": MIXED,
+    "gemma3_text": MIXED,
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+    "mistral": {"sliding_window": 9},
+    "qwen2": MIXED | {"use_sliding_window": True},
+    "qwen3": MIXED | {"use_sliding_window": True},
+    "smollm3": MIXED | {"use_sliding_window": True, "no_rope_layers": [1, 0]},
+}
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    with torch.inference_mode():
+        yield
+
+
+def tiny(architecture, **features):
+    torch.manual_seed(0)
+    options = SIZES | FEATURES.get(architecture, {}) | features
+    config = transformers.AutoConfig.for_model(architecture, **options)
+    return transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def check_random_trees(runner, reference, tolerance=1e-3):
+    """Contexts fork, are cut short and are dropped, so that slots are shared and reused."""
+    rng = random.Random(0)
+
+    def some(*lengths):
+        return tuple(rng.choices(range(3, 50), k=rng.choice(lengths)))
+
+    contexts, compared = [Context()], []
+    for _ in range(8):
+        parents = rng.choices(contexts, k=rng.randint(1, 4))
+        feeds = [Feed(parent, some(1, 1, 3, 12, 140), some(0, 3)) for parent in parents]
+        reads = runner.run(feeds)
+        for feed, read in zip(feeds, reads, strict=True):
+            assert read.context.tokens == feed.context.tokens + feed.tokens
+            for count, one in enumerate([read, *read.ahead]):
+                assert one.context.tokens == read.context.tokens + feed.guess[:count]
+                expected = reference(torch.tensor([one.context.tokens])).logits[0, -1]
+                torch.testing.assert_close(one.logits, expected, atol=tolerance, rtol=0)
+                compared.append(count)
+        last = reads[-1].context
+        shortened = runner.cut(last, rng.randint(1, len(last.tokens)))
+        contexts = [shortened, rng.choice(contexts), *(read.context for read in reads)]
+    return compared
+
+
+@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES))
+def test_packed_rows_get_the_models_own_logits(architecture):
+    model = tiny(architecture)
+    assert can_pack(model.config)
+    assert any(check_random_trees(PackedRunner(model), tiny(architecture))), "no guess was read"
+
+
+@pytest.mark.parametrize("architecture", ["gemma2", "gpt2", "lfm2", "phi3"])
+def test_other_architectures_are_right_on_the_plain_path(architecture):
+    model = tiny(architecture)
+    assert not can_pack(model.config)
+    check_random_trees(PlainRunner(model), model)
+
+
+def test_positions_that_depend_on_the_batch_are_not_packed():
+    rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
+    assert not can_pack(tiny("llama", rope_parameters=rope).config)
+
+
+def test_slots_of_finished_rows_are_reused():
+    runner = PackedRunner(tiny("llama"))
+    runner.run([Feed(Context(), (5,) * 200)])
+    size = runner._store.size
+    for _ in range(10):
+        runner.run([Feed(Context(), (5,) * 200)])
+    assert runner._store.size == size
+
+
+@pytest.mark.skipif(fast_dtype(torch.device("cpu")) != torch.bfloat16, reason="no bfloat16 here")
+def test_laying_weights_out_keeps_a_layers_result():
+    torch.manual_seed(0)
+    layers = torch.nn.Sequential(torch.nn.Linear(64, 48)).bfloat16()
+    rows = torch.randn(1, 7, 64).bfloat16()
+    expected = layers(rows)
+    _lay_out_for_cpu(layers)
+    assert not isinstance(layers[0], torch.nn.Linear)
+    torch.testing.assert_close(layers(rows), expected)
