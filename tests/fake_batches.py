@@ -31,7 +31,7 @@ class Job:
 
 
 class Batches:
-    """A job ends when it is first polled or listed, unless `paused`. Results come in reverse order."""
+    """A job ends when first polled or listed, unless `paused`. Results come in reverse order."""
 
     def __init__(self, server):
         self.jobs = {}

@@ -150,8 +150,8 @@ def test_a_stranger_of_the_same_size_is_not_taken_for_our_batch(server, cache, m
     async def crash(*_):
         raise RuntimeError("crash")
 
-    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
-        patch.setattr(API[ANTHROPIC], "delete", crash)
+    with monkeypatch.context() as patch:
+        patch.setattr(API[ANTHROPIC], "delete", lambda *_: asyncio.sleep(0))
         ask(cache.with_name("other"), ANTHROPIC, rows(5, attempt=1), batch=True)
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
         patch.setattr(API[ANTHROPIC], "create", crash)
