@@ -39,20 +39,11 @@ class Model:
         self._gives_probabilities = False
 
     async def ask(self, request: Request) -> Answer:
-        halt = self._halt
-        answer = await self._answer(request, halt)
-        if answer.finish == "cut_off":
-            # Reasoning may have used far more than the room for the visible answer.
-            room = max(4 * request.max_tokens, 2 * answer.tokens.output)
-            larger = await self._answer(replace(request, max_tokens=room), halt)
-            answer = answer if larger.finish == "too_long" else larger
-        if _lacks_probabilities(request, answer):
-            return replace(answer, finish="invalid")
-        return answer
+        return await self._ask(request, self._halt)
 
     async def ask_all(self, requests: Iterable[Request]) -> list[Answer]:
         """Answers in order. After a fault, calls in flight finish and no more are started."""
-        listed = list(requests)
+        listed, halt = list(requests), self._halt
         queue = enumerate(listed)
         answers: dict[int, Answer] = {}
         faults: list[Exception] = []
@@ -60,7 +51,7 @@ class Model:
         async def work() -> None:
             try:
                 while not faults and (item := next(queue, None)):
-                    answers[item[0]] = await self.ask(item[1])
+                    answers[item[0]] = await self._ask(item[1], halt)
             except Exception as fault:
                 faults.append(fault)
 
@@ -103,6 +94,17 @@ class Model:
 
     def _key(self, request: Request) -> bytes:
         return request_key(self._identity, self._effort, request)
+
+    async def _ask(self, request: Request, halt: Halt) -> Answer:
+        answer = await self._answer(request, halt)
+        if answer.finish == "cut_off":
+            # Reasoning may have used far more than the room for the visible answer.
+            room = max(4 * request.max_tokens, 2 * answer.tokens.output)
+            larger = await self._answer(replace(request, max_tokens=room), halt)
+            answer = answer if larger.finish == "too_long" else larger
+        if _lacks_probabilities(request, answer):
+            return replace(answer, finish="invalid")
+        return answer
 
     async def _answer(self, request: Request, halt: Halt) -> Answer:
         key = self._key(request)

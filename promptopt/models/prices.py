@@ -11,6 +11,7 @@ from promptopt.models.request import Tokens
 
 BATCH_SHARE = 0.5
 
+_WRITE_PREMIUMS = {"openai": 1.25, "anthropic": 1.25}
 _TABLE_NAMES = {
     "openai": "openai",
     "anthropic": "anthropic",
@@ -68,7 +69,8 @@ def _stated(endpoint: Endpoint) -> Price | None:
     try:
         plain, cached, output = rates = [float(part) for part in stated.split(",")]
         if all(0 <= rate < math.inf for rate in rates):
-            return Price(((-1, Rates(plain, cached, plain, output)),))
+            writes = plain * _WRITE_PREMIUMS.get(endpoint.provider, 1)
+            return Price(((-1, Rates(plain, cached, writes, output)),))
     except ValueError:
         pass
     raise InputError(

@@ -77,8 +77,9 @@ class SdkWire:
         self._timeout = timeout
 
     async def post(self, path: str, body: bytes) -> bytes:
+        url = self._endpoint.url + path  # The SDKs are slow to join it themselves.
         with self.faults():
-            reply: bytes = await self.client.post(path, cast_to=bytes, content=body)
+            reply: bytes = await self.client.post(url, cast_to=bytes, content=body)
         return reply
 
     async def close(self) -> None:

@@ -31,6 +31,11 @@ def test_an_azure_deployment_is_priced_by_its_name(cache, monkeypatch):
     assert price_of(Endpoint.of("azure:our-deployment")) is None
 
 
+def test_a_stated_price_keeps_the_premium_on_cache_writes(cache, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_PRICES", "4,0.2,20")
+    assert price_of(Endpoint.of("anthropic:new")).cost(Tokens(10**6, cache_writes=10**6)) == 5
+
+
 @pytest.mark.parametrize("stated", ["1", "1,2,x", "1,-1,1", "1,nan,1"])
 def test_bad_prices_are_refused(server, cache, monkeypatch, stated):
     monkeypatch.setenv("FAKE_PRICES", stated)
