@@ -1,0 +1,73 @@
+"""Keeps the models busy with a bounded window of chunks, which finish in any order."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from promptopt.kinds.base import Prediction
+from promptopt.stages.base import Asking
+from promptopt.stages.packing import pack
+from promptopt.stages.prompt import RETRY_TEMPERATURE
+from promptopt.task.labelling.chunks import Chunk
+from promptopt.task.pipeline import Pipeline
+
+FEWEST_OPEN_ROWS = 4096
+"""A chunk stays open until its slowest row ends, so the window is far wider than the model."""
+MOST_OPEN_ROWS = 200_000
+MOST_OPEN_CHARACTERS = 50_000_000
+
+Save = Callable[[Chunk, list[Prediction]], None]
+
+
+async def ask_chunks(
+    pipeline: Pipeline, asking: Asking, chunks: Iterable[Chunk], save: Save
+) -> None:
+    """After a fault the open chunks are dropped. Their answers so far are in the cache."""
+    window = _window(pipeline, asking)
+    running: dict[asyncio.Task[list[Prediction]], Chunk] = {}
+    finished: asyncio.Queue[asyncio.Task[list[Prediction]]] = asyncio.Queue()
+    rows = characters = 0
+
+    async def save_one() -> None:
+        nonlocal rows, characters
+        task = await finished.get()
+        chunk = running.pop(task)
+        save(chunk, task.result())
+        rows, characters = rows - len(chunk.rows), characters - chunk.characters
+
+    try:
+        for chunk in chunks:
+            own = replace(asking, attempt=chunk.attempt)
+            task = asyncio.create_task(pipeline.predict(chunk.rows, own))
+            task.add_done_callback(finished.put_nowait)
+            running[task] = chunk
+            rows, characters = rows + len(chunk.rows), characters + chunk.characters
+            while rows >= window or characters >= MOST_OPEN_CHARACTERS:
+                await save_one()
+        while running:
+            await save_one()
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
+async def rehearse(pipeline: Pipeline, asking: Asking, chunks: Iterable[Chunk]) -> None:
+    """Shows dry models each request, as if every stage saw every row and every answer served."""
+    for chunk in chunks:
+        size = 1 if chunk.attempt else asking.pack
+        for name, _, seen in pipeline.spec.pipeline.lessons(pipeline.kind, chunk.rows):
+            stage = pipeline.prompts[name]
+            requests = stage.requests([row for row in seen if row.text.strip()])
+            if chunk.attempt:  # Or else the failed answer would count as cached.
+                requests = [replace(r, temperature=RETRY_TEMPERATURE) for r in requests]
+            groups = [requests[at : at + size] for at in range(0, len(requests), size)]
+            model = asking.models.get(stage.spec.model or asking.model)
+            for group in groups:
+                await model.ask(pack(group) if len(group) > 1 else group[0])
+
+
+def _window(pipeline: Pipeline, asking: Asking) -> int:
+    width = max(asking.models.get(name).width for name in pipeline.model_names(asking.model))
+    calls = width if asking.models.batch else 2 * width
+    return min(max(calls * asking.pack, FEWEST_OPEN_ROWS), MOST_OPEN_ROWS)

@@ -1,0 +1,129 @@
+"""The predictions of one job so far: one for each distinct text, in SQLite."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from promptopt.data.rows import Span
+from promptopt.files import check_format
+from promptopt.kinds.base import Prediction
+from promptopt.models import Usage
+from promptopt.task.labelling.source import Entry
+
+FORMAT = 1
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE job (job TEXT);
+CREATE TABLE texts (
+    number INTEGER PRIMARY KEY,  -- of the first row that has this text
+    key BLOB UNIQUE,
+    copies INT DEFAULT 1,
+    attempts INT DEFAULT 0,
+    pack INT,
+    error TEXT,
+    prediction TEXT
+);
+CREATE TABLE remote (model TEXT, stage TEXT, usage TEXT);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_ADD = "INSERT INTO texts (number, key) VALUES (?, ?) ON CONFLICT DO UPDATE SET copies = copies + 1"
+_SAVE = """
+UPDATE texts SET attempts = attempts + 1, pack = ?, error = ?, prediction = ? WHERE number = ?
+"""
+_WAITING = """
+SELECT number, attempts, copies FROM texts WHERE number BETWEEN ? AND ? AND error IS NOT ''
+"""
+
+Breakdown = dict[tuple[str, str], Usage]
+"""Usage by model and stage."""
+
+
+class Waiting(NamedTuple):
+    attempt: int
+    copies: int
+
+
+class Journal:
+    def __init__(self, path: Path | None) -> None:
+        """With no path, the journal is a temporary file."""
+        if path and not path.exists():
+            path.touch(mode=0o600)
+        self._db = sqlite3.connect(path or "")
+        # The output's lock keeps other processes out. A commit survives the death of this one.
+        self._db.executescript(
+            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; "
+            "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8000"
+        )
+        if version := self._one("PRAGMA user_version"):
+            check_format(version, FORMAT, path)
+        else:
+            self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    @property
+    def job(self) -> dict[str, Any] | None:
+        stored = self._one("SELECT max(job) FROM job")
+        return json.loads(stored) if stored else None
+
+    @property
+    def labelled(self) -> int:
+        return int(self._one("SELECT total(copies) FROM texts WHERE error = ''"))
+
+    @property
+    def errors(self) -> dict[str, int]:
+        """The commonest causes of failure, with their rows."""
+        query = "SELECT error, sum(copies) FROM texts WHERE error != '' GROUP BY 1 ORDER BY 2 DESC"
+        return dict(self._db.execute(f"{query} LIMIT 10"))
+
+    @property
+    def packs(self) -> list[int]:
+        query = "SELECT DISTINCT pack FROM texts WHERE error = '' ORDER BY 1"
+        return [pack for (pack,) in self._db.execute(query)]
+
+    def start(self, job: dict[str, Any], pages: Iterable[Sequence[Entry]]) -> None:
+        """Replaces whatever job was here, whole or not at all."""
+        with self._db:
+            for table in ("job", "texts", "remote"):
+                self._db.execute(f"DELETE FROM {table}")
+            self._db.execute("INSERT INTO job VALUES (?)", (json.dumps(job),))
+            self._db.executemany(_ADD, (entry[:2] for page in pages for entry in page))
+
+    def waiting(self, page: Sequence[Entry]) -> dict[int, Waiting]:
+        """The rows of a page that are the first with their text, and have no label yet."""
+        found = self._db.execute(_WAITING, (page[0].number, page[-1].number))
+        return {number: Waiting(attempt, copies) for number, attempt, copies in found}
+
+    def save(self, numbers: Sequence[int], predictions: Sequence[Prediction], pack: int) -> None:
+        rows = (
+            (pack, p.error, json.dumps((p.value, p.confidence, p.stage)), number)
+            for number, p in zip(numbers, predictions, strict=True)
+        )
+        with self._db:
+            self._db.executemany(_SAVE, rows)
+
+    def prediction(self, key: bytes) -> Prediction:
+        query = "SELECT error, prediction FROM texts WHERE key = ?"
+        error, stored = self._db.execute(query, (key,)).fetchone()
+        value, confidence, stage = json.loads(stored)
+        if isinstance(value, list):
+            value = tuple(Span(*span) for span in value)
+        return Prediction(value, error, confidence, stage=stage)
+
+    def add_remote_usage(self, usage: Breakdown) -> None:
+        """What Ray workers used. This machine's own calls are counted in the answer cache."""
+        rows = [(*names, json.dumps(used.as_dict())) for names, used in usage.items()]
+        with self._db:
+            self._db.executemany("INSERT INTO remote VALUES (?, ?, ?)", rows)
+
+    def remote_usage(self) -> Iterator[tuple[tuple[str, str], Usage]]:
+        for model, stage, used in self._db.execute("SELECT * FROM remote"):
+            yield (model, stage), Usage(**json.loads(used))
+
+    def _one(self, query: str) -> Any:
+        return self._db.execute(query).fetchone()[0]

@@ -1,0 +1,128 @@
+"""One run of `label`: read and check the input, ask for what is missing, write the output."""
+
+import asyncio
+import logging
+import sqlite3
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from promptopt.errors import InputError, Stopped
+from promptopt.models import check_name, choose
+from promptopt.task.frozen import Frozen
+from promptopt.task.labelling.job import Job
+from promptopt.task.labelling.journal import Journal
+from promptopt.task.labelling.options import LabelOptions, Progress
+from promptopt.task.labelling.output import Output
+from promptopt.task.labelling.place import Place, differences
+from promptopt.task.labelling.source import Source, columns_for
+
+log = logging.getLogger(__name__)
+
+
+def label_file(
+    frozen: Path,
+    source: str | Path,
+    output: Path,
+    options: LabelOptions = LabelOptions(),  # noqa: B008 (frozen)
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Returns what `--json` prints. Raises Stopped where the same call can finish the job later."""
+    try:
+        with ExitStack() as stack:
+            job = _open(Path(frozen), source, Path(output), options, stack)
+            if options.dry_run:
+                return _estimate(job, stack)
+            return _label(job, stack, progress or (lambda done, total: None))
+    except (OSError, sqlite3.OperationalError) as error:
+        raise Stopped(
+            f"Cannot write {output} or its work files: {error}. Check that the disk has room and "
+            "that you may write there, then run the command again. Finished rows are kept."
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"{Place(Path(output)).journal} is damaged ({error}). Delete it and run the command "
+            "again: the answers are in the cache beside it."
+        ) from None
+
+
+def _open(path: Path, name: str | Path, out: Path, options: LabelOptions, stack: ExitStack) -> Job:
+    frozen = Frozen.load(path)
+    pipeline = frozen.pipeline
+    model = _model(frozen, options)
+    place = Place(out)
+    place.check_apart({"input": Path(name), "frozen file": path})
+    columns = columns_for(name, pipeline.spec.data.columns, options)
+    output = Output(out, pipeline.kind, columns.id, options)
+    if not options.dry_run:
+        stack.enter_context(place.locked())
+    spool = stack.enter_context(TemporaryFile(dir=None if options.dry_run else place.work))
+    context = sorted({name for stage in pipeline.prompts.values() for name in stage.spec.context})
+    source = Source(name, spool, context)
+    source.read(columns, options.input_format, output.check)
+    return Job(frozen, model, source, output, place, options)
+
+
+def _model(frozen: Frozen, options: LabelOptions) -> str:
+    if options.model is None:
+        return frozen.model
+    check_name(options.model)
+    if not options.dry_run:
+        choose(options.model)
+    if options.model != frozen.model:
+        log.warning(
+            "The frozen scores were measured with %s, so they no longer apply with %s.",
+            frozen.model,
+            options.model,
+        )
+    return options.model
+
+
+def _estimate(job: Job, stack: ExitStack) -> dict[str, Any]:
+    """Leaves no file behind, and counts only what an unfinished job still lacks."""
+    if job.place.journal.exists():
+        stack.enter_context(job.place.locked())
+        journal = stack.enter_context(closing(Journal(job.place.journal)))
+        if journal.job == job.identity:
+            return asyncio.run(job.estimate(journal))
+    journal = stack.enter_context(closing(Journal(None)))
+    journal.start(job.identity, job.source.pages())
+    return asyncio.run(job.estimate(journal))
+
+
+def _label(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
+    place = job.place
+    place.check_ours(job.identity, overwrite=job.options.overwrite)
+    if (record := place.record()) and job.is_finished(record):
+        log.info("%s is finished already.", place.output)
+        return job.result(record, {})
+    journal = stack.enter_context(closing(Journal(place.journal)))
+    _take_up(job, journal)
+    used, record = asyncio.run(job.ask(journal, progress))
+    if record["failed"] and not job.output.takes_failures:
+        raise Stopped(
+            f"{record['failed']:,} of {record['rows']:,} rows failed, and this format has no "
+            "status column. The others are kept. Run the command again to retry them, or say how "
+            f"to fill them: --on-failure {job.output.fillings}."
+        )
+    # Someone may have saved a file there while the models were asked.
+    place.check_ours(job.identity, overwrite=job.options.overwrite)
+    with place.replacing(job.identity, record):
+        job.output.write(job.source, journal)
+    return job.result(record, used)
+
+
+def _take_up(job: Job, journal: Journal) -> None:
+    """Resumes this job, or starts it. Another job's work is never mixed in."""
+    if (earlier := journal.job) == job.identity:
+        if done := journal.labelled:
+            log.info("Resuming: %s of %s rows have labels.", f"{done:,}", f"{job.source.rows:,}")
+        return
+    unfinished = earlier and journal.labelled and differences(job.place.record() or {}, earlier)
+    if earlier and unfinished and not job.options.overwrite:
+        raise InputError(
+            f"{job.place.output} was begun with another {differences(earlier, job.identity)}. "
+            "Finish it as it was begun, choose another name, or give --overwrite to start again."
+        )
+    journal.start(job.identity, job.source.pages())

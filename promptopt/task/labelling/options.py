@@ -1,0 +1,50 @@
+"""What a user can choose about one labelling job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from promptopt.errors import InputError
+
+MAX_PACK = 100
+MAX_CONCURRENCY = 100_000
+
+Progress = Callable[[int, int], None]
+"""Called with the rows done and the rows in all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions:
+    model: str | None = None
+    """In place of the frozen model. Naming one is consent to send it the text."""
+    concurrency: int | None = None
+    pack: int = 1
+    batch: bool = False
+    max_calls: int | None = None
+    max_cost: float | None = None
+    dry_run: bool = False
+    ray: str | None = None
+    """The address of a Ray cluster."""
+    input_format: str | None = None
+    text_column: str | None = None
+    tokens_column: str | None = None
+    id_column: str | None = None
+    format: str | None = None
+    on_failure: str | None = None
+    """A label, or `nothing`, for failed rows in a format with no status column."""
+    escape: bool = True
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.pack <= MAX_PACK:
+            raise InputError(f"--pack must be from 1 to {MAX_PACK}, not {self.pack}.")
+        if self.concurrency is not None and not 1 <= self.concurrency <= MAX_CONCURRENCY:
+            raise InputError(
+                f"--concurrency must be from 1 to {MAX_CONCURRENCY:,}, not {self.concurrency}."
+            )
+        if self.ray and (self.max_calls is not None or self.max_cost is not None):
+            raise InputError(
+                "A cap cannot be kept across Ray workers. Leave out --max-calls and --max-cost "
+                "(--dry-run gives an estimate), or leave out --ray."
+            )
+        if self.ray and self.batch:
+            raise InputError("With --batch the provider does the work, so leave out --ray.")

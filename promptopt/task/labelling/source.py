@@ -1,0 +1,87 @@
+"""The input, read once and parked on disk, so that a change to it cannot reach a running job."""
+
+import hashlib
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from promptopt.data.columns import Columns, column_value, infer_columns
+from promptopt.data.read import read_rows
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+from promptopt.task.labelling.options import LabelOptions
+
+_PAGE_BYTES = 200_000
+
+
+class Entry(NamedTuple):
+    number: int
+    key: bytes
+    """Equal for rows that every stage sees alike."""
+    row: Row
+
+
+def columns_for(source: str | Path, task: Columns, options: LabelOptions) -> Columns:
+    """The task's columns may be absent from a file. Those that the user names may not."""
+    path = Path(source)
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise InputError(f"{source}: the input must be a file, so that the job can be resumed.")
+    given = Columns(text=options.text_column, tokens=options.tokens_column, id=options.id_column)
+    if named := given.model_dump(exclude_none=True):
+        infer_columns(source, given, format=options.input_format, labelled=False)
+    return task.model_copy(update=named)
+
+
+class Source:
+    def __init__(self, name: str | Path, spool: IO[bytes], context: Sequence[str]) -> None:
+        self.name = name
+        self.rows = self.empty = 0
+        self._spool = spool
+        self._context = context
+        self._pages = 0
+        self._hash = hashlib.sha256()
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    def read(self, columns: Columns, format: str | None, check: Callable[[Entry], None]) -> None:
+        page: list[tuple[Any, ...]] = []
+        size = 0
+        for row in read_rows(self.name, columns, format=format, gold="ignored"):
+            key = self._key(row)
+            check(Entry(self.rows, key, row))
+            content = key + repr(row.columns).encode()
+            self._hash.update(content)
+            page.append((self.rows, key, row.text, row.columns, row.given_tokens, row.where))
+            self.rows += 1
+            self.empty += not row.text.strip()
+            if (size := size + len(content)) > _PAGE_BYTES:
+                self._park(page)
+                page, size = [], 0
+        self._park(page)
+
+    def pages(self) -> Iterator[list[Entry]]:
+        """The rows in order, a few at a time. One pass may be open at once."""
+        self._spool.seek(0)
+        for _ in range(self._pages):
+            # The file has no name: only this process wrote to it.
+            yield [
+                Entry(number, key, Row(text, None, columns, tokens, where))
+                for number, key, text, columns, tokens, where in pickle.load(self._spool)
+            ]
+
+    def seen(self, row: Row) -> Row:
+        """The row without the columns that no prompt shows."""
+        return replace(row, columns={name: column_value(row, name) for name in self._context})
+
+    def _key(self, row: Row) -> bytes:
+        shown = [column_value(row, name) for name in self._context]
+        return hashlib.sha256(repr((row.text, row.given_tokens, shown)).encode()).digest()[:16]
+
+    def _park(self, page: list[tuple[Any, ...]]) -> None:
+        if page:
+            pickle.dump(page, self._spool)
+            self._pages += 1
