@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from promptopt.errors import Stopped
 from promptopt.models.local_chat import Chat, Ids, common_length
 from promptopt.models.local_decode import Decoder, Job
 from promptopt.models.local_runner import Context, Feed, Read, Runner
@@ -53,8 +54,14 @@ class LocalEngine:
                 del self._waiting[prefix]
 
     def step(self) -> list[tuple[int, Answer]]:
-        with torch.inference_mode():
-            return [*self._admit(), *self._advance()]
+        try:
+            with torch.inference_mode():
+                return [*self._admit(), *self._advance()]
+        except torch.OutOfMemoryError as error:
+            raise Stopped(
+                "The GPU ran out of memory. Lower the engine setting cache_gb or batch_size, "
+                "then run the same command to resume."
+            ) from error
 
     def close(self) -> None:
         vars(self).clear()  # A traceback may outlive the engine, and must not hold the weights.

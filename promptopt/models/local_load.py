@@ -25,7 +25,14 @@ def load_engine(weights: Weights, settings: LocalSettings) -> LocalEngine:
     chat = Chat(_pretrained(transformers.AutoTokenizer, weights))
     model = _pretrained(
         transformers.AutoModelForCausalLM, weights, dtype=dtype, use_safetensors=True
-    ).to(device)
+    )
+    try:
+        model.to(device)
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"{weights.source} does not fit on the GPU. Name a smaller model, or use vllm: with "
+            "the engine setting quantization or tensor_parallel_size."
+        ) from error
     config = model.config.get_text_config()
     on_cpu = device.type == "cpu"
 
@@ -59,8 +66,9 @@ def gpu_share(weights: Weights, settings: LocalSettings) -> float:
     if device.type != "cuda":
         return 0.0
     config = _pretrained(transformers.AutoConfig, weights)
+    auto: Any = transformers.AutoModelForCausalLM
     with torch.device("meta"):
-        outline = transformers.AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+        outline = auto.from_config(config, trust_remote_code=False)
     size = outline.num_parameters() * (4 if settings.dtype == "float32" else 2)
     working_gb = 1.25 * settings.cache_gb + 2  # The store grows by quarters; then activations.
     return float(size + working_gb * 2**30) / torch.cuda.mem_get_info(device)[1]
@@ -82,7 +90,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 
 def _cpu_has_bfloat16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    has_onednn: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return has_onednn and torch.cpu._is_avx512_bf16_supported()
 
 
 def _pretrained(auto: Any, weights: Weights, **options: Any) -> Any:

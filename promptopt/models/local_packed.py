@@ -185,7 +185,7 @@ def _attend(
 ) -> tuple[torch.Tensor, None]:
     store, fresh, blocks = packing
     layer = store.write(module.layer_idx, fresh, torch.cat([key[0], value[0]]))
-    queries = (query[0] * scaling).split([block.tokens for block in blocks], dim=1)
+    queries = torch.split(query[0] * scaling, [block.tokens for block in blocks], dim=1)
     mixed = [
         block.attend(part, layer, sliding_window)
         for block, part in zip(blocks, queries, strict=True)

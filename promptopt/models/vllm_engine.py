@@ -5,6 +5,7 @@ import logging
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from multiprocessing import active_children
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from promptopt.models.local_chat import Chat, Ids, out_of_room, sampling_seed, s
 from promptopt.models.local_choices import Fork, choose, spell, weigh
 from promptopt.models.local_setup import VllmSettings, Weights
 from promptopt.models.request import Answer, Request, Tokens
+from promptopt.models.vllm_guard import Guard
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,9 @@ class VllmEngine:
             folder = _adapter_folder(adapter)
             options |= {"enable_lora": True, "max_lora_rank": _lora_rank(folder)}
             self._lora = LoRARequest("adapter", 1, str(folder))
+        others = set(active_children())
         llm = _start(weights, options)
+        self._guard = Guard(child.pid for child in set(active_children()) - others if child.pid)
         self._engine = llm.llm_engine
         self._limit: int = self._engine.model_config.max_model_len
         self._waiting: dict[int, Request] = {}
@@ -78,6 +82,7 @@ class VllmEngine:
 
     def close(self) -> None:
         self._engine.engine_core.shutdown()
+        self._guard.dismiss()
 
     def _admit(self) -> Iterator[tuple[int, Answer]]:
         for ticket in list(islice(self._waiting, _JOINING)):

@@ -1,0 +1,29 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from promptopt.models.vllm_guard import Guard
+
+
+@pytest.fixture
+def engine():
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
+        yield process
+        process.kill()
+
+
+def test_the_engine_ends_when_its_owner_is_killed(engine):
+    owner = (
+        "import os; from promptopt.models.vllm_guard import Guard\n"
+        f"guard = Guard([{engine.pid}]); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.call([sys.executable, "-c", owner]) == -signal.SIGKILL
+    assert engine.wait(20) == -signal.SIGTERM
+
+
+def test_a_dismissed_guard_ends_nothing(engine):
+    Guard([engine.pid]).dismiss()
+    engine.communicate(b"\n")
+    assert engine.returncode == 0
