@@ -85,6 +85,17 @@ class Models:
         """Calls and dollars left under the caps; None where there is no cap."""
         return self._ledger.left
 
+    def report(self) -> dict[str, Any]:
+        """The keys that every command which asks a model adds to its result."""
+        return {
+            "usage": self.usage.as_dict(),
+            "breakdown": [
+                {"model": model, "stage": stage, **usage.as_dict()}
+                for (model, stage), usage in self.breakdown.items()
+            ],
+            "dropped_parameters": self.dropped,
+        }
+
     def holding_back(self, calls: int, cost: float) -> AbstractContextManager[None]:
         """Inside the block, this much of the caps cannot be spent."""
         return self._ledger.holding_back(calls, cost)
