@@ -52,6 +52,7 @@ def infer_columns(
     *,
     format: str | None = None,
     labelled: bool = True,
+    gold_roles: tuple[str, ...] = _GOLD_ROLES,
 ) -> Columns:
     """Fills in what `given` leaves unset, and spells every name as the file does."""
     head = Head(source, read_records(source, format))
@@ -64,7 +65,7 @@ def infer_columns(
         found[role] = column
     if sum(role in found for role in _GOLD_ROLES) > 1:
         raise InputError("Give only one of --label-column, --spans-column and --tags-column.")
-    roles = _GOLD_ROLES if labelled else ()
+    roles = gold_roles if labelled else ()
     return head.complete(found, roles, need_gold=labelled, want_tokens=not labelled)
 
 

@@ -39,6 +39,16 @@ class Checks:
     def contamination(self, snapshot: Snapshot) -> list[Match]:
         return [match for where, text in _texts(snapshot) for match in self.matches(text, where)]
 
+    def file_matches(self, text: str, name: str) -> list[Match]:
+        """Paragraph by paragraph, so that a phrase may wrap and still be given its line."""
+        found, line, at = [], 1, 0
+        for paragraph in re.finditer(r"\S.*(?:\n[ \t]*\S.*)*", text):
+            line, at = line + text.count("\n", at, paragraph.start()), paragraph.start()
+            for match in self.matches(paragraph[0]):
+                within = paragraph[0].partition(match.phrase)[0].count("\n")
+                found.append(replace(match, where=f"{name}:{line + within}"))
+        return found
+
     def is_clean(self, text: str) -> bool:
         return not self.matches(text) and not any(self._quotes(text))
 
@@ -51,10 +61,11 @@ class Checks:
                 f"`promptopt check {snapshot.task}` shows a person the matches."
             )
 
-    def require_clean(self, snapshot: Snapshot) -> None:
-        """Everything that is committed passes this."""
+    def require_clean(self, snapshot: Snapshot, since: Snapshot | None = None) -> None:
+        """All that is committed passes this. Text kept `since` a version cannot leak anew."""
         self.require_uncontaminated(snapshot)
-        for where, text in _texts(snapshot):
+        committed = {text for _, text in _texts(since)} if since else set()
+        for where, text in (pair for pair in _texts(snapshot) if pair[1] not in committed):
             for start, end, row, reference in self._quotes(text):
                 whole = words(text) == words(row.text)
                 remedy = f'`row: "{digest(row.text)}"`' if whole else f'"{reference}"'
@@ -113,7 +124,8 @@ def _sizes(pipeline: Pipeline, name: str) -> dict[str, int]:
     return {
         "prompt_tokens": round(size / 4),
         "rules": len(program.section("rules")),
-        "examples": len(stage.prompt.examples) + program.nearest,
+        "examples": len(stage.prompt.examples),
+        "nearest": program.nearest,
     }
 
 

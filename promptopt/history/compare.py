@@ -12,8 +12,14 @@ from promptopt.task.snapshot import Snapshot
 
 def diff(history: History, old: Version, new: Version) -> dict[str, Any]:
     before, after = history.snapshot(old), history.snapshot(new)
-    items = [
-        {"stage": stage, "id": key, "action": action, "before": _shown(a), "after": _shown(b)}
+    changed = [
+        {
+            "stage": stage,
+            "id": key,
+            "action": action,
+            "before": a and _shown(a),
+            "after": b and _shown(b),
+        }
         for stage in sorted({*before.stages, *after.stages})
         for action, key, a, b in changes(before.program(stage), after.program(stage))
     ]
@@ -24,7 +30,7 @@ def diff(history: History, old: Version, new: Version) -> dict[str, Any]:
     return {
         "from": old.number,
         "to": new.number,
-        "items": items,
+        "items": changed,
         "files": {p: text for p, text in patches.items() if not p.endswith(item_files)},
         "unified": "".join(patches.values()),
         "dev": _movement(dev),
@@ -39,18 +45,36 @@ def blame(history: History, version: Version) -> list[dict[str, Any]]:
     snapshot = history.snapshot(version)
     first = {item: made for made in reversed(history.versions) for item in made.items.items()}
     lines = []
-    for key, content in item_hashes(snapshot).items():
-        stage, _, item_id = key.partition("/")
-        made = first.get((key, content), version)
-        credit = {"version": made.number, "proposer": made.proposer, "reason": made.reason}
+    for item, content in zip(items(snapshot), item_hashes(snapshot).items(), strict=True):
+        made = first.get(content, version)
         lines.append(
-            {"stage": stage, **(_shown(snapshot.program(stage).entries[item_id]) or {}), **credit}
+            item | {"version": made.number, "proposer": made.proposer, "reason": made.reason}
         )
     return lines
 
 
-def _shown(entry: Entry | None) -> dict[str, Any] | None:
-    return entry and {"section": entry.section, "group": entry.group, **entry.item.written()}
+def items(snapshot: Snapshot) -> list[dict[str, Any]]:
+    return [
+        {"stage": stage, **_shown(entry)}
+        for stage in snapshot.stages
+        for entry in snapshot.program(stage).entries.values()
+    ]
+
+
+def summary(version: Version) -> dict[str, Any]:
+    """A line of the log."""
+    scores = {split: version.score(split) for split in ("dev", "test")}
+    return {
+        "version": version.number,
+        **version.model_dump(exclude={"format", "number", "items", "scores", "trial"}),
+        "model": version.scores[-1].model if version.scores else None,
+        **{split: score and score.score for split, score in scores.items()},
+        "scores": [score.model_dump(exclude={"wrong"}) for score in version.scores],
+    }
+
+
+def _shown(entry: Entry) -> dict[str, Any]:
+    return {"section": entry.section, "group": entry.group, **entry.item.written()}
 
 
 def _patches(before: Snapshot, after: Snapshot) -> dict[str, str]:

@@ -100,6 +100,15 @@ class Repository:
             file.write("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", relative) + "\n")
         return True
 
+    def keep_out(self, path: Path) -> None:
+        """For a file about to be written with corpus text."""
+        path = path.resolve()
+        if path.is_relative_to(self._top) and self._git("ls-files", "--", str(path), check=False):
+            raise InputError(
+                f"Git tracks {path.name}, and it would now hold corpus text. Choose another name."
+            )
+        self.ignore(path)
+
     def commit(self, files: Files, message: str, seen: Files) -> None:
         """Commits `files` on the current branch, then brings working copy and index into step.
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 
 from pydantic import ValidationError
 
@@ -60,6 +60,9 @@ class History:
             hashes = " or ".join(f"{self.task}@{version.hash[:8]}" for version in found)
             raise InputError(f"{name} is ambiguous: two branches each made one. Name {hashes}.")
         return found[-1]
+
+    def exactly(self, number: int, content: str) -> Version:
+        return next(v for v in self.versions if (v.number, v.hash) == (number, content))
 
     def snapshot(self, version: Version) -> Snapshot:
         if snapshot := self._recover(version):
@@ -150,6 +153,7 @@ def item_hashes(snapshot: Snapshot | None) -> dict[str, str]:
     }
 
 
+@cache
 def _parse(text: str, path: str) -> Version:
     try:
         version = Version.model_validate_json(text)

@@ -71,6 +71,9 @@ class Kind(Protocol):
     def example_schema(self) -> Mapping[str, Any]:
         """The shape of an example's answer in a program."""
 
+    def example(self, row: Row, value: Value) -> Any:
+        """The answer that stands for `value`, in the shape of `example_schema`."""
+
     def read_example(self, answer: Any, text: str) -> Value:
         """An example's answer, held strictly to `example_schema` and its text. Raises Unusable."""
 

@@ -93,6 +93,9 @@ class Classify:
             raise Unusable("the answer is not one of the labels")
         return next(iter(found))
 
+    def example(self, row: Row, value: Value) -> Any:
+        return self._shown(value)
+
     def read_example(self, answer: Any, text: str) -> Value:
         try:
             return self._label_in(answer)

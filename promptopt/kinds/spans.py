@@ -74,6 +74,12 @@ class Spans:
     def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
         return read_spans(answer, row, self.labels, indexed=self.indexed)
 
+    def example(self, row: Row, value: Value) -> Any:
+        quotes: dict[str, list[str]] = {}
+        for quote, label in self.mentions(replace(row, gold=value)):
+            quotes.setdefault(label, []).append(quote)
+        return quotes
+
     def read_example(self, answer: Any, text: str) -> Value:
         shape = f"its answer must map types ({', '.join(self.labels)}) to lists of quotes"
         if not isinstance(answer, dict) or not set(answer) <= set(self.labels):

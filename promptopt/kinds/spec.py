@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from promptopt.data.read import labels_of, unify_labels
 from promptopt.data.rows import Row
@@ -15,6 +15,9 @@ from promptopt.kinds.spans import Spans, predicted_spans
 
 MAX_LABELS = 1000
 """The most values that providers allow in a schema's enum."""
+
+GOLD_ROLES = {"spans": ("spans", "tags"), "classify": ("label",)}
+"""The kinds of column in which each kind finds its gold."""
 
 _AFFIRMATIVE = ("1", "yes", "y", "true", "positive", "pos")
 _NEGATIVE = ("0", "-1", "no", "n", "false", "negative", "neg", "none", "other")
@@ -46,6 +49,15 @@ class KindSpec(BaseModel):
         if self.kind == "spans":
             return Spans(self.labels, indexed=self.style == "indices")
         return Classify(self.labels, self.positive, self.names)
+
+
+def kind_spec(fields: Mapping[str, Any]) -> KindSpec:
+    try:
+        return KindSpec(**fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
+        raise InputError(f"These labels make no task: {cause}.") from None
 
 
 def infer_kind(

@@ -4,7 +4,7 @@ import logging
 import pkgutil
 from contextlib import AbstractContextManager, AsyncExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from promptopt.errors import InputError
 from promptopt.models.account import Account

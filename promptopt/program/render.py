@@ -17,6 +17,10 @@ from promptopt.program.items import TEMPLATE, Item, Program, Section
 from promptopt.program.references import expand, phrase_references
 
 
+class MissingRows(InputError):
+    """A program refers to train rows that are not to hand."""
+
+
 def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
@@ -109,7 +113,7 @@ class Prompt:
         if self.program.nearest and not train:
             missing.append("all of train, for the nearest examples")
         if missing:
-            raise InputError(
+            raise MissingRows(
                 f"{self.program.folder} refers to train rows that are missing: "
                 f"{', '.join(missing)}. Put back the data that the task file names, or remove "
                 "those items."

@@ -22,6 +22,11 @@ class Lessons:
     def by_hash(self) -> dict[str, Row]:
         return {digest(row.text): row for row in reversed(self.rows)}
 
+    @cached_property
+    def by_duplicate_key(self) -> dict[str, Row]:
+        """The first of each set of duplicates."""
+        return {duplicate_key(row.text): row for row in reversed(self.rows)}
+
     def kin(self, row: Row) -> set[tuple[str, str]]:
         """Rows that share any of these are one row's windows, duplicates, or of one group."""
         group = column_value(row, self._group) if self._group and row.columns else ""
@@ -52,9 +57,8 @@ class Lessons:
 
     @cached_property
     def _repeats(self) -> list[int]:
-        first: dict[str, int] = {}
-        keys = (duplicate_key(row.text) for row in self.rows)
-        return [i for i, key in enumerate(keys) if first.setdefault(key, i) != i]
+        first = {id(row) for row in self.by_duplicate_key.values()}
+        return [index for index, row in enumerate(self.rows) if id(row) not in first]
 
     @cached_property
     def _by_kin(self) -> dict[tuple[str, str], list[int]]:

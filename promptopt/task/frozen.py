@@ -73,6 +73,13 @@ class Frozen:
         return cls(pipeline, content.version, content.model, content.scores, stated)
 
 
+def is_frozen(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(10) == b'{"sha256":'
+
+
 def embedded_rows(pipeline: Pipeline) -> int:
     """How many train rows a frozen file of this pipeline holds, whole or in part."""
     return len({row.where for stage in pipeline.prompts.values() for row in _shown(stage)})

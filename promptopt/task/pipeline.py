@@ -1,6 +1,7 @@
 """A snapshot made ready to label rows. `eval`, `optimize` and `label` all run this."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from promptopt.data.columns import find_column
 from promptopt.data.rows import Row
@@ -66,12 +67,19 @@ class Pipeline:
             rows = stage.unseen(rows)
         return list(rows)
 
-    def estimate(self, rows: Sequence[Row], models: Models, model: str) -> Usage:
-        """What labelling these rows would still cost, if every stage saw every row once."""
+    def calls(self, rows: Sequence[Row]) -> int:
+        """If every stage saw every row once."""
+        return sum(len(seen) for _, _, seen in self.spec.pipeline.lessons(self.kind, rows))
+
+    def estimate(
+        self, rows: Sequence[Row], models: Models, model: str, *, cached: bool = True
+    ) -> Usage:
+        """What those calls would use; less those already answered, if `cached`."""
         usage = Usage()
         for name, _, seen in self.spec.pipeline.lessons(self.kind, rows):
             stage = self.prompts[name]
-            usage += models.get(stage.spec.model or model).estimate(stage.requests(seen))
+            requests = (r if cached else replace(r, attempt=-1) for r in stage.requests(seen))
+            usage += models.get(stage.spec.model or model).estimate(requests)
         return usage
 
     def _check_context(self) -> None:

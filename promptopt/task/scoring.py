@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from promptopt.data.cells import as_text
+from promptopt.data.cells import as_text, canonical_label
 from promptopt.data.columns import Columns, column_value, find_column, infer_columns
 from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.records import Record, read_records
@@ -28,6 +28,7 @@ def score_file(
     exclude: Mapping[str, Sequence[str]],
 ) -> Evaluation:
     columns = infer_columns(gold, columns)
+    labels, positive = [*map(canonical_label, labels)], positive and canonical_label(positive)
     rows = unify_labels(read_rows(gold, columns), labels)
     pairs = _pair(rows, list(read_records(predictions)), columns, predictions)
     # Each prediction is read against its gold row's text, and blamed on its own line.

@@ -36,6 +36,8 @@ class Limits(_Block):
     prompt_tokens: int = Field(6000, ge=1)
     rules: int = Field(60, ge=0)
     examples: int = Field(65, ge=0)
+    nearest: int = Field(12, ge=0)
+    """Train rows retrieved for each text. Any at all put the whole of train in a frozen file."""
 
 
 class TaskSpec(KindSpec):

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SAMPLES := $(shell find tasks prompts -type f)
+
+.PHONY: demo test test-vllm lint install
+
+demo: install
+	$(BIN)/promptopt demo runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+test: install
+	$(BIN)/pytest
+
+# Needs a real vLLM; docs/local-models.md says how to name one outside this environment.
+test-vllm: install
+	$(BIN)/pytest -m vllm tests/models/test_vllm.py
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+# The samples are copied into the environment, so a change to them installs again.
+.venv/installed: pyproject.toml constraints.txt $(SAMPLES)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,ray,dev]'
+	touch $@

@@ -1,0 +1,191 @@
+"""What the commands do, as Python. Each result is the object that `--json` prints."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from promptopt.files import read_text
+from promptopt.history import compare
+from promptopt.history.version import Version
+from promptopt.history.versions import History
+from promptopt.optimize.options import RunOptions, Status
+from promptopt.task.workspace import Workspace
+
+if TYPE_CHECKING:
+    from promptopt.optimize.session import Session
+    from promptopt.task.create import TaskOptions
+
+Result = dict[str, Any]
+Exclude = Mapping[str, Sequence[str]]
+
+
+class Task:
+    """A task in a workspace. Methods import what they need, so that reading history is quick.
+
+    Naming a model in a call is consent to send it the task's text, and is remembered.
+    """
+
+    def __init__(self, name: str, workspace: str | Path = ".") -> None:
+        self.name = name
+        self.workspace = Workspace.holding(name, Path(workspace))
+
+    @staticmethod
+    def init(name: str, options: "TaskOptions", workspace: str | Path = ".") -> Result:
+        from promptopt.optimize.first_version import init
+
+        _choose(options.model)
+        return init(Path(workspace), name, options)
+
+    def optimize(
+        self,
+        options: RunOptions | None = None,
+        *,
+        model: str | None = None,
+        objective: str | None = None,
+        exclude: Exclude | None = None,
+        dry_run: bool = False,
+        status: Status | None = None,
+    ) -> Result:
+        from promptopt.optimize.launch import Launch
+
+        options = options or RunOptions()
+        if dry_run:
+            return asyncio.run(Launch(self._session(model, objective, exclude), options).dry_run())
+        _choose(model, options.analyst)
+        with self.workspace.lock(self.name):
+            launch = Launch(self._session(model, objective, exclude), options)
+            return asyncio.run(launch.run(status or Status()))
+
+    def evaluate(
+        self,
+        version: str | None = None,
+        *,
+        split: str = "dev",
+        model: str | None = None,
+        objective: str | None = None,
+        exclude: Exclude | None = None,
+        limit: int | None = None,
+        by: str | None = None,
+        pack: int = 1,
+    ) -> Result:
+        """Scores a version, or else the working copy."""
+        from promptopt.optimize.measure import evaluate
+
+        _choose(model)
+        session = self._session(model, objective, exclude)
+        return asyncio.run(
+            evaluate(session, _named(session.history, version), split, limit, by, pack)
+        )
+
+    def errors(
+        self,
+        *,
+        model: str | None = None,
+        stage: str | None = None,
+        rows: int = RunOptions.train_rows,
+        limit: int = 40,
+        seed: int = 0,
+    ) -> Result:
+        from promptopt.optimize.measure import errors
+
+        _choose(model)
+        return asyncio.run(errors(self._session(model), stage, rows, limit, seed))
+
+    def submit(self, why: str, *, model: str | None = None, force: bool = False) -> Result:
+        from promptopt.optimize.by_hand import submit
+
+        _choose(model)
+        with self.workspace.lock(self.name):
+            return asyncio.run(submit(self._session(model), why, force=force))
+
+    def check(self, file: Path | None = None) -> Result:
+        """Dev and test text in the working copy, or in any text file."""
+        session = self._session()
+        if file:
+            matches = session.checks.file_matches(read_text(file), str(file))
+        else:
+            matches = session.checks.contamination(session.working)
+        return {"matches": [asdict(m) for m in matches], "shared": session.dataset.shared_rows()}
+
+    def log(self) -> Result:
+        return {
+            "task": self.name,
+            "versions": [compare.summary(v) for v in self._history().versions],
+        }
+
+    def show(self, version: str | None = None) -> Result:
+        history = self._history()
+        found = _named(history, version)
+        snapshot = history.snapshot(found) if found else self.workspace.working_copy(self.name)
+        found = found or next((v for v in history.versions[-1:] if v.hash == snapshot.hash), None)
+        about = compare.summary(found) if found else {"version": None}
+        return {
+            "task": self.name,
+            **about,
+            "items": compare.items(snapshot),
+            "files": dict(snapshot.files),
+        }
+
+    def messages(
+        self, version: str | None = None, *, text: str | None = None, stage: str | None = None
+    ) -> Result:
+        """Exactly what a prompt stage sends for this text, or for a placeholder."""
+        from promptopt.data.rows import Row
+
+        session = self._session()
+        found = _named(session.history, version)
+        snapshot = session.history.snapshot(found) if found else session.working
+        prompt = session.pipeline_without_data(snapshot).prompt(stage)
+        row = Row(text or "<text>", columns={name: f"<{name}>" for name in prompt.spec.context})
+        [request] = prompt.requests([row])
+        return {"messages": [m._asdict() for m in request.messages], "schema": request.schema}
+
+    def diff(self, old: str | None = None, new: str | None = None) -> Result:
+        """By default, the latest version against the one before it."""
+        history = self._history()
+        after = history.find(new)
+        earlier = [version for version in history.versions if version.number < after.number]
+        before = _named(history, old) or next(reversed(earlier), after)
+        return {"task": self.name, **compare.diff(history, before, after)}
+
+    def blame(self, version: str | None = None) -> Result:
+        history = self._history()
+        return {"task": self.name, "items": compare.blame(history, history.find(version))}
+
+    def restore(self, version: str | None = None) -> Result:
+        from promptopt.optimize.by_hand import restore
+
+        with self.workspace.lock(self.name):
+            history = self._history()
+            return restore(history, history.find(version))
+
+    def freeze(self, output: Path, version: str | None = None) -> Result:
+        from promptopt.optimize.freeze import freeze
+
+        return freeze(self._session(), version, output)
+
+    def _history(self) -> History:
+        return History(self.workspace, self.name)
+
+    def _session(
+        self, model: str | None = None, objective: str | None = None, exclude: Exclude | None = None
+    ) -> "Session":
+        from promptopt.optimize.session import Session
+
+        excluded = {column: list(values) for column, values in (exclude or {}).items()}
+        return Session(
+            self._history(), {"model": model, "objective": objective, "exclude": excluded}
+        )
+
+
+def _named(history: History, version: str | None) -> Version | None:
+    return None if version is None else history.find(version)
+
+
+def _choose(*names: str | None) -> None:
+    from promptopt.models import choose
+
+    for name in filter(None, names):
+        choose(name)

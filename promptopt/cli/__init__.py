@@ -1,0 +1,62 @@
+"""The command line: thin commands over the API."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from promptopt.cli import demo, history, label, measure, optimize, setup
+from promptopt.cli.common import Notices
+from promptopt.errors import PromptoptError
+
+log = logging.getLogger("promptopt")
+
+app = typer.Typer(
+    help="Turn labelled texts into a prompt that labels as the annotators did.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    setup.init,
+    optimize.optimize,
+    measure.eval,
+    optimize.errors,
+    optimize.submit,
+    measure.check,
+    history.log,
+    history.show,
+    history.diff,
+    history.blame,
+    history.restore,
+    setup.freeze,
+    label.label,
+    measure.score,
+):
+    app.command()(command)
+
+
+@app.callback()
+def _options(
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
+) -> None:
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log.handlers = [Notices()]
+    try:
+        app(arguments, prog_name="promptopt")
+    except (PromptoptError, OSError) as error:
+        if log.isEnabledFor(logging.DEBUG):
+            raise
+        log.error("%s", error)
+        sys.exit(error.exit_status if isinstance(error, PromptoptError) else 1)
+    except SystemExit as exit:
+        if exit.code != 130:  # Typer's status for Ctrl-C.
+            raise
+        log.warning("Interrupted. Run the same command to go on.")
+        sys.exit(1)

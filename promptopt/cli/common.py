@@ -1,0 +1,103 @@
+"""Options and output that the commands share."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from promptopt.errors import InputError
+
+if TYPE_CHECKING:
+    from promptopt.api import Task
+
+TaskName = Annotated[str, typer.Argument(metavar="TASK", show_default=False)]
+TaskAt = Annotated[str, typer.Argument(metavar="TASK[@vN]", show_default=False)]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+ModelName = Annotated[
+    str | None, typer.Option("--model", metavar="PROVIDER:MODEL", help="The model that labels.")
+]
+MaxCalls = Annotated[int | None, typer.Option(min=0, help="A hard cap on model calls.")]
+MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="A hard cap on dollars.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and send nothing.")]
+Pack = Annotated[int, typer.Option(min=1, max=100, help="Rows in one request.")]
+Stage = Annotated[str | None, typer.Option(help="The prompt stage; by default the last.")]
+Seed = Annotated[int, typer.Option(min=0, help="Decides every random draw.")]
+Objective = Annotated[
+    str | None,
+    typer.Option(help="A metric, an F-beta such as f2, or a mean over a column: f1/language."),
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Leave such rows out of scores; * is a wildcard."),
+]
+Labels = Annotated[
+    str | None, typer.Option(metavar="A,B", help="The classes, or the span types to keep.")
+]
+Positive = Annotated[str | None, typer.Option(help="The class whose F1 is reported.")]
+Column = Annotated[str | None, typer.Option(metavar="NAME", help="Inferred if not given.")]
+
+
+def open_task(reference: str) -> tuple["Task", str | None]:
+    """The task and version in `TASK@vN`."""
+    from promptopt.api import Task
+
+    name, at, version = reference.partition("@")
+    return Task(name), version if at else None
+
+
+def whole_task(name: str) -> "Task":
+    task, version = open_task(name)
+    if version is not None:
+        raise InputError(f"This command takes no version. Name the task alone: {task.name}")
+    return task
+
+
+def parse_labels(labels: str | None) -> list[str]:
+    return [label.strip() for label in (labels or "").split(",") if label.strip()]
+
+
+def parse_exclude(pairs: list[str] | None) -> dict[str, list[str]]:
+    exclude: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        column, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--exclude takes COLUMN=VALUE, not {pair!r}.")
+        exclude.setdefault(column, []).append(value)
+    return exclude
+
+
+def emit(result: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]], None]) -> None:
+    if as_json:
+        typer.echo(json.dumps(result, indent=2))
+    else:
+        show(result)
+
+
+@contextmanager
+def progress(describe: Callable[[], str]) -> Iterator[None]:
+    """Keeps one line on stderr current. A log file gets a line every half minute instead."""
+    from promptopt.report.live import live_line
+
+    with live_line(describe):
+        yield
+
+
+class Notices(logging.Handler):
+    """Prints each distinct notice once, on stderr."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._recent: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from promptopt.report.terminal import plain
+
+        if (message := record.getMessage()) in self._recent:
+            return
+        self._recent = [*self._recent[-50:], message]
+        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        sys.stderr.write(f"{level}{plain(message)}\n")

@@ -1,0 +1,57 @@
+"""`demo`: the whole flow on a sample task."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from promptopt.cli import common
+from promptopt.optimize.options import RunOptions, Status
+
+# Small enough for a few minutes on two CPU cores.
+OPTIONS = RunOptions(rounds=1, train_rows=40)
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("promptopt-demo"),
+    model: common.ModelName = None,
+    as_json: common.Json = False,
+) -> None:
+    """Optimise, diff, freeze and label a sample task in a new workspace. Needs no key.
+
+    Example: promptopt demo my-demo
+    """
+    from promptopt.api import Task
+    from promptopt.data.records import read_records
+    from promptopt.optimize.demo import MODEL, TASK, sample_workspace
+    from promptopt.task.labelling import label_file
+
+    sample_workspace(folder)
+    task, status = Task(TASK, folder), Status()
+    frozen, output = folder / f"{TASK}.json", task.workspace.runs / "labelled.jsonl"
+    with common.progress(status.line):
+        run = task.optimize(OPTIONS, model=model or MODEL, status=status)
+        status.doing = "labelling"
+        task.freeze(frozen)
+        label_file(frozen, folder / "tasks" / TASK / "unlabelled.csv", output)
+    diff = task.diff(f"v{run['first_version']}")
+    labelled = [record.values for record in read_records(output)]
+    result = {**run, "workspace": str(folder), "diff": diff, "labelled": labelled}
+    common.emit(result, as_json, _show)
+
+
+def _show(result: dict[str, Any]) -> None:
+    from promptopt.report.scores import show_run
+    from promptopt.report.terminal import plain, say
+    from promptopt.report.versions import show_diff
+
+    show_run(result)
+    say()
+    show_diff(result["diff"])
+    say("\n", plain("New rows, labelled with the frozen prompt", "bold"))
+    for row in result["labelled"]:
+        say(row["text"])
+        spans = [f"{span['type']}: {span['text']}" for span in row["predicted_spans"] or ()]
+        say(plain(f"  {row.get('prediction_error') or '; '.join(spans) or 'no spans'}", "cyan"))
+    say("\nThe sample is synthetic and model-labelled. To look around:")
+    say(f"  cd {result['workspace']} && promptopt log {result['task']}")

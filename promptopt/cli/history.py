@@ -1,0 +1,77 @@
+"""`log`, `show`, `diff`, `blame` and `restore`."""
+
+from typing import Annotated
+
+import typer
+
+from promptopt.cli.common import Json, Stage, TaskAt, TaskName, emit, open_task, whole_task
+
+
+def log(task: TaskName, as_json: Json = False) -> None:
+    """List the versions, newest first.
+
+    Example: promptopt log ade
+    """
+    from promptopt.report.versions import show_log
+
+    emit(whole_task(task).log(), as_json, show_log)
+
+
+def show(
+    task: TaskAt,
+    messages: Annotated[bool, typer.Option("--messages", help="Exactly what is sent.")] = False,
+    text: Annotated[str | None, typer.Option(help="The messages for this text.")] = None,
+    stage: Stage = None,
+    as_json: Json = False,
+) -> None:
+    """Print a version, or the working copy.
+
+    Example: promptopt show ade@v3 --messages --text "Dizzy since I began the new pills"
+    """
+    from promptopt.report.versions import show_messages, show_version
+
+    opened, version = open_task(task)
+    if messages or text:
+        emit(opened.messages(version, text=text, stage=stage), as_json, show_messages)
+    else:
+        emit(opened.show(version), as_json, show_version)
+
+
+def diff(
+    task: TaskName,
+    old: Annotated[
+        str | None, typer.Argument(metavar="[vA]", help="Else the one before vB.")
+    ] = None,
+    new: Annotated[str | None, typer.Argument(metavar="[vB]", help="Else the latest.")] = None,
+    unified: Annotated[bool, typer.Option("--unified", "-u", help="A plain diff.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Compare two versions: their items, scores, and the dev rows fixed and broken.
+
+    Example: promptopt diff ade v1 v7
+    """
+    from promptopt.report.versions import show_diff, show_unified
+
+    emit(whole_task(task).diff(old, new), as_json, show_unified if unified else show_diff)
+
+
+def blame(task: TaskAt, as_json: Json = False) -> None:
+    """Say who added each item: person, analyst or miner.
+
+    Example: promptopt blame ade
+    """
+    from promptopt.report.versions import show_blame
+
+    opened, version = open_task(task)
+    emit(opened.blame(version), as_json, show_blame)
+
+
+def restore(task: TaskAt, as_json: Json = False) -> None:
+    """Bring a version back as a new one. Uncommitted edits are saved under runs/.
+
+    Example: promptopt restore ade@v3
+    """
+    from promptopt.report.versions import show_restored
+
+    opened, version = open_task(task)
+    emit(opened.restore(version), as_json, show_restored)

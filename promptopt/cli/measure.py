@@ -1,0 +1,106 @@
+"""`eval`, `score` and `check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from promptopt.cli import common
+from promptopt.cli.common import Column, Json, emit
+
+By = Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each of its values.")]
+
+
+def eval(
+    task: common.TaskAt,
+    split: Annotated[str, typer.Option(help="train, dev or test.")] = "dev",
+    model: common.ModelName = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Score a sample of this size.")] = None,
+    by: By = None,
+    objective: common.Objective = None,
+    exclude: common.Exclude = None,
+    pack: common.Pack = 1,
+    as_json: Json = False,
+) -> None:
+    """Score a version, or the working copy. Exits 3 if some rows failed.
+
+    Example: promptopt eval ade@v3 --by language
+    """
+    from promptopt.report.scores import show_scores
+
+    opened, version = common.open_task(task)
+    with common.progress(lambda: f"scoring {split}"):
+        result = opened.evaluate(
+            version,
+            split=split,
+            model=model,
+            objective=objective,
+            exclude=common.parse_exclude(exclude),
+            limit=limit,
+            by=by,
+            pack=pack,
+        )
+    emit(result, as_json, show_scores)
+    raise typer.Exit(3 if result["failed"] else 0)
+
+
+def score(
+    gold: Annotated[str, typer.Argument(show_default=False)],
+    predictions: Annotated[str, typer.Argument(show_default=False)],
+    labels: common.Labels = None,
+    positive: common.Positive = None,
+    by: By = None,
+    objective: common.Objective = None,
+    exclude: common.Exclude = None,
+    text_column: Column = None,
+    label_column: Column = None,
+    spans_column: Column = None,
+    tokens_column: Column = None,
+    tags_column: Column = None,
+    id_column: Column = None,
+    as_json: Json = False,
+) -> None:
+    """Give the official metrics for any prediction file.
+
+    Example: promptopt score test.csv submission.csv --exclude 'language=*_cadec'
+    """
+    from promptopt.data.columns import Columns
+    from promptopt.report.scores import show_scores
+    from promptopt.task.scoring import score_file
+
+    columns = Columns(
+        text=text_column,
+        label=label_column,
+        spans=spans_column,
+        tokens=tokens_column,
+        tags=tags_column,
+        id=id_column,
+    )
+    evaluation = score_file(
+        gold,
+        predictions,
+        columns=columns,
+        labels=common.parse_labels(labels),
+        positive=positive,
+        objective=objective,
+        exclude=common.parse_exclude(exclude),
+    )
+    emit(evaluation.summary(by), as_json, show_scores)
+
+
+def check(
+    task: common.TaskName,
+    file: Annotated[
+        Path | None, typer.Argument(help="Any text file, in place of the prompt.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List dev and test text found in the working copy or a file. Exits 1 if there is any.
+
+    Example: promptopt check ade old-prompt.txt
+    """
+    from promptopt.report.scores import show_matches
+
+    result = common.whole_task(task).check(file)
+    emit(result, as_json, show_matches)
+    raise typer.Exit(1 if result["matches"] else 0)

@@ -1,0 +1,114 @@
+"""`optimize`, and the same loop by hand: `errors` and `submit`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from promptopt.cli import common
+from promptopt.cli.common import Json, ModelName, TaskName, emit, whole_task
+from promptopt.optimize.options import RunOptions, Status
+
+TrainRows = Annotated[int, typer.Option(min=1, help="The size of the train sample.")]
+
+
+def optimize(
+    task: TaskName,
+    model: ModelName = None,
+    analyst: Annotated[
+        str | None,
+        typer.Option(metavar="PROVIDER:MODEL", help="The model that proposes; else the labeller."),
+    ] = None,
+    rounds: Annotated[
+        int, typer.Option(min=1, help="The most rounds to play.")
+    ] = RunOptions.rounds,
+    patience: Annotated[
+        int, typer.Option(min=1, help="Stop after this many rounds with no gain.")
+    ] = RunOptions.patience,
+    max_calls: common.MaxCalls = None,
+    max_cost: common.MaxCost = None,
+    objective: common.Objective = None,
+    exclude: common.Exclude = None,
+    stage: common.Stage = None,
+    train_rows: TrainRows = RunOptions.train_rows,
+    only: Annotated[
+        Literal["analyst", "miner"] | None, typer.Option(help="Use one proposer alone.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Keep hand edits that `submit` rejected.")
+    ] = False,
+    seed: common.Seed = 0,
+    dry_run: common.DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Improve the prompt, committing each edit that raises the dev score. Run again to resume.
+
+    Example: promptopt optimize ade --model openai:gpt-6-luna --max-cost 2
+    """
+    from promptopt.report.scores import show_run
+
+    options = RunOptions(
+        analyst=analyst,
+        rounds=rounds,
+        patience=patience,
+        max_calls=max_calls,
+        max_cost=max_cost,
+        seed=seed,
+        stage=stage,
+        train_rows=train_rows,
+        only=only,
+        force=force,
+    )
+    status = Status()
+    with common.progress(status.line):
+        result = whole_task(task).optimize(
+            options,
+            model=model,
+            objective=objective,
+            exclude=common.parse_exclude(exclude),
+            dry_run=dry_run,
+            status=status,
+        )
+    emit(result, as_json, show_run)
+
+
+def errors(
+    task: TaskName,
+    model: ModelName = None,
+    stage: common.Stage = None,
+    train_rows: TrainRows = RunOptions.train_rows,
+    limit: Annotated[int, typer.Option(min=1, help="The most errors to list.")] = 40,
+    seed: common.Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Report what the working copy gets wrong on a sample of train.
+
+    Example: promptopt errors ade --train-rows 200
+    """
+    from promptopt.report.scores import show_errors
+
+    with common.progress(lambda: "scoring train"):
+        result = whole_task(task).errors(
+            model=model, stage=stage, rows=train_rows, limit=limit, seed=seed
+        )
+    emit(result, as_json, show_errors)
+
+
+def submit(
+    task: TaskName,
+    why: Annotated[str, typer.Option("--message", "-m", help="Why the edit should help.")],
+    model: ModelName = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Skip the dev comparison; marked as forced.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Check your edits, and commit them if they raise the dev score. Exits 1 if not.
+
+    Example: promptopt submit ade -m "Lack of efficacy is no adverse event"
+    """
+    from promptopt.report.scores import show_verdict
+
+    with common.progress(lambda: "scoring dev"):
+        result = whole_task(task).submit(why, model=model, force=force)
+    emit(result, as_json, show_verdict)
+    raise typer.Exit(0 if result["accepted"] else 1)

@@ -1,0 +1,95 @@
+"""`init` and `freeze`: the two ends of a task."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from promptopt.cli import common
+from promptopt.cli.common import Column, Json, emit
+
+File = Annotated[str | None, typer.Option(metavar="FILE", help="Drawn from train if not given.")]
+
+
+def init(
+    task: common.TaskName,
+    train: Annotated[str, typer.Option(metavar="FILE", help="Labelled rows, or hf:NAME.")],
+    dev: File = None,
+    test: File = None,
+    no_test: Annotated[bool, typer.Option("--no-test", help="Draw no test split.")] = False,
+    kind: Annotated[str | None, typer.Option(help="spans or classify.")] = None,
+    labels: common.Labels = None,
+    positive: common.Positive = None,
+    guideline: Annotated[Path | None, typer.Option(help="A text file that seeds v1.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="prompt, windows or first-person.")] = None,
+    style: Annotated[
+        str | None, typer.Option(help="How spans are given: quotes or indices.")
+    ] = None,
+    model: common.ModelName = None,
+    local_only: Annotated[bool, typer.Option("--local-only", help="Refuse hosted models.")] = False,
+    objective: common.Objective = None,
+    exclude: common.Exclude = None,
+    text_column: Column = None,
+    label_column: Column = None,
+    spans_column: Column = None,
+    tokens_column: Column = None,
+    tags_column: Column = None,
+    id_column: Column = None,
+    group_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Rows that share it stay in one split.")
+    ] = None,
+    seed: common.Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Make a task from labelled files, and commit its first prompt.
+
+    Example: promptopt init ade --train posts.csv --guideline guideline.txt
+    """
+    from promptopt.api import Task
+    from promptopt.data.columns import Columns
+    from promptopt.report.scores import show_init
+    from promptopt.task.create import TaskOptions
+
+    columns = Columns(
+        text=text_column,
+        label=label_column,
+        spans=spans_column,
+        tokens=tokens_column,
+        tags=tags_column,
+        id=id_column,
+        group=group_column,
+    )
+    options = TaskOptions(
+        train=train,
+        dev=dev,
+        test=test,
+        no_test=no_test,
+        kind=kind,
+        columns=columns,
+        labels=common.parse_labels(labels),
+        positive=positive,
+        style=style,
+        guideline=guideline,
+        recipe=recipe,
+        model=model,
+        objective=objective,
+        exclude=common.parse_exclude(exclude),
+        local_only=local_only,
+        seed=seed,
+    )
+    emit(Task.init(task, options), as_json, show_init)
+
+
+def freeze(
+    task: common.TaskAt,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
+    as_json: Json = False,
+) -> None:
+    """Write a version as one file that `label` can use anywhere.
+
+    Example: promptopt freeze ade@v7 -o ade.json
+    """
+    from promptopt.report.scores import show_frozen
+
+    opened, version = common.open_task(task)
+    emit(opened.freeze(output, version), as_json, show_frozen)

@@ -1,0 +1,128 @@
+"""Versions that a person makes: submitted to the gate, found in the working copy, or restored."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from promptopt.errors import CheckFailed
+from promptopt.files import write_text
+from promptopt.gate.checks import size_fault
+from promptopt.gate.dev import challenge
+from promptopt.history.repository import replace_unchanged
+from promptopt.history.version import Gate, Origin, Version
+from promptopt.history.versions import History
+from promptopt.models import Usage
+from promptopt.optimize.session import Session, score_record
+from promptopt.stages.base import Asking
+from promptopt.task.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+
+async def submit(session: Session, why: str, *, force: bool) -> dict[str, Any]:
+    """Gates the working copy against the latest version. A rejected one is left as it is."""
+    session.history.check_ready()
+    if session.unedited:
+        return _verdict(None, f"the working copy is the same as {session.unedited.name}")
+    candidate = session.pipeline(session.working)
+    try:
+        session.checks.require_clean(session.working)
+    except CheckFailed as fault:
+        return _verdict(None, str(fault))
+    why = session.checks.redact(why) or "Hand edits"
+    if force or session.history.latest is None:
+        version = _commit(session, "forced" if session.history.latest else "initial", why)
+        return _verdict(version, "committed without the dev comparison")
+    verdict = await _compare(session, candidate, why)
+    if not verdict["accepted"]:
+        write_text(_rejection(session), verdict["reason"] + "\n")
+    return verdict
+
+
+async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str, Any]:
+    latest = session.history.find(None)
+    current = session.pipeline(session.history.snapshot(latest))
+    if current.kind.labels != candidate.kind.labels:
+        return _verdict(None, "the labels have changed, so the scores cannot be compared")
+    for stage in candidate.prompts.keys() & current.prompts.keys():
+        if fault := size_fault(candidate, current, stage):
+            return _verdict(None, fault)
+    edited_model = candidate.spec.model != current.spec.model
+    model = session.model(session.working, None if edited_model else latest)
+    async with session.models() as models:
+        asking = Asking(models, model)
+        before = await session.evaluate(current, session.rows("dev", candidate), asking)
+        comparison = await challenge(before, lambda rows: candidate.predict(rows, asking))
+    after, version = comparison.evaluation, None
+    if comparison.won and after:
+        gain = before.scorer.gain_interval(before.counts, after.counts)
+        version = session.history.add(
+            session.working.with_settings({"model": model}),
+            Origin(proposer="person", gate="accepted", reason=why, gain=gain),
+            seen=session.working,
+            scores=[score_record(after, "dev", model)],
+            rescored=[latest.scored(score_record(before, "dev", model))],
+        )
+    dev = {"before": before.score, "after": after.score if after else None}
+    return _verdict(version, comparison.reason) | {"dev": dev, "usage": models.usage.as_dict()}
+
+
+def adopt(session: Session, *, force: bool) -> Version:
+    """The version that a run starts from. Hand edits become one, without the dev comparison."""
+    session.pipeline(session.working)
+    if version := session.unedited:
+        session.checks.require_uncontaminated(session.working)
+        return version
+    session.checks.require_clean(session.working)
+    rejected = _rejection(session).exists()
+    if rejected and not force:
+        raise CheckFailed(
+            f"`submit` rejected these edits. Undo them with `promptopt restore {session.task}`, "
+            "or keep them with --force."
+        )
+    gate: Gate = "forced" if rejected else "ungated" if session.history.latest else "initial"
+    reason = "Start from the working copy" if gate == "initial" else "Hand edits"
+    version = _commit(session, gate, reason)
+    log.info("Committed the working copy as %s (%s).", version.name, gate)
+    return version
+
+
+def restore(history: History, version: Version) -> dict[str, Any]:
+    """Brings a version back as a new one. Uncommitted edits are put aside, not lost."""
+    history.check_ready()
+    workspace, task, latest = history.workspace, history.task, history.find(None)
+    snapshot, working = history.snapshot(version), workspace.working_copy(task)
+    saved = None
+    if working.files and working.hash not in {known.hash for known in history.versions}:
+        saved = workspace.runs / "saved" / f"{task}-{working.hash[:8]}"
+        for path, text in working.files.items():
+            write_text(saved / path, text)
+        log.warning("Your uncommitted edits are saved in %s.", saved.relative_to(workspace.root))
+    if version.hash == latest.hash:
+        for path in {*working.files, *snapshot.files}:
+            replace_unchanged(
+                workspace.root / path, working.files.get(path), snapshot.files.get(path)
+            )
+    else:
+        origin = Origin(proposer="person", gate="restored", reason=f"Restore {version.name}")
+        latest = history.add(snapshot, origin, seen=working, scores=version.scores)
+    return {"version": latest.number, "restored": version.number, "saved": saved and str(saved)}
+
+
+def _commit(session: Session, gate: Gate, reason: str) -> Version:
+    origin = Origin(proposer="person", gate=gate, reason=reason)
+    return session.history.add(session.working, origin, seen=session.working)
+
+
+def _rejection(session: Session) -> Path:
+    return session.workspace.runs / "rejected" / f"{session.task}-{session.working.hash}"
+
+
+def _verdict(version: Version | None, reason: str) -> dict[str, Any]:
+    return {
+        "accepted": version is not None,
+        "reason": reason,
+        "version": version and version.number,
+        "dev": None,
+        "usage": Usage().as_dict(),
+    }

@@ -1,0 +1,105 @@
+"""What one prompt stage gets wrong on train. It is all that proposers ever see of the data."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from random import Random
+from typing import Any, NamedTuple
+
+from promptopt.data.rows import Row
+from promptopt.data.text import digest
+from promptopt.errors import InputError
+from promptopt.kinds.base import Kind, Mistake, Prediction
+from promptopt.kinds.objective import Scorer
+from promptopt.stages.base import Asking
+from promptopt.stages.prompt import PromptStage
+from promptopt.task.evaluation import Evaluation
+from promptopt.task.sampling import balanced
+
+SHOWN_CASES = 24
+SHOWN_CHARACTERS = 500
+
+
+class Case(NamedTuple):
+    row: Row
+    prediction: Prediction
+    mistakes: list[Mistake]
+
+
+@dataclass(frozen=True)
+class ErrorReport:
+    stage: PromptStage
+    evaluation: Evaluation
+    seed: int
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """Dealt in turn from each category and class, so that any first few are varied."""
+        pairs = zip(self.evaluation.rows, self.evaluation.predictions, strict=True)
+        cases = (case_of(self.stage.kind, row, prediction) for row, prediction in pairs)
+        wrong = (case for case in cases if case.mistakes)
+        return balanced(wrong, lambda case: case.mistakes[0][:3], Random(self.seed))
+
+    @property
+    def mistakes(self) -> list[Mistake]:
+        return [mistake for case in self.cases for mistake in case.mistakes]
+
+    def as_dict(self, limit: int = SHOWN_CASES) -> dict[str, Any]:
+        """Bounded in size, however many rows are wrong and however long they are."""
+        patterns = Counter(mistake[:3] for mistake in self.mistakes).most_common(limit)
+        return {
+            "stage": self.stage.name,
+            "objective": self.evaluation.scorer.objective,
+            "score": self.evaluation.score,
+            "rows": len(self.evaluation.rows),
+            "wrong": len(self.cases),
+            "counts": dict(Counter(mistake.category for mistake in self.mistakes).most_common()),
+            "patterns": [
+                {"category": category, "gold": gold, "predicted": predicted, "count": count}
+                for (category, gold, predicted), count in patterns
+            ],
+            "errors": [shown_case(self.stage.kind, case) for case in self.cases[:limit]],
+        }
+
+
+def train_sample(stage: PromptStage, size: int, seed: int) -> list[Row]:
+    """Even over the labels, since a plain sample of rare positives may show no miss at all."""
+    rows = balanced(stage.lessons.rows, lambda r: stage.kind.stratum(r.gold or ()), Random(seed))
+    return stage.unseen(rows[: 4 * size + len(stage.prompt.examples)])[:size]
+
+
+async def error_report(
+    stage: PromptStage, rows: Sequence[Row], asking: Asking, seed: int
+) -> ErrorReport:
+    if not rows:
+        raise InputError("Every train row is an example in the prompt, so none is left to test on.")
+    predictions = await stage.predict(rows, replace(asking, on_train=True))
+    return ErrorReport(stage, Evaluation(Scorer(stage.kind, rows), predictions), seed)
+
+
+def case_of(kind: Kind, row: Row, prediction: Prediction) -> Case:
+    if prediction.value is None:
+        return Case(row, prediction, [Mistake("unusable")])
+    return Case(row, prediction, kind.mistakes(row, prediction.value))
+
+
+def shown_case(kind: Kind, case: Case) -> dict[str, Any]:
+    row, prediction, mistakes = case
+    return {
+        "row": digest(row.text),
+        "text": excerpt(
+            row.text, mistakes[0].gold_phrase or mistakes[0].predicted_phrase if mistakes else ""
+        ),
+        "gold": kind.example(row, row.gold or ()),
+        "predicted": None if prediction.value is None else kind.example(row, prediction.value),
+        "error": prediction.error or None,
+        "mistakes": [{k: v[:120] for k, v in m._asdict().items() if v} for m in mistakes[:6]],
+    }
+
+
+def excerpt(text: str, phrase: str = "") -> str:
+    """Of a long text, the part around the phrase."""
+    start = max(0, min(text.find(phrase) - SHOWN_CHARACTERS // 2, len(text) - SHOWN_CHARACTERS))
+    end = start + SHOWN_CHARACTERS
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))

@@ -1,0 +1,116 @@
+"""`init`: from labelled files to a committed v1."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from promptopt.errors import CheckFailed, InputError
+from promptopt.files import read_text
+from promptopt.gate.checks import Checks
+from promptopt.history.version import Origin
+from promptopt.history.versions import History
+from promptopt.kinds.objective import Scorer
+from promptopt.optimize.session import ignore_data
+from promptopt.task.create import TaskOptions, draft_task, positives, recipe
+from promptopt.task.dataset import Dataset
+from promptopt.task.pipeline import Pipeline
+from promptopt.task.snapshot import Snapshot, program_folder
+from promptopt.task.starter import filter_program, starter_program
+from promptopt.task.workspace import Workspace, check_task_name
+
+log = logging.getLogger(__name__)
+
+FEW_POSITIVES = 25
+GUIDELINE_LIMIT = 200_000
+"""Characters. The guideline is sent with every row."""
+
+
+def init(root: Path, task: str, options: TaskOptions) -> dict[str, Any]:
+    check_task_name(task)
+    workspace = Workspace(root.resolve())
+    history = History(workspace, task)
+    history.check_ready()
+    if history.versions or workspace.working_copy(task).files:
+        raise InputError(f"The task {task!r} exists already. Choose another name.")
+    snapshot, dataset = draft_task(workspace.root, task, options)
+    spec, checks = snapshot.spec, Checks(dataset)
+    Scorer(spec.build(), dataset.scored("dev", spec), spec.objective)
+    dataset.scored("train", spec)
+    snapshot = _with_programs(snapshot, dataset, checks, options)
+    Pipeline.over(snapshot, dataset)
+    checks.require_clean(snapshot)
+    origin = Origin(proposer="person", gate="initial", reason="Start from the labels")
+    with workspace.lock(task):
+        version = history.add(snapshot, origin, seen=Snapshot(task, {}))
+    ignore_data(history, spec.data)
+    return {"task": task, "version": version.number, **_describe(dataset)}
+
+
+def _with_programs(
+    snapshot: Snapshot, dataset: Dataset, checks: Checks, options: TaskOptions
+) -> Snapshot:
+    spec, task = snapshot.spec, snapshot.task
+    kind = spec.build()
+    instructions = recipe(options.recipe or kind.default_recipe).get("instructions", {})
+    for stage, own_kind, _ in spec.pipeline.lessons(kind, []):
+        folder = program_folder(task, stage)
+        if stage in instructions:
+            program = filter_program(folder, own_kind, str(instructions[stage]))
+        else:
+            program = starter_program(
+                folder,
+                own_kind,
+                dataset.lessons(spec)[stage],
+                task=task,
+                guideline=_guideline(options.guideline, checks) if options.guideline else "",
+                seed=options.seed,
+                is_clean=checks.is_clean,
+            )
+        snapshot = snapshot.with_program(program)
+    return snapshot
+
+
+def _guideline(path: Path, checks: Checks) -> str:
+    text = read_text(path)
+    if len(text) > GUIDELINE_LIMIT:
+        raise InputError(
+            f"{path}: over the limit of {GUIDELINE_LIMIT:,} characters for a guideline."
+        )
+    if matches := checks.file_matches(text, str(path)):
+        listed = "".join(f"\n  {m.where}: {m.phrase!r} ({m.split})" for m in matches)
+        raise CheckFailed(
+            f"The guideline holds held-out text, which would inflate the scores. Reword:{listed}"
+        )
+    referenced = checks.with_references(text)
+    if referenced != text:
+        log.info("The guideline quotes train. Git gets references, and the model gets the words.")
+    return referenced
+
+
+def _describe(dataset: Dataset) -> dict[str, Any]:
+    spec, splits = dataset.spec, dataset.splits
+    kind = spec.build()
+    if (found := positives(kind, splits["dev"])) < FEW_POSITIVES:
+        log.warning(
+            "Dev has only %d positive rows, too few to tell a better prompt from luck. Aim for "
+            "%d or more.",
+            found,
+            FEW_POSITIVES,
+        )
+    return {
+        **spec.model_dump(
+            mode="json", include={"kind", "labels", "positive", "model", "objective"}
+        ),
+        "columns": spec.data.columns.model_dump(exclude_none=True),
+        "splits": {
+            split: {
+                "rows": len(rows),
+                "positives": positives(kind, rows) if rows[0].gold is not None else None,
+                "source": getattr(spec.data, split) or "drawn from train",
+            }
+            for split, rows in splits.items()
+            if rows
+        },
+        "shared": dataset.shared_rows(),
+        "withheld": len(splits["train"]) - len(dataset.train),
+    }

@@ -1,0 +1,133 @@
+"""All that is settled before a run spends anything: version, models, caps, and whether it fits."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from promptopt.data.rows import Row
+from promptopt.data.text import digest
+from promptopt.history.version import Version
+from promptopt.kinds.base import Prediction
+from promptopt.kinds.objective import Scorer
+from promptopt.models import Budget, Models, Usage
+from promptopt.optimize import analyst
+from promptopt.optimize.by_hand import adopt
+from promptopt.optimize.costs import DEFAULT_CALLS, DEFAULT_DOLLARS, Costs, scaled
+from promptopt.optimize.error_report import ErrorReport, train_sample
+from promptopt.optimize.loop import loop
+from promptopt.optimize.options import RunOptions, Status
+from promptopt.optimize.run import Run
+from promptopt.optimize.search import MINED_A_ROUND, Search
+from promptopt.optimize.session import Session
+from promptopt.stages.base import Asking
+from promptopt.task.evaluation import Evaluation
+
+log = logging.getLogger(__name__)
+
+
+class Launch:
+    def __init__(self, session: Session, options: RunOptions) -> None:
+        self.session, self.options = session, options
+        self.pipeline = session.pipeline(session.working)
+        self.stage = self.pipeline.prompt(options.stage)
+        self.model = session.model(session.working, session.unedited)
+        self.analyst = options.analyst or session.spec.analyst or self.model
+        self.dev = session.rows("dev", self.pipeline)
+        self.test = session.rows("test", self.pipeline) if session.dataset.has_test else []
+        self.objective = Scorer(self.pipeline.kind, self.dev, session.spec.objective).objective
+
+    async def run(self, status: Status) -> dict[str, Any]:
+        session = self.session
+        session.history.check_ready()
+        async with session.models() as models:
+            default = self._default_caps(models)
+        run = self._open(adopt(session, force=self.options.force), default)
+        async with session.models(Budget(run.max_calls, run.max_cost, run.id)) as models:
+            for name in self._names:
+                models.get(name)
+            first = session.history.snapshot(session.history.exactly(run.first, run.first_hash))
+            costs = Costs(models, self.model, session.pipeline(first), self.test)
+            if not run.rounds:
+                costs.require_room(self._estimate(models, costs, rounds=1, candidates=1))
+            self._announce(run)
+            run.save()
+            status.rounds, status.max_calls = self.options.rounds, run.max_calls
+            status.calls = lambda: models.spent.calls
+            search = Search(session, run, self.options, Asking(models, self.model), status)
+            await search.begin(costs)
+            return await loop(search)
+
+    async def dry_run(self) -> dict[str, Any]:
+        """With every round played and every candidate taking all of dev, at today's prompt size."""
+        async with self.session.models(dry_run=True) as models:
+            costs = Costs(models, self.model, self.pipeline, self.test)
+            per_round = {"analyst": analyst.EDITS, "miner": MINED_A_ROUND}
+            candidates = (
+                per_round[self.options.only] if self.options.only else sum(per_round.values())
+            )
+            whole = self._estimate(models, costs, self.options.rounds, candidates)
+            least = self._estimate(models, costs, rounds=1, candidates=1)
+            caps = self._caps() or self._default_caps(models)
+        return {"dry_run": True, "estimate": whole.as_dict(), "least": least.as_dict(), **caps}
+
+    @property
+    def _names(self) -> list[str]:
+        analysts = [] if self.options.only == "miner" else [self.analyst]
+        return [*self.pipeline.model_names(self.model), *analysts]
+
+    def _caps(self) -> dict[str, Any]:
+        given = {"max_calls": self.options.max_calls, "max_cost": self.options.max_cost}
+        return {name: cap for name, cap in given.items() if cap is not None}
+
+    def _default_caps(self, models: Models) -> dict[str, Any]:
+        paid = [model for model in map(models.get, self._names) if model.paid]
+        if not paid:
+            return {}
+        priced = all(model.priced for model in paid)
+        return {"max_cost": DEFAULT_DOLLARS} if priced else {"max_calls": DEFAULT_CALLS}
+
+    def _open(self, latest: Version, default_caps: dict[str, Any]) -> Run:
+        """A resumed run keeps its caps unless new ones are given."""
+        rows: list[Row] = [*self.session.dataset.train, *self.dev]
+        basis = {
+            "task": self.session.task,
+            "model": self.model,
+            "analyst": self.analyst,
+            "objective": self.objective,
+            "stage": self.stage.name,
+            "data": digest(repr([(row.text, row.gold) for row in rows])),
+            **{name: getattr(self.options, name) for name in ("seed", "train_rows", "only")},
+        }
+        run = Run.open(self.session.workspace.runs, self.session.task, basis, latest)
+        kept = run.model_dump(include={"max_calls", "max_cost"}, exclude_none=True)
+        return run.model_copy(update=(kept | self._caps()) or default_caps)
+
+    def _announce(self, run: Run) -> None:
+        if run.stopped:
+            log.info(
+                "Run %s had stopped (%s) after %d rounds. It goes on if its limits allow; "
+                "another --seed starts a new run.",
+                run.id,
+                run.stopped,
+                run.rounds,
+            )
+        elif run.rounds:
+            log.info("Resuming run %s in round %d.", run.id, run.rounds)
+        caps = [f"{run.max_calls:,} calls"] if run.max_calls is not None else []
+        caps += [f"${run.max_cost:g}"] if run.max_cost is not None else []
+        if caps:
+            log.info("Budget for the whole run: %s.", " and ".join(caps))
+
+    def _estimate(self, models: Models, costs: Costs, rounds: int, candidates: int) -> Usage:
+        sample = train_sample(self.stage, self.options.train_rows, self.options.seed)
+        labeller = models.get(self.stage.spec.model or self.model)
+        each_round = labeller.estimate(replace(r, attempt=-1) for r in self.stage.requests(sample))
+        each_round += scaled(costs.full_pass(self.pipeline, self.dev), candidates)
+        if self.options.only != "miner" and sample:
+            all_wrong = Evaluation(
+                Scorer(self.stage.kind, sample), [Prediction(None)] * len(sample)
+            )
+            request = analyst.request(ErrorReport(self.stage, all_wrong, 0), [])
+            each_round += models.get(self.analyst).estimate([request])
+        start = self.pipeline.estimate(self.dev, models, self.model)
+        return start + scaled(each_round, rounds) + costs.reserve(self.pipeline)

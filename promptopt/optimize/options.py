@@ -1,0 +1,65 @@
+"""What a user can set for a run, and what they can watch while it goes."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    analyst: str | None = None
+    """The labeller's model, unless this or the task file names another."""
+    rounds: int = 10
+    patience: int = 3
+    """Rounds in a row with no gain that end the run."""
+    max_calls: int | None = None
+    max_cost: float | None = None
+    seed: int = 0
+    stage: str | None = None
+    """The prompt stage to improve; by default the last."""
+    train_rows: int = 96
+    """The size of each round's sample of train."""
+    only: Literal["analyst", "miner"] | None = None
+    force: bool = False
+    """Start from hand edits even though `submit` rejected them."""
+
+
+@dataclass
+class Status:
+    """Kept current by the loop, for a display to read from another thread."""
+
+    doing: str = "starting"
+    round: int = 0
+    rounds: int = 0
+    first: float | None = None
+    best: float | None = None
+    calls: Callable[[], int] = lambda: 0
+    max_calls: int | None = None
+    _start: tuple[float, float] | None = field(default=None, repr=False)
+
+    def seconds_left(self) -> float | None:
+        """At the pace so far, until the nearer limit. A plateau ends the run sooner."""
+        by_rounds = max(self.round - 1, 0) / (self.rounds + 1)
+        done = max(by_rounds, self.calls() / self.max_calls if self.max_calls else 0)
+        self._start = self._start or (time.monotonic(), done)
+        began, done_then = self._start
+        if done <= done_then:
+            return None
+        return (time.monotonic() - began) * (1 - done) / (done - done_then)
+
+    def line(self) -> str:
+        return f"[{self}] {self.doing}"
+
+    def __str__(self) -> str:
+        parts = [f"round {self.round}/{self.rounds}"]
+        if self.first is not None and self.best is not None:
+            parts.append(f"dev {self.first:.3f} -> {self.best:.3f}")
+        parts.append(f"{self.calls():,}{f'/{self.max_calls:,}' if self.max_calls else ''} calls")
+        if (seconds := self.seconds_left()) is not None:
+            parts.append(
+                f"up to {seconds / 60:.0f} min left"
+                if seconds > 90
+                else f"up to {seconds:.0f} s left"
+            )
+        return ", ".join(parts)

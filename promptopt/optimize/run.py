@@ -1,0 +1,142 @@
+"""One run's record under `runs/`: every proposal and verdict, saved after each step."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, Literal
+
+from pydantic import BaseModel, PrivateAttr, ValidationError
+
+from promptopt.data.rows import Row
+from promptopt.data.text import digest
+from promptopt.errors import InputError
+from promptopt.files import check_format, read_text, write_text
+from promptopt.history.version import Proposer, Version
+from promptopt.kinds.base import Prediction
+from promptopt.program.edits import Edit
+from promptopt.program.items import Item
+from promptopt.task.snapshot import Snapshot
+
+FORMAT = 1
+
+Verdict = Literal["accepted", "rejected", "refused"]
+"""`refused` failed a free check; `rejected` lost on its scores."""
+
+
+class Trial(BaseModel):
+    """A proposal, and what became of it."""
+
+    proposer: Proposer
+    strategy: str
+    reason: str
+    edits: list[Edit]
+    round: int = 0
+    verdict: Verdict | None = None
+    why: str = ""
+    version: int | None = None
+    dev: float | None = None
+    """The candidate's score, if it took the whole of dev."""
+    calls: int = 0
+    cost: float | None = 0.0
+    """With `calls`, the run's total when the verdict fell."""
+
+
+class Run(BaseModel):
+    format: int = FORMAT
+    id: str
+    basis: dict[str, Any]
+    """All that decides the run's course, its limits aside. A change here makes a new run."""
+    first: int
+    first_hash: str
+    max_calls: int | None = None
+    max_cost: float | None = None
+    rounds: int = 0
+    trials: list[Trial] = []
+    stopped: str | None = None
+    _folder: Path = PrivateAttr()
+
+    @classmethod
+    def open(cls, runs: Path, task: str, basis: dict[str, Any], latest: Version) -> "Run":
+        """The run that this command continues, or else a new one. Nothing is written yet."""
+        for path in sorted(runs.glob(f"{task}-*/run.json"), reverse=True):
+            if (run := _read(path)).basis == basis and run._leads_to(latest):
+                break
+        else:
+            name = f"{task}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{token_hex(2)}"
+            run = cls(id=name, basis=basis, first=latest.number, first_hash=latest.hash)
+        run._folder = runs / run.id
+        return run
+
+    def _leads_to(self, latest: Version) -> bool:
+        made = [trial.version for trial in self.trials if trial.version]
+        if latest.run != self.id:
+            return not made and (self.first, self.first_hash) == (latest.number, latest.hash)
+        if latest.trial is not None and (trial := self.trials[latest.trial]).verdict is None:
+            # Killed between the commit and the note of it.
+            trial.verdict, trial.version = "accepted", latest.number
+            trial.dev = latest.scores[0].score
+            return True
+        return made[-1:] == [latest.number]
+
+    @property
+    def waiting(self) -> list[tuple[int, Trial]]:
+        return [(number, trial) for number, trial in enumerate(self.trials) if not trial.verdict]
+
+    @property
+    def idle_rounds(self) -> int:
+        """Rounds since the last gain."""
+        return self.rounds - max((t.round for t in self.trials if t.version), default=0)
+
+    def has_tried(self, trial: Trial) -> bool:
+        return any(other.edits == trial.edits for other in self.trials)
+
+    def begin_round(self, proposals: Iterable[Trial]) -> None:
+        self.rounds += 1
+        for trial in proposals:
+            if not self.has_tried(trial):
+                self.trials.append(trial.model_copy(update={"round": self.rounds}))
+        self.save()
+
+    def save(self) -> None:
+        self.keep("run.json", self.model_dump_json(indent=1, exclude_none=True))
+
+    def keep(self, name: str, text: str) -> None:
+        write_text(self._folder / name, text + "\n")
+
+    def keep_candidate(self, number: int, candidate: Snapshot, current: Snapshot) -> None:
+        for path, text in candidate.files.items() - current.files.items():
+            self.keep(f"candidates/{number:03}/{path}", text.removesuffix("\n"))
+
+    def keep_predictions(self, name: str, pairs: Iterable[tuple[Row, Prediction]]) -> None:
+        lines = (
+            {
+                "row": row.where,
+                "gold": row.gold,
+                "predicted": p.value,
+                "error": p.error or None,
+                "probabilities": p.probabilities,
+                "stage": p.stage,
+            }
+            for row, p in pairs
+        )
+        self.keep(
+            f"{name}.jsonl", "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
+        )
+
+
+def new_item(stem: str, **fields: Any) -> Item:
+    """Named after its content, so that the same proposal has the same id in every run."""
+    return Item(id=f"{stem}-{digest(json.dumps(fields, sort_keys=True))[:5]}", **fields)
+
+
+def _read(path: Path) -> Run:
+    try:
+        run = Run.model_validate_json(read_text(path))
+    except ValidationError:
+        raise InputError(
+            f"{path} is damaged, or is from a newer promptopt. Move it away."
+        ) from None
+    check_format(run.format, FORMAT, path)
+    return run

@@ -1,0 +1,110 @@
+"""A task opened for work: its working copy, rows, history and checks."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+from promptopt.gate.checks import Checks
+from promptopt.history.version import Score, Version
+from promptopt.history.versions import History
+from promptopt.kinds.objective import Scorer
+from promptopt.models import Budget, Models
+from promptopt.program.render import MissingRows
+from promptopt.stages.base import Asking
+from promptopt.task.dataset import Dataset
+from promptopt.task.evaluation import Evaluation
+from promptopt.task.pipeline import Pipeline
+from promptopt.task.snapshot import Snapshot
+from promptopt.task.spec import DataSpec, TaskSpec
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """Data, objective and model settings always come from the working copy's task file.
+
+    `settings` are keys of that file given anew for this command, such as `model`.
+    """
+
+    def __init__(self, history: History, settings: Mapping[str, Any] | None = None) -> None:
+        self.history, self.workspace, self.task = history, history.workspace, history.task
+        self.working = self.workspace.working_copy(self.task)
+        self.settings = {key: value for key, value in (settings or {}).items() if value}
+        self.spec: TaskSpec = self.working.with_settings(self.settings).spec
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset.load(self.workspace.root, self.working)
+
+    @cached_property
+    def checks(self) -> Checks:
+        return Checks(self.dataset)
+
+    @property
+    def unedited(self) -> Version | None:
+        """The latest version, if the working copy is exactly that."""
+        latest = self.history.latest
+        return latest if latest and latest.hash == self.working.hash else None
+
+    def model(self, snapshot: Snapshot, version: Version | None) -> str:
+        """The one named now, or else the one last scored with, or else the task file's."""
+        scored = version.scores[-1].model if version and version.scores else None
+        return str(self.settings.get("model") or scored or snapshot.spec.model)
+
+    def models(self, budget: Budget | None = None, *, dry_run: bool = False) -> Models:
+        settings = self.spec.model_settings
+        return Models(self.workspace.cache, settings, budget or Budget(), dry_run=dry_run)
+
+    def pipeline(self, snapshot: Snapshot) -> Pipeline:
+        if snapshot.spec.labels == self.spec.labels:
+            return Pipeline.over(snapshot, self.dataset)
+        return Pipeline.over(snapshot, self._relabelled(snapshot))
+
+    def pipeline_without_data(self, snapshot: Snapshot) -> Pipeline:
+        """For rendering alone, which needs the data only if the programs refer to it."""
+        try:
+            return Pipeline(snapshot)
+        except MissingRows as missing:
+            try:
+                self.dataset  # noqa: B018 (loads it)
+            except InputError as cause:
+                raise InputError(f"{cause}\n{missing}") from None
+        return self.pipeline(snapshot)
+
+    def rows(self, split: str, pipeline: Pipeline) -> list[Row]:
+        same = pipeline.spec.labels == self.spec.labels
+        dataset = self.dataset if same else self._relabelled(pipeline.snapshot)
+        return dataset.scored(split, self.spec)
+
+    async def evaluate(self, pipeline: Pipeline, rows: Sequence[Row], asking: Asking) -> Evaluation:
+        scorer = Scorer(pipeline.kind, rows, self.spec.objective)
+        return Evaluation(scorer, await pipeline.predict(rows, asking))
+
+    def _relabelled(self, snapshot: Snapshot) -> Dataset:
+        """Today's data under an earlier version's labels."""
+        kind = snapshot.spec.model_dump(
+            mode="json", include={"kind", "labels", "positive", "names"}
+        )
+        return Dataset.load(self.workspace.root, self.working.with_settings(kind))
+
+
+def score_record(evaluation: Evaluation, split: str, model: str) -> Score:
+    summary = evaluation.summary()
+    return Score(
+        split=split,
+        model=model,
+        data=evaluation.fingerprint,
+        wrong=" ".join(str(index + 1) for index in evaluation.wrong) if split == "dev" else "",
+        **{k: summary[k] for k in ("objective", "score", "interval", "metrics", "rows", "failed")},
+    )
+
+
+def ignore_data(history: History, data: DataSpec) -> None:
+    """So that a later `git add -A` does not commit the corpus."""
+    for source in filter(None, (data.train, data.dev, data.test)):
+        path = history.workspace.root / source
+        if path.exists() and history.repository and history.repository.ignore(path):
+            log.info("Git now ignores %s in this clone, as it holds corpus text.", source)

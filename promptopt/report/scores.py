@@ -1,0 +1,173 @@
+"""Results of `init`, `eval`, `score`, `errors`, `check` and `optimize`."""
+
+import json
+from typing import Any
+
+from promptopt.report.terminal import between, figure, plain, say, show_usage, table, usage_line
+
+Result = dict[str, Any]
+
+_STOPPED = {
+    "rounds": "it played all its rounds",
+    "budget": "the budget ran out",
+    "plateau": "it reached a plateau",
+}
+
+
+def show_init(result: Result) -> None:
+    task, labels = result["task"], result["labels"]
+    say(plain(f"Committed {task} v{result['version']}.", "bold"))
+    more = f" and {len(labels) - 12} more" if len(labels) > 12 else ""
+    positive = f" (positive: {result['positive']})" if result["positive"] else ""
+    say(f"  kind       {result['kind']}")
+    say(f"  labels     {', '.join(labels[:12])}{more}{positive}")
+    say("  columns    ", ", ".join(f"{role}={name}" for role, name in result["columns"].items()))
+    say(f"  objective  {result['objective']}")
+    for name, split in result["splits"].items():
+        found = "unlabelled" if split["positives"] is None else f"{split['positives']:,} positive"
+        say(f"  {name:<10} {split['rows']:,} rows, {found}; {split['source']}")
+    _show_shared(result["shared"])
+    say(f"  model      {result['model']}")
+    say("To name a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
+    say(f"Read and edit the prompt in prompts/{task}/, then run: promptopt optimize {task}")
+
+
+def _show_shared(shared: dict[str, int]) -> None:
+    for pair, count in shared.items():
+        first, second = pair.split("/")
+        if count:
+            withheld = "; withheld from the prompt and its proposers" if first == "train" else ""
+            say(f"  shared     {count:,} {first} rows are also in {second}{withheld}")
+
+
+def show_scores(result: Result) -> None:
+    if "split" in result:
+        name = f"v{result['version']}" if result["version"] else "(edited working copy)"
+        say(f"{result['task']} {name} on {result['split']}, with {result['model']}")
+    headline = f"{result['objective']} {figure(result['score'])}"
+    say(plain(headline, "bold"), f" (95%: {between(result['interval'])})")
+    dropped = f", {result['dropped']:,} spans dropped" if result["dropped"] else ""
+    say(f"{result['rows']:,} rows, {result['failed']:,} failed{dropped}\n")
+    metrics = result["metrics"].items()
+    table(
+        ["pooled", "value", "95% interval"],
+        ([name, figure(value), between(result["intervals"][name])] for name, value in metrics),
+    )
+    if len(result["by_label"]) > 1:
+        _show_groups("label", result["by_label"])
+    if by := result.get("by_column"):
+        _show_groups(by["column"], {**by["groups"], f"mean over {by['column']}": by["mean"]})
+    if "usage" in result:
+        say()
+        show_usage(result)
+
+
+def _show_groups(title: str, groups: dict[str, dict[str, float]]) -> None:
+    counts = ("support", "rows")
+    names = [
+        name
+        for name in next(iter(groups.values()))
+        if not name.startswith("relaxed_") or name == "relaxed_f1"
+    ]
+    say()
+    table(
+        [title, *(name.replace("strict_p", "p").replace("strict_r", "r") for name in names)],
+        (
+            [group, *(f"{v[n]:.0f}" if n in counts and n in v else figure(v.get(n)) for n in names)]
+            for group, v in groups.items()
+        ),
+        wrap=0,
+    )
+
+
+def show_errors(result: Result) -> None:
+    say(
+        plain(f"{result['wrong']} of {result['rows']} sampled train rows are wrong", "bold"),
+        f" ({result['objective']} {figure(result['score'])}; rare labels are oversampled)",
+    )
+    patterns = ([p["count"], p["category"], p["gold"], p["predicted"]] for p in result["patterns"])
+    table(["count", "category", "gold", "predicted"], patterns)
+    for case in result["errors"]:
+        categories = ", ".join(dict.fromkeys(mistake["category"] for mistake in case["mistakes"]))
+        say("\n", plain(categories, "bold"), plain(f"  row {case['row']}", "dim"))
+        say(f"  text       {_json(case['text'])}")
+        say(f"  gold       {_json(case['gold'])}")
+        say(f"  predicted  {case['error'] or _json(case['predicted'])}")
+    say()
+    show_usage(result)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def show_matches(result: Result) -> None:
+    for match in result["matches"]:
+        say(
+            plain(match["where"], "bold"),
+            f": {match['how']} match in {match['split']}, {match['row']}",
+        )
+        say(f"  {match['phrase']}")
+    say(f"{len(result['matches']) or 'No'} matches with dev or test text.")
+    _show_shared(result["shared"])
+
+
+def show_verdict(result: Result) -> None:
+    word = f"Accepted as v{result['version']}" if result["accepted"] else "Not accepted"
+    say(plain(word, "bold"), f": {result['reason']}")
+    show_usage(result)
+
+
+def show_run(result: Result) -> None:
+    if result.get("dry_run"):
+        _show_estimate(result)
+        return
+    first, last = f"v{result['first_version']}", f"v{result['version']}"
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in result["candidates"].items())
+    say(f"Stopped after {result['rounds']} rounds: {_STOPPED[result['stopped']]}.")
+    say(f"Candidates: {counts or 'none'}. Details are in runs/{result['run']}/.\n")
+    scored = {
+        split: result[split] for split in ("dev", "test") if result[split]["after"] is not None
+    }
+    table(
+        [result["objective"], first, last, f"{last}, 95%", "gain, 95%", "failed"],
+        (
+            [
+                "dev (optimistic)" if split == "dev" else split,
+                figure(s["before"]),
+                figure(s["after"]),
+                between(s["interval"]),
+                between(s["gain_interval"]),
+                s["failed"],
+            ]
+            for split, s in scored.items()
+        ),
+    )
+    split, best = [*scored.items()][-1]
+    headline = f"{result['task']} {last}: {split} {result['objective']} {figure(best['after'])}"
+    caveat = "" if split == "test" else "; optimistic, since dev chose this version"
+    say("\n", plain(headline, "bold"), f" (95%: {between(best['interval'])}){caveat}")
+    show_usage(result)
+
+
+def _show_estimate(result: Result) -> None:
+    say("Nothing was sent. At the prompt's present size:")
+    say(f"  every round in full  {usage_line(result['estimate'])}")
+    say(f"  the smallest run     {usage_line(result['least'])}")
+    if "max_calls" in result:
+        say(f"The run would stop before {result['max_calls']:,} calls.")
+    if "max_cost" in result:
+        say(f"The run would stop before ${result['max_cost']:g}.")
+
+
+def show_frozen(result: Result) -> None:
+    say(
+        f"Froze {result['task']} v{result['version']} to {result['output']}, for {result['model']}."
+    )
+    phrases = f" and {result['train_phrases']} phrases" if result["train_phrases"] else ""
+    if result["train_rows"] or phrases:
+        say(
+            f"It embeds {result['train_rows']:,} train rows{phrases}: guard it as you do the data."
+        )
+    else:
+        say("It embeds 0 train rows.")

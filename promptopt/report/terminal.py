@@ -1,0 +1,55 @@
+"""Printing that keeps users' and models' text as text."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Never read as markup, and with no escape codes for the terminal to obey."""
+    return Text(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(value)), style)
+
+
+def say(*parts: str | Text) -> None:
+    text = Text.assemble(*(part if isinstance(part, Text) else plain(part) for part in parts))
+    Console(file=sys.stdout, soft_wrap=True).print(text)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, wrap: int = -1) -> None:
+    """Only the column numbered `wrap` folds, so numbers stay whole at any width."""
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for number, header in enumerate(headers):
+        grid.add_column(plain(header), overflow="fold", no_wrap=number != wrap % len(headers))
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    Console(file=sys.stdout).print(grid)
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def between(interval: Sequence[float]) -> str:
+    return f"{interval[0]:.3f} to {interval[1]:.3f}"
+
+
+def usage_line(usage: dict[str, Any]) -> str:
+    cost = "cost unknown" if usage["cost"] is None else f"${usage['cost']:,.4f}"
+    return (
+        f"{usage['calls']:,} calls, {usage['input_tokens']:,} tokens in "
+        f"({usage['cached_tokens']:,} cached), {usage['output_tokens']:,} out, {cost}"
+    )
+
+
+def show_usage(result: dict[str, Any]) -> None:
+    say(plain(f"Used {usage_line(result['usage'])}", "dim"))
+    if len(parts := result.get("breakdown", ())) > 1:
+        for part in parts:
+            say(plain(f"  {part['stage']} on {part['model']}: {usage_line(part)}", "dim"))

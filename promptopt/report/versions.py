@@ -1,0 +1,115 @@
+"""Results of `log`, `show`, `diff` and `blame`."""
+
+import json
+from itertools import groupby
+from typing import Any
+
+from promptopt.report.terminal import figure, plain, say, table
+
+Result = dict[str, Any]
+
+SHOWN_ROWS = 20
+
+
+def show_log(result: Result) -> None:
+    versions = result["versions"]
+    table(
+        ["version", "hash", "dev", "test", "by", "gate", "why"],
+        (
+            [
+                f"v{v['version']}",
+                v["hash"][:8],
+                figure(v["dev"]),
+                figure(v["test"]),
+                v["proposer"],
+                v["gate"],
+                v["reason"],
+            ]
+            for v in reversed(versions)
+        ),
+    )
+    scored = [v for v in versions if v["scores"]]
+    for basis, group in groupby(scored, key=lambda v: (v["scores"][-1]["objective"], v["model"])):
+        numbers = [v["version"] for v in group]
+        span = f"v{numbers[0]}" + (f" to v{numbers[-1]}" if len(numbers) > 1 else "")
+        say(plain(f"{span}: {basis[0]} with {basis[1]}", "dim"))
+
+
+def show_version(result: Result) -> None:
+    if result["version"] is None:
+        say(plain(f"{result['task']}: the edited working copy", "bold"))
+    else:
+        say(
+            plain(f"{result['task']} v{result['version']}", "bold"),
+            f" {result['hash'][:8]}, {result['created']}",
+        )
+        say(f"{result['reason']} ({result['proposer']}, {result['gate']})")
+        for s in result["scores"]:
+            say(f"{s['split']} {s['objective']} {figure(s['score'])} with {s['model']}")
+    for place, items in groupby(result["items"], key=_place):
+        say("\n", plain(place, "bold"))
+        for item in items:
+            say(
+                "  ",
+                plain(item["id"] + " (locked)" * item.get("locked", False), "cyan"),
+                f"  {_content(item)}",
+            )
+
+
+def show_messages(result: Result) -> None:
+    for message in result["messages"]:
+        say(plain(f"--- {message['role']}", "bold"))
+        say(message["content"])
+
+
+def show_diff(result: Result) -> None:
+    say(plain(f"{result['task']} v{result['from']} -> v{result['to']}", "bold"))
+    for split in ("dev", "test"):
+        if moved := result[split]:
+            change = f"{figure(moved['before'])} -> {figure(moved['after'])}"
+            say(f"{split} {moved['objective']} {change} ({moved['after'] - moved['before']:+.3f})")
+    if not result["dev"]:
+        say("The two have no dev scores from the same model and data.")
+    for name in ("fixed", "broken") if result["dev"] else ():
+        rows = result[name]
+        listed = ", ".join(map(str, rows[:SHOWN_ROWS])) + ", ..." * (len(rows) > SHOWN_ROWS)
+        say(f"{len(rows)} dev rows {name}", f": {listed}" if rows else "")
+    for change in result["items"]:
+        before, after = change["before"], change["after"]
+        place = _place({"stage": change["stage"], **(after or before)})
+        say("\n", plain(f"{change['action']} {change['id']}", "bold"), f" in {place}")
+        if before and change["action"] != "moved":
+            say(plain(f"- {_content(before)}", "red"))
+        if after and change["action"] != "moved":
+            say(plain(f"+ {_content(after)}", "green"))
+    for patch in result["files"].values():
+        say("\n", patch.rstrip("\n"))
+
+
+def show_unified(result: Result) -> None:
+    say(result["unified"].rstrip("\n"))
+
+
+def show_restored(result: Result) -> None:
+    say(f"The working copy is now v{result['version']}, with the content of v{result['restored']}.")
+
+
+def show_blame(result: Result) -> None:
+    table(
+        ["version", "by", "item", "content"],
+        ([f"v{i['version']}", i["proposer"], i["id"], _content(i)] for i in result["items"]),
+    )
+
+
+def _place(item: Result) -> str:
+    stage = "" if item["stage"] == "main" else item["stage"]
+    return "/".join(filter(None, (stage, item["section"], item["group"])))
+
+
+def _content(item: Result) -> str:
+    if "nearest" in item:
+        return f"the {item['nearest']} train rows most like each text"
+    if "row" in item:
+        return f"train row {item['row']}"
+    answer = f" -> {json.dumps(item['answer'], ensure_ascii=False)}" if "answer" in item else ""
+    return str(item["text"]).strip() + answer

@@ -1,0 +1,123 @@
+"""Drafts a task file and its splits from labelled files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from promptopt.data.cells import canonical_label
+from promptopt.data.columns import Columns, infer_columns
+from promptopt.data.rows import Row
+from promptopt.data.splits import make_splits
+from promptopt.errors import InputError
+from promptopt.kinds.base import Kind
+from promptopt.kinds.spec import GOLD_ROLES, infer_kind, kind_spec
+from promptopt.program import yaml_files
+from promptopt.task.dataset import Dataset, membership_file, read_files
+from promptopt.task.snapshot import Snapshot, splits_path, task_path
+from promptopt.task.spec import FORMAT, DataSpec
+
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+SHARE = 0.2
+ENOUGH_ROWS, ENOUGH_POSITIVES = 1000, 150
+"""Each row drawn for dev is paid for again and again, so a draw stops once it has both."""
+
+
+@dataclass(frozen=True)
+class TaskOptions:
+    """Whatever is left unset is inferred."""
+
+    train: str
+    dev: str | None = None
+    test: str | None = None
+    no_test: bool = False
+    kind: str | None = None
+    columns: Columns = field(default_factory=Columns)
+    labels: Sequence[str] = ()
+    positive: str | None = None
+    style: str | None = None
+    guideline: Path | None = None
+    recipe: str | None = None
+    model: str | None = None
+    objective: str | None = None
+    exclude: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    local_only: bool = False
+    seed: int = 0
+
+
+def draft_task(root: Path, task: str, options: TaskOptions) -> tuple[Snapshot, Dataset]:
+    """A snapshot that has no programs yet, and its rows."""
+    if options.test and options.no_test:
+        raise InputError("Give --test or --no-test, not both.")
+    sources = {s: _stored(root, p) for s in ("train", "dev", "test") if (p := getattr(options, s))}
+    data = DataSpec(**sources, columns=_columns(options))
+    labels = [canonical_label(label) for label in options.labels]
+    rows = read_files(root, data, labels)
+    positive = options.positive and canonical_label(options.positive)
+    fields = infer_kind([row for split in rows.values() for row in split], labels, positive)
+    fields |= {"style": options.style} if options.style else {}
+    kind = kind_spec(fields).build()
+    if options.kind not in (None, kind.name):
+        raise InputError(f"The gold column makes this a {kind.name} task, not {options.kind}.")
+    chosen = {
+        "objective": options.objective or kind.default_metric,
+        "exclude": {column: list(values) for column, values in options.exclude.items()},
+        "local_only": options.local_only,
+    }
+    document = {
+        "format": FORMAT,
+        **fields,
+        "data": data.model_dump(exclude_none=True),
+        "model": options.model or DEFAULT_MODEL,
+        **{key: value for key, value in chosen.items() if value},
+        "pipeline": recipe(options.recipe or kind.default_recipe)["pipeline"],
+    }
+    texts = {task_path(task): yaml_files.dump(document)}
+    missing = [
+        s for s in ("dev", "test") if s not in rows and not (s == "test" and options.no_test)
+    ]
+    if missing:
+        train = [kind.fit(row) for row in rows["train"]]
+        shares = dict.fromkeys(missing, _share(kind, train))
+        drawn = make_splits(train, shares, group=data.columns.group, seed=options.seed)
+        texts[splits_path(task)] = membership_file(train, drawn)
+    snapshot = Snapshot(task, texts)
+    return snapshot, Dataset.load(root, snapshot, rows)
+
+
+def recipe(name: str) -> Any:
+    """A `pipeline`, and `instructions` for the stages that ask their own question."""
+    known = {
+        file.name.removesuffix(".yaml"): file for file in (files(__package__) / "recipes").iterdir()
+    }
+    if name not in known:
+        raise InputError(f"No recipe {name!r}. The recipes are: {', '.join(sorted(known))}.")
+    return yaml_files.load(known[name].read_text(encoding="utf-8"), name)
+
+
+def positives(kind: Kind, rows: Sequence[Row]) -> int:
+    """The rows that hold something to find."""
+    return sum(row.gold is not None and row.gold != kind.nothing for row in rows)
+
+
+def _columns(options: TaskOptions) -> Columns:
+    if options.kind is None:
+        return infer_columns(options.train, options.columns)
+    if options.kind not in GOLD_ROLES:
+        raise InputError(f"No kind {options.kind!r}. The kinds are: {', '.join(GOLD_ROLES)}.")
+    return infer_columns(options.train, options.columns, gold_roles=GOLD_ROLES[options.kind])
+
+
+def _share(kind: Kind, rows: Sequence[Row]) -> float:
+    wanted = max(ENOUGH_POSITIVES, 10 * len(kind.labels))
+    return min(SHARE, max(ENOUGH_ROWS / len(rows), wanted / max(positives(kind, rows), 1)))
+
+
+def _stored(root: Path, source: str) -> str:
+    """Relative inside the workspace, so that the two can move together; else absolute."""
+    if source.startswith("hf:"):
+        return source
+    path = Path(source).expanduser().resolve()
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
