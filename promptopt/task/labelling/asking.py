@@ -52,7 +52,9 @@ async def ask_chunks(
         await asyncio.gather(*running, return_exceptions=True)
 
 
-async def rehearse(pipeline: Pipeline, asking: Asking, chunks: Iterable[Chunk]) -> None:
+async def rehearse(
+    pipeline: Pipeline, asking: Asking, chunks: Iterable[Chunk], count: Callable[[Chunk], None]
+) -> None:
     """Shows dry models each request, as if every stage saw every row and every answer served."""
     for chunk in chunks:
         size = 1 if chunk.attempt else asking.pack
@@ -65,6 +67,8 @@ async def rehearse(pipeline: Pipeline, asking: Asking, chunks: Iterable[Chunk]) 
             model = asking.models.get(stage.spec.model or asking.model)
             for group in groups:
                 await model.ask(pack(group) if len(group) > 1 else group[0])
+        count(chunk)
+        await asyncio.sleep(0)  # Dry models never wait, and Ctrl-C is seen only in a wait.
 
 
 def _window(pipeline: Pipeline, asking: Asking) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +26,10 @@ CREATE TABLE texts (
     error TEXT,
     prediction TEXT
 );
-CREATE TABLE remote (model TEXT, stage TEXT, usage TEXT);
+CREATE TABLE remote (
+    replica TEXT, model TEXT, stage TEXT, usage TEXT, UNIQUE (replica, model, stage)
+);
+CREATE TABLE dropped (model TEXT, parameter TEXT, UNIQUE (model, parameter));
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -89,7 +92,7 @@ class Journal:
     def start(self, job: dict[str, Any], pages: Iterable[Sequence[Entry]]) -> None:
         """Replaces whatever job was here, whole or not at all."""
         with self._db:
-            for table in ("job", "texts", "remote"):
+            for table in ("job", "texts", "remote", "dropped"):
                 self._db.execute(f"DELETE FROM {table}")
             self._db.execute("INSERT INTO job VALUES (?)", (json.dumps(job),))
             self._db.executemany(_ADD, (entry[:2] for page in pages for entry in page))
@@ -115,15 +118,29 @@ class Journal:
             value = tuple(Span(*span) for span in value)
         return Prediction(value, error, confidence, stage=stage)
 
-    def add_remote_usage(self, usage: Breakdown) -> None:
-        """What Ray workers used. This machine's own calls are counted in the answer cache."""
-        rows = [(*names, json.dumps(used.as_dict())) for names, used in usage.items()]
+    def set_remote_usage(self, replica: str, usage: Breakdown) -> None:
+        """What a Ray replica has used. This process's own calls are counted in the answer cache."""
+        rows = [(replica, *names, json.dumps(used.as_dict())) for names, used in usage.items()]
         with self._db:
-            self._db.executemany("INSERT INTO remote VALUES (?, ?, ?)", rows)
+            self._db.executemany("REPLACE INTO remote VALUES (?, ?, ?, ?)", rows)
 
-    def remote_usage(self) -> Iterator[tuple[tuple[str, str], Usage]]:
-        for model, stage, used in self._db.execute("SELECT * FROM remote"):
-            yield (model, stage), Usage(**json.loads(used))
+    @property
+    def remote_usage(self) -> Usage:
+        stored = self._db.execute("SELECT usage FROM remote")
+        return sum((Usage(**json.loads(used)) for (used,) in stored), Usage())
+
+    def add_dropped(self, dropped: Mapping[str, Sequence[str]]) -> None:
+        rows = [(model, name) for model, names in dropped.items() for name in names]
+        with self._db:
+            self._db.executemany("INSERT OR IGNORE INTO dropped VALUES (?, ?)", rows)
+
+    @property
+    def dropped(self) -> dict[str, list[str]]:
+        """The parameters that servers rejected, by model."""
+        found: dict[str, list[str]] = {}
+        for model, name in self._db.execute("SELECT * FROM dropped"):
+            found.setdefault(model, []).append(name)
+        return found
 
     def _one(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]

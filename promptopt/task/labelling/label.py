@@ -1,6 +1,5 @@
 """One run of `label`: read and check the input, ask for what is missing, write the output."""
 
-import asyncio
 import logging
 import sqlite3
 from contextlib import ExitStack, closing
@@ -9,6 +8,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from promptopt.errors import InputError, Stopped
+from promptopt.files import read_text
 from promptopt.models import check_name, choose
 from promptopt.task.frozen import Frozen
 from promptopt.task.labelling.job import Job
@@ -16,6 +16,7 @@ from promptopt.task.labelling.journal import Journal
 from promptopt.task.labelling.options import LabelOptions, Progress
 from promptopt.task.labelling.output import Output
 from promptopt.task.labelling.place import Place, differences
+from promptopt.task.labelling.run import Run
 from promptopt.task.labelling.source import Source, columns_for
 
 log = logging.getLogger(__name__)
@@ -32,9 +33,8 @@ def label_file(
     try:
         with ExitStack() as stack:
             job = _open(Path(frozen), source, Path(output), options, stack)
-            if options.dry_run:
-                return _estimate(job, stack)
-            return _label(job, stack, progress or (lambda done, total: None))
+            finish = _estimate if options.dry_run else _label
+            return finish(job, stack, progress or (lambda done, total: None))
     except (OSError, sqlite3.OperationalError) as error:
         raise Stopped(
             f"Cannot write {output} or its work files: {error}. Check that the disk has room and "
@@ -48,7 +48,7 @@ def label_file(
 
 
 def _open(path: Path, name: str | Path, out: Path, options: LabelOptions, stack: ExitStack) -> Job:
-    frozen = Frozen.load(path)
+    frozen, text = Frozen.load(path), read_text(path)
     pipeline = frozen.pipeline
     model = _model(frozen, options)
     place = Place(out)
@@ -57,11 +57,12 @@ def _open(path: Path, name: str | Path, out: Path, options: LabelOptions, stack:
     output = Output(out, pipeline.kind, columns.id, options)
     if not options.dry_run:
         stack.enter_context(place.locked())
-    spool = stack.enter_context(TemporaryFile(dir=None if options.dry_run else place.work))
+    folder = None if options.dry_run else place.work
+    spool = stack.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115 (the stack closes it)
     context = sorted({name for stage in pipeline.prompts.values() for name in stage.spec.context})
     source = Source(name, spool, context)
     source.read(columns, options.input_format, output.check)
-    return Job(frozen, model, source, output, place, options)
+    return Job(frozen, text, model, source, output, place, options)
 
 
 def _model(frozen: Frozen, options: LabelOptions) -> str:
@@ -79,16 +80,18 @@ def _model(frozen: Frozen, options: LabelOptions) -> str:
     return options.model
 
 
-def _estimate(job: Job, stack: ExitStack) -> dict[str, Any]:
+def _estimate(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
     """Leaves no file behind, and counts only what an unfinished job still lacks."""
+    journal = None
     if job.place.journal.exists():
         stack.enter_context(job.place.locked())
         journal = stack.enter_context(closing(Journal(job.place.journal)))
-        if journal.job == job.identity:
-            return asyncio.run(job.estimate(journal))
-    journal = stack.enter_context(closing(Journal(None)))
-    journal.start(job.identity, job.source.pages())
-    return asyncio.run(job.estimate(journal))
+    if journal is None or journal.job != job.identity:
+        journal = stack.enter_context(closing(Journal(None)))
+        journal.start(job.identity, job.source.pages())
+    run = Run(job, journal, progress)
+    run.ask()
+    return job.estimate(journal, run.used)
 
 
 def _label(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
@@ -99,7 +102,9 @@ def _label(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
         return job.result(record, {})
     journal = stack.enter_context(closing(Journal(place.journal)))
     _take_up(job, journal)
-    used, record = asyncio.run(job.ask(journal, progress))
+    run = Run(job, journal, progress)
+    run.ask()
+    record = job.record(journal, run.spent)
     if record["failed"] and not job.output.takes_failures:
         raise Stopped(
             f"{record['failed']:,} of {record['rows']:,} rows failed, and this format has no "
@@ -110,7 +115,7 @@ def _label(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
     place.check_ours(job.identity, overwrite=job.options.overwrite)
     with place.replacing(job.identity, record):
         job.output.write(job.source, journal)
-    return job.result(record, used)
+    return job.result(record, run.used)
 
 
 def _take_up(job: Job, journal: Journal) -> None:
