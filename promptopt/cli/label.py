@@ -1,62 +1,73 @@
 """`promptopt label`."""
 
+import time
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from promptopt.cli.common import DryRun, Json, MaxCalls, MaxCost, ModelName, Pack, emit, progress
+from promptopt.cli.common import (
+    Column,
+    DryRun,
+    Json,
+    MaxCalls,
+    MaxCost,
+    ModelName,
+    Pack,
+    emit,
+    progress,
+)
 
 ROWS_FAILED = 3
 
-
-def _option(help: str, panel: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar)
-
-
-_Name = str | None
+Concurrency = Annotated[int | None, typer.Option(help="The most calls in flight to a model.")]
+Batch = Annotated[bool, typer.Option("--batch", help="Use the provider's batch API: half price.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+InputFormat = Annotated[str | None, typer.Option(metavar="F", help="If the name does not tell.")]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        metavar="F",
+        help="csv, tsv, jsonl, parquet, xlsx, conll, smm4h-task1, smm4h-task5 or smm4h-task7. "
+        "By default, the output's ending.",
+    ),
+]
+OnFailure = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LABEL",
+        help="Fill failed rows with this label, or with `nothing`, in a format with no status.",
+    ),
+]
+NoEscape = Annotated[
+    bool, typer.Option("--no-escape", help="Put no ' before formula-like text in CSV and TSV.")
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace an output that is not this job's own.")
+]
 
 
 def label(
-    frozen: Annotated[Path, typer.Argument(help="A file that `freeze` wrote.")],
+    frozen: Annotated[Path, typer.Argument(metavar="FROZEN", help="A file that `freeze` wrote.")],
     source: Annotated[str, typer.Argument(metavar="INPUT", help="The texts to label.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
     model: ModelName = None,
-    concurrency: Annotated[int | None, _option("The most calls in flight.", "Speed", "N")] = None,
+    concurrency: Concurrency = None,
     pack: Pack = 1,
-    batch: Annotated[
-        bool, _option("Use the provider's batch API: half price, slower.", "Speed", None, "--batch")
-    ] = False,
-    ray: Annotated[_Name, _option("Run on this Ray cluster.", "Speed", "ADDRESS")] = None,
+    batch: Batch = False,
+    ray: Ray = None,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     dry_run: DryRun = False,
-    input_format: Annotated[_Name, _option("If the name does not tell.", "Input", "F")] = None,
-    text_column: Annotated[_Name, _option("The column to label.", "Input", "NAME")] = None,
-    tokens_column: Annotated[_Name, _option("A column of tokens.", "Input", "NAME")] = None,
-    id_column: Annotated[_Name, _option("The id for a submission file.", "Input", "NAME")] = None,
-    format: Annotated[
-        _Name,
-        _option(
-            "csv, tsv, jsonl, parquet, xlsx, conll, smm4h-task1, smm4h-task5 or smm4h-task7.",
-            "Output",
-            "F",
-        ),
-    ] = None,
-    on_failure: Annotated[
-        _Name,
-        _option(
-            "Fill failed rows with this label, or with `nothing`, in a format with no status.",
-            "Output",
-            "LABEL",
-        ),
-    ] = None,
-    escape: Annotated[
-        bool, _option("In CSV and TSV, put ' before text that looks like a formula.", "Output")
-    ] = True,
-    overwrite: Annotated[
-        bool, _option("Replace another job's output or work.", "Output", None, "--overwrite")
-    ] = False,
+    input_format: InputFormat = None,
+    text_column: Column = None,
+    tokens_column: Column = None,
+    id_column: Column = None,
+    format: Format = None,
+    on_failure: OnFailure = None,
+    no_escape: NoEscape = False,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Label a file with a frozen prompt. Run it again to resume, or to retry failed rows."""
@@ -77,43 +88,57 @@ def label(
         id_column=id_column,
         format=format,
         on_failure=on_failure,
-        escape=escape,
+        escape=not no_escape,
         overwrite=overwrite,
     )
-    with progress() as show:
-        result = label_file(frozen, source, output, options, show)
-    emit(result, as_json, _show)
+    meter = Meter()
+    with progress(meter.describe):
+        result = label_file(frozen, source, output, options, meter.update)
+    emit(result, as_json, _show_estimate if dry_run else _show_result)
     if result.get("failed"):
         raise typer.Exit(ROWS_FAILED)
 
 
-def _show(result: dict[str, Any]) -> None:
-    if result.get("dry_run"):
-        waiting = result["rows"] - result["labelled"]
-        typer.echo(f"An estimate for {waiting:,} of {result['rows']:,} rows. Nothing was sent.")
-    else:
-        _show_counts(result)
-    for line in result["breakdown"]:
-        typer.echo(f"{line['model']}, stage {line['stage']}: {_spending(line)}")
-    if len(result["breakdown"]) != 1:
-        typer.echo(f"In all: {_spending(result.get('estimate', result['usage']))}")
-    if result.get("total_usage", result["usage"]) != result["usage"]:
-        typer.echo(f"With earlier runs: {_spending(result['total_usage'])}")
+class Meter:
+    def __init__(self) -> None:
+        self._line = "Checking the input"
+        self._start: tuple[float, int] | None = None
+
+    def describe(self) -> str:
+        return self._line
+
+    def update(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        began, resumed = self._start = self._start or (now, done)
+        line = f"{done:,} of {total:,} rows"
+        if done == total:
+            line += ", writing the output"
+        elif done > resumed and now > began:
+            rate = (done - resumed) / (now - began)
+            line += f", {rate:,.1f} a second, {timedelta(seconds=int((total - done) / rate))} left"
+        self._line = line
 
 
-def _show_counts(result: dict[str, Any]) -> None:
+def _show_estimate(result: dict[str, Any]) -> None:
+    from promptopt.report.terminal import say, usage_line
+
+    waiting = result["rows"] - result["labelled"]
+    say(f"{waiting:,} of {result['rows']:,} rows would take about {usage_line(result['estimate'])}")
+    if len(result["breakdown"]) > 1:
+        for part in result["breakdown"]:
+            say(f"  {part['stage']} on {part['model']}: {usage_line(part)}")
+    say("Nothing was sent.")
+
+
+def _show_result(result: dict[str, Any]) -> None:
+    from promptopt.report.terminal import plain, say, show_usage, usage_line
+
     rows, failed = result["rows"], result["failed"]
-    typer.echo(f"Labelled {rows - failed:,} of {rows:,} rows in {result['output']}.")
+    say(f"Labelled {rows - failed:,} of {rows:,} rows in {result['output']}")
     for error, count in result["errors"].items():
-        typer.echo(f"  {count:,} failed: {error}")
+        say(plain(f"  {count:,} failed: {error}", "yellow"))
     if failed > result["empty"]:
-        typer.echo("Run the same command again to retry the failed rows.")
-
-
-def _spending(usage: dict[str, Any]) -> str:
-    cost = "price unknown" if usage["cost"] is None else f"${usage['cost']:,.4f}"
-    return (
-        f"{usage['calls']:,} calls, {usage['input_tokens']:,} tokens in "
-        f"({usage['cached_tokens']:,} cached), {usage['output_tokens']:,} out "
-        f"({usage['reasoning_tokens']:,} reasoning), {cost}"
-    )
+        say("Run the same command again to retry the failed rows.")
+    show_usage(result)
+    if result["total_usage"] != result["usage"]:
+        say(plain(f"With earlier runs: {usage_line(result['total_usage'])}", "dim"))

@@ -62,9 +62,9 @@ class Replica:
 
     def __call__(self, batch: Any) -> dict[str, list[bytes]]:
         parcels = map(pickle.loads, batch["parcel"].to_pylist())
-        return {"report": [pickle.dumps(self._label(parcel)) for parcel in parcels]}
+        return {"report": [pickle.dumps(self.label(parcel)) for parcel in parcels]}
 
-    def _label(self, parcel: list[Chunk]) -> Report:
+    def label(self, parcel: list[Chunk]) -> Report:
         report = Report(self._name)
 
         def save(chunk: Chunk, predictions: list[Prediction]) -> None:

@@ -1,0 +1,123 @@
+"""`--ray`, on a local cluster of two workers."""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from promptopt.errors import InputError, Stopped
+from promptopt.models import ModelSettings
+from promptopt.task.labelling.chunks import CHUNK_ROWS
+from promptopt.task.labelling.cluster import plan_for, shared
+from promptopt.task.labelling.replica import Orders, Replica
+from tests.labelling.conftest import (
+    COMMAND,
+    answer,
+    assert_labelled,
+    label,
+    posts,
+    refusing,
+    side_file,
+    texts_sent,
+    write_texts,
+)
+
+needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
+
+
+@pytest.fixture
+def cluster(server, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    # On any system, this keeps Ray on loopback and stops it seeking its public address.
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    script = Path(__file__).with_name("ray_cluster.py")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    # Ray's sockets need a shorter path than pytest's.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen([sys.executable, script, folder], **pipes) as process,
+    ):
+        process.address = process.stdout.readline().strip()
+        yield process
+        process.communicate(timeout=30)
+
+
+@needs_ray
+@pytest.mark.ray
+def test_a_worker_dies_and_the_job_ends_whole_and_resumable(server, cluster):
+    texts, held, killed = posts(600), [], asyncio.Event()
+    refuse_one = refusing(texts[5])
+
+    async def kills(messages, schema):
+        """A replica's first call goes alone, so two calls at once come from the two workers."""
+        if not killed.is_set():
+            held.append(1)
+            if len(held) == 2:
+                cluster.stdin.write("kill\n")
+                await asyncio.sleep(0.5)
+                killed.set()
+            await killed.wait()
+        return refuse_one(messages, schema)
+
+    server.reply = kills
+    write_texts(texts)
+    command = [*COMMAND, "--ray", cluster.address, "--json"]
+    first = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert first.returncode == 3, first.stderr
+    assert json.loads(first.stdout)["errors"] == {"the model refused": 1}
+    assert 0 < (Counter(texts_sent(server)) - Counter(texts)).total() <= CHUNK_ROWS
+
+    server.reply = answer
+    server.requests.clear()
+    second = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert second.returncode == 0, second.stderr
+    assert texts_sent(server) == [texts[5]]
+    assert_labelled(texts)
+    assert side_file()["usage"]["calls"] == 601
+
+
+@needs_ray
+def test_a_wrong_address_is_refused_at_once(server):
+    write_texts(posts(1))
+    with pytest.raises(InputError, match="HOST:PORT"):
+        label(ray="local")
+    with socket.socket() as closed, pytest.raises(Stopped, match="No Ray cluster answers"):
+        closed.bind(("127.0.0.1", 0))
+        label(ray=f"127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_workers_are_sent_only_to_a_model_that_the_user_chose(server, monkeypatch):
+    monkeypatch.setenv("FAKE_API_KEY", "key")
+    write_texts(posts(1))
+    with pytest.raises(InputError, match="you have not chosen it"):
+        label(ray="auto")
+
+
+def test_a_worker_with_another_address_for_the_model_sends_nothing(server, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Puts it back afterwards.
+    chosen = {"fake:m": f"{server.url}/other"}
+    orders = Orders(Path("t.json").read_text(), "fake:m", 1, ModelSettings(), chosen, False)
+    assert "FAKE_BASE_URL" in str(Replica(orders).label([]).fault)
+
+
+@pytest.mark.parametrize(
+    ("in_process", "parallel", "plan"),
+    [(False, 1, (2, 4, 0)), (True, 1, (6, 0, 1)), (True, 4, (1, 0, 4))],
+)
+def test_a_model_in_process_gets_a_replica_for_each_set_of_gpus(in_process, parallel, plan):
+    settings = ModelSettings(engine={"vllm": {"tensor_parallel_size": parallel}})
+    nodes = [{"CPU": 8, "GPU": 2}, {"CPU": 16, "GPU": 4}]
+    assert plan_for(nodes, Orders("", "", 1, settings, {}, in_process)) == plan
+
+
+def test_replicas_share_the_limits_for_a_minute():
+    each = shared(ModelSettings(requests_per_minute=100), 3)
+    assert (each.requests_per_minute, each.tokens_per_minute) == (33, None)
