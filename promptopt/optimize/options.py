@@ -10,6 +10,7 @@ from typing import Literal
 class RunOptions:
     analyst: str | None = None
     """The labeller's model, unless this or the task file names another."""
+    analyst_mode: Literal["auto", "agent", "single"] = "auto"
     rounds: int = 10
     patience: int = 3
     """Rounds in a row with no gain that end the run."""

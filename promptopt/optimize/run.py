@@ -38,6 +38,11 @@ class Trial(BaseModel):
     version: int | None = None
     dev: float | None = None
     """The candidate's score, if it took the whole of dev."""
+    screened: float | None = None
+    """The gain that a few train rows suggest."""
+    fixed: list[str] = []
+    broken: list[str] = []
+    """With `fixed`, those train rows, by the hash of their text."""
     calls: int = 0
     cost: float | None = 0.0
     """With `calls`, the run's total when the verdict fell."""
