@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from promptopt.kinds.answers import decode
 from promptopt.kinds.base import Unusable, closed_object
-from promptopt.models import Answer, Message, Model, Request
+from promptopt.models import Answer, Message, Model, Request, Usage
+from promptopt.optimize.desk import Desk
 from promptopt.optimize.error_report import SHOWN_CASES, ErrorReport, excerpt
 from promptopt.optimize.run import Trial
 from promptopt.optimize.suggestions import edit_schema, read_edit
@@ -22,8 +23,17 @@ SHOWN_TRIALS = 12
 TRIES = 2
 
 
-async def propose(model: Model, report: ErrorReport, earlier: Sequence[Trial]) -> list[Trial]:
+Mode = Literal["auto", "agent", "single"]
+
+
+def estimate(model: Model, report: ErrorReport, mode: Mode) -> Usage:
+    """The analyst's own calls in a typical round."""
+    return model.estimate([request(report, [], attempt=-1)])
+
+
+async def propose(model: Model, desk: Desk, mode: Mode) -> list[Trial]:
     """A cut-off or unusable answer is discarded whole, and asked for once more."""
+    report, earlier = desk.report, desk.earlier
     cases = SHOWN_CASES
     for attempt in range(TRIES):
         answer = await model.ask(request(report, earlier, cases, attempt))
