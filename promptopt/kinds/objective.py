@@ -66,8 +66,22 @@ class Scorer:
 
     def gain_interval(self, before: Counts, after: Counts) -> Interval:
         """95% for the change in score, by a bootstrap that draws the same rows for both."""
+        return _middle(self.gains(before, after))
+
+    def gains(self, before: Counts, after: Counts) -> Counts:
+        """The change in score in each draw of that bootstrap."""
         scores = self._resampled(np.stack([before, after], axis=1))
-        return _middle(scores[:, 1] - scores[:, 0])
+        return np.asarray(scores[:, 1] - scores[:, 0])
+
+    def worth(self, before: Counts, after: Counts) -> Counts:
+        """For each row, the change in score if it alone took its counts from `after`."""
+        worth, change = np.zeros(len(before)), after - before
+        differs = change.reshape(len(change), -1).any(axis=1)
+        for group in self._groups:
+            total, moved = before[group].sum(axis=0), group[differs[group]]
+            scores = self._of(np.concatenate([total[None], total + change[moved]]))
+            worth[moved] = (scores[1:] - scores[0]) / len(self._groups)
+        return worth
 
     def _of(self, summed: Counts) -> Counts:
         return self.kind.metrics(summed, self._beta)[self._metric]
