@@ -9,7 +9,7 @@ from promptopt.cli import common
 from promptopt.optimize.options import RunOptions, Status
 
 # Small enough for a few minutes on two CPU cores.
-OPTIONS = RunOptions(rounds=1, train_rows=40)
+OPTIONS = RunOptions(rounds=3, train_rows=48, max_calls=1100)
 
 
 def demo(

@@ -1,6 +1,8 @@
 """`optimize`, and the same loop by hand: `errors` and `submit`."""
 
-from typing import Annotated, Literal
+import sys
+from contextlib import nullcontext, redirect_stdout
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -33,6 +35,15 @@ def optimize(
     only: Annotated[
         Literal["analyst", "miner"] | None, typer.Option(help="Use one proposer alone.")
     ] = None,
+    analyst_mode: Annotated[
+        Literal["auto", "agent", "single"],
+        typer.Option(help="Whether the analyst investigates with tools, or answers at once."),
+    ] = "auto",
+    confidence: Annotated[
+        float | None,
+        typer.Option(min=0.5, max=0.999, help="Accept only gains this sure, such as 0.9."),
+    ] = None,
+    review: Annotated[bool, typer.Option("--review", help="Ask before each commit.")] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Keep hand edits that `submit` rejected.")
     ] = False,
@@ -57,9 +68,12 @@ def optimize(
         train_rows=train_rows,
         only=only,
         force=force,
+        analyst_mode=analyst_mode,
+        confidence=confidence,
+        review=_ask if review else None,
     )
     status = Status()
-    with common.progress(status.line):
+    with nullcontext() if review else common.progress(status.line):
         result = whole_task(task).optimize(
             options,
             model=model,
@@ -69,6 +83,14 @@ def optimize(
             status=status,
         )
     emit(result, as_json, show_run)
+
+
+def _ask(candidate: dict[str, Any]) -> bool:
+    from promptopt.report.versions import show_candidate
+
+    with redirect_stdout(sys.stderr):
+        show_candidate(candidate)
+        return typer.confirm("Commit it?", default=True)
 
 
 def errors(

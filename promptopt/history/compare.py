@@ -11,7 +11,21 @@ from promptopt.task.snapshot import Snapshot
 
 
 def diff(history: History, old: Version, new: Version) -> dict[str, Any]:
-    before, after = history.snapshot(old), history.snapshot(new)
+    dev, test = _comparable(old, new, "dev"), _comparable(old, new, "test")
+    wrong = [{int(number) for number in score.wrong.split()} for score in dev or ()]
+    return {
+        "from": old.number,
+        "to": new.number,
+        **differences(history.snapshot(old), history.snapshot(new)),
+        "dev": _movement(dev),
+        "test": _movement(test),
+        "fixed": sorted(wrong[0] - wrong[1]) if wrong else None,
+        "broken": sorted(wrong[1] - wrong[0]) if wrong else None,
+    }
+
+
+def differences(before: Snapshot, after: Snapshot) -> dict[str, Any]:
+    """The changed `items`, a patch for each of the other `files`, and all as one `unified` diff."""
     changed = [
         {
             "stage": stage,
@@ -25,18 +39,10 @@ def diff(history: History, old: Version, new: Version) -> dict[str, Any]:
     ]
     patches = _patches(before, after)
     item_files = tuple(f"/{section}.yaml" for section in SECTIONS)
-    dev, test = _comparable(old, new, "dev"), _comparable(old, new, "test")
-    wrong = [{int(number) for number in score.wrong.split()} for score in dev or ()]
     return {
-        "from": old.number,
-        "to": new.number,
         "items": changed,
         "files": {p: text for p, text in patches.items() if not p.endswith(item_files)},
         "unified": "".join(patches.values()),
-        "dev": _movement(dev),
-        "test": _movement(test),
-        "fixed": sorted(wrong[0] - wrong[1]) if wrong else None,
-        "broken": sorted(wrong[1] - wrong[0]) if wrong else None,
     }
 
 

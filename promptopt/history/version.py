@@ -40,6 +40,8 @@ class Origin(BaseModel, frozen=True):
     """The model that proposed it."""
     gain: tuple[float, float] | None = None
     """A 95% paired bootstrap interval for its gain on dev."""
+    dev_looks: int | None = None
+    """How many prompts dev had scored by then. The more, the more optimistic its score."""
     run: str | None = None
     trial: int | None = None
 

@@ -111,6 +111,16 @@ class Divisible(Protocol):
         """Each part is a window's start, where the next window starts, and its value."""
 
 
+@runtime_checkable
+class Thresholded(Protocol):
+    """A kind that can decide by a probability in place of the model's own answer."""
+
+    def chance(self, prediction: Prediction) -> float | None:
+        """The probability of the positive class, if there is one class to set it against."""
+
+    def at_threshold(self, prediction: Prediction, threshold: float) -> Prediction: ...
+
+
 def closed_object(properties: Mapping[str, Any]) -> dict[str, Any]:
     """A JSON schema in the strict form that providers ask for."""
     return {

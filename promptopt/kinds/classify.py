@@ -79,6 +79,18 @@ class Classify:
         chances = {self._by_shown[shown]: chance for shown, chance in probabilities.items()}
         return Prediction(label, confidence=chances.get(label), probabilities=chances)
 
+    def chance(self, prediction: Prediction) -> float | None:
+        if self.positive is None or self.nothing is None or not prediction.probabilities:
+            return None
+        return prediction.probabilities.get(self.positive)
+
+    def at_threshold(self, prediction: Prediction, threshold: float) -> Prediction:
+        if (chance := self.chance(prediction)) is None:
+            return prediction
+        if chance >= threshold:
+            return replace(prediction, value=self.positive, confidence=chance)
+        return replace(prediction, value=self.nothing, confidence=1 - chance)
+
     def _label_in(self, answer: Any) -> str:
         if isinstance(answer, dict):
             answer = answer.get(find_column(list(answer), "label") or "")

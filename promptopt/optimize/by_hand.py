@@ -52,13 +52,21 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
     async with session.models() as models:
         asking = Asking(models, model)
         before = await session.evaluate(current, session.rows("dev", candidate), asking)
+        session.look("dev", current.snapshot, model)
+        session.look("dev", candidate.snapshot, model)
         comparison = await challenge(before, lambda rows: candidate.predict(rows, asking))
     after, version = comparison.evaluation, None
     if comparison.won and after:
         gain = before.scorer.gain_interval(before.counts, after.counts)
         version = session.history.add(
             session.working.with_settings({"model": model}),
-            Origin(proposer="person", gate="accepted", reason=why, gain=gain),
+            Origin(
+                proposer="person",
+                gate="accepted",
+                reason=why,
+                gain=gain,
+                dev_looks=session.looks("dev"),
+            ),
             seen=session.working,
             scores=[score_record(after, "dev", model)],
             rescored=[latest.scored(score_record(before, "dev", model))],

@@ -63,9 +63,13 @@ class ErrorReport:
         }
 
 
-def train_sample(stage: PromptStage, size: int, seed: int) -> list[Row]:
-    """Even over the labels, since a plain sample of rare positives may show no miss at all."""
-    rows = balanced(stage.lessons.rows, lambda r: stage.kind.stratum(r.gold or ()), Random(seed))
+def train_sample(stage: PromptStage, size: int, seed: int, turn: int = 0) -> list[Row]:
+    """Even over the labels, since a plain sample of rare positives may show no miss at all.
+
+    Each turn replaces a third of the sample, so an unchanged prompt pays only for that third.
+    """
+    kind, skip = stage.kind, turn * size // 3
+    rows = balanced(stage.lessons.rows, lambda r: kind.stratum(r.gold or ()), Random(seed), skip)
     return stage.unseen(rows[: 4 * size + len(stage.prompt.examples)])[:size]
 
 

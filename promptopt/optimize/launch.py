@@ -15,14 +15,20 @@ from promptopt.optimize.by_hand import adopt
 from promptopt.optimize.costs import DEFAULT_CALLS, DEFAULT_DOLLARS, Costs, scaled
 from promptopt.optimize.error_report import ErrorReport, train_sample
 from promptopt.optimize.loop import loop
+from promptopt.optimize.on_train import MINED_A_ROUND
 from promptopt.optimize.options import RunOptions, Status
-from promptopt.optimize.run import Run
-from promptopt.optimize.search import MINED_A_ROUND, Search
+from promptopt.optimize.run import Limits, Run
+from promptopt.optimize.search import Search
 from promptopt.optimize.session import Session
 from promptopt.stages.base import Asking
 from promptopt.task.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
+
+SCREENED_SHARE = 0.5
+"""About this much of the train sample is asked again for each candidate."""
+
+_DECISIVE = ("seed", "train_rows", "only", "analyst_mode", "confidence")
 
 
 class Launch:
@@ -42,19 +48,20 @@ class Launch:
         async with session.models() as models:
             default = self._default_caps(models)
         run = self._open(adopt(session, force=self.options.force), default)
-        async with session.models(Budget(run.max_calls, run.max_cost, run.id)) as models:
+        limits = run.limits
+        async with session.models(Budget(limits.max_calls, limits.max_cost, run.id)) as models:
             for name in self._names:
                 models.get(name)
             first = session.history.snapshot(session.history.exactly(run.first, run.first_hash))
             costs = Costs(models, self.model, session.pipeline(first), self.test)
-            if not run.rounds:
+            if not models.spent.calls and not run.rounds:
                 costs.require_room(self._estimate(models, costs, rounds=1, candidates=1))
             self._announce(run)
             run.save()
-            status.rounds, status.max_calls = self.options.rounds, run.max_calls
+            status.rounds, status.max_calls = limits.rounds, limits.max_calls
             status.calls = lambda: models.spent.calls
-            search = Search(session, run, self.options, Asking(models, self.model), status)
-            await search.begin(costs)
+            search = Search(session, run, self.options, Asking(models, self.model), costs, status)
+            await search.begin()
             return await loop(search)
 
     async def dry_run(self) -> dict[str, Any]:
@@ -96,25 +103,30 @@ class Launch:
             "objective": self.objective,
             "stage": self.stage.name,
             "data": digest(repr([(row.text, row.gold) for row in rows])),
-            **{name: getattr(self.options, name) for name in ("seed", "train_rows", "only")},
+            **{name: getattr(self.options, name) for name in _DECISIVE},
         }
         run = Run.open(self.session.workspace.runs, self.session.task, basis, latest)
-        kept = run.model_dump(include={"max_calls", "max_cost"}, exclude_none=True)
-        return run.model_copy(update=(kept | self._caps()) or default_caps)
+        kept = run.limits.model_dump(include={"max_calls", "max_cost"}, exclude_none=True)
+        caps = (kept | self._caps()) or default_caps
+        limits = Limits(rounds=self.options.rounds, patience=self.options.patience, **caps)
+        if limits != run.limits:
+            run.limits = limits
+            run.stopped = run.reason_to_stop()
+        return run
 
     def _announce(self, run: Run) -> None:
         if run.stopped:
             log.info(
-                "Run %s had stopped (%s) after %d rounds. It goes on if its limits allow; "
-                "another --seed starts a new run.",
+                "Run %s has stopped already (%s). To go on, raise --rounds, --patience or the "
+                "cap; another --seed starts a new run.",
                 run.id,
                 run.stopped,
-                run.rounds,
             )
         elif run.rounds:
             log.info("Resuming run %s in round %d.", run.id, run.rounds)
-        caps = [f"{run.max_calls:,} calls"] if run.max_calls is not None else []
-        caps += [f"${run.max_cost:g}"] if run.max_cost is not None else []
+        calls, dollars = run.limits.max_calls, run.limits.max_cost
+        caps = [f"{calls:,} calls"] if calls is not None else []
+        caps += [f"${dollars:g}"] if dollars is not None else []
         if caps:
             log.info("Budget for the whole run: %s.", " and ".join(caps))
 
@@ -122,12 +134,15 @@ class Launch:
         sample = train_sample(self.stage, self.options.train_rows, self.options.seed)
         labeller = models.get(self.stage.spec.model or self.model)
         each_round = labeller.estimate(replace(r, attempt=-1) for r in self.stage.requests(sample))
+        each_round += scaled(each_round, candidates * SCREENED_SHARE)
         each_round += scaled(costs.full_pass(self.pipeline, self.dev), candidates)
         if self.options.only != "miner" and sample:
             all_wrong = Evaluation(
                 Scorer(self.stage.kind, sample), [Prediction(None)] * len(sample)
             )
-            request = analyst.request(ErrorReport(self.stage, all_wrong, 0), [])
-            each_round += models.get(self.analyst).estimate([request])
+            report = ErrorReport(self.stage, all_wrong, 0)
+            each_round += analyst.estimate(
+                models.get(self.analyst), report, self.options.analyst_mode
+            )
         start = self.pipeline.estimate(self.dev, models, self.model)
         return start + scaled(each_round, rounds) + costs.reserve(self.pipeline)

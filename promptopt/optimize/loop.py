@@ -1,34 +1,42 @@
-"""The loop: evaluate on train, propose, check, compare on dev, commit."""
+"""The loop: evaluate on train, propose, check, screen, compare on dev, commit."""
 
+from contextlib import suppress
 from typing import Any
 
-from promptopt.errors import BudgetSpent, CheckFailed, InputError
-from promptopt.optimize.run import Trial
+from promptopt.errors import BudgetSpent
+from promptopt.optimize import closing, on_train
 from promptopt.optimize.search import Search
 
 
 async def loop(search: Search) -> dict[str, Any]:
     """Every step is saved as it ends, so a run that is killed goes on from where it was."""
+    run = search.run
     try:
-        while not (stopped := search.reason_to_stop()):
-            if not search.run.waiting:
-                report = await search.evaluate_on_train()
-                search.run.begin_round(search.ask_miner(report) + await search.ask_analyst(report))
-            for number, trial in search.run.waiting:
-                await attempt(search, number, trial)
+        while not run.stopped:
+            with closing.room_to_prune(search):
+                await play_round(search)
+            run.stopped = run.reason_to_stop()
     except BudgetSpent:
-        stopped = "budget"
-    return await search.finish(stopped)
+        run.stopped = "budget"
+    run.save()
+    with suppress(BudgetSpent):
+        await closing.prune(search)
+    await closing.fit_threshold(search)
+    return await closing.score_test(search)
 
 
-async def attempt(search: Search, number: int, trial: Trial) -> None:
-    """Edits apply to the newest version, so those that win in one round are tested together."""
-    try:
-        candidate = search.build(number, trial)
-    except (CheckFailed, InputError) as fault:
-        search.decide(trial, "refused", str(fault))
-        return
-    comparison = await search.compare_on_dev(number, trial, candidate)
-    if comparison.won and comparison.evaluation:
-        search.commit(number, trial, candidate, comparison.evaluation)
-    search.decide(trial, "accepted" if comparison.won else "rejected", comparison.reason)
+async def play_round(search: Search) -> None:
+    run = search.run
+    if not run.waiting:
+        report = await on_train.evaluate(search, run.rounds + 1)
+        mined = on_train.ask_miner(search, report)
+        run.begin_round(mined + await on_train.ask_analyst(search, report, mined))
+
+    for trial in run.waiting:
+        if trial.screened is None and (candidate := search.check(trial)):
+            await on_train.screen(search, trial, candidate)
+
+    # Each is built anew on the latest version, so edits that win apart must also win together.
+    while best := run.most_promising():
+        if candidate := search.check(best):
+            await search.gate(best, candidate)

@@ -40,7 +40,13 @@ async def evaluate(
     async with session.models() as models:
         asking = Asking(models, model, pack=pack, on_train=split == "train")
         evaluation = await session.evaluate(pipeline, rows, asking)
-    about = {"task": session.task, "version": version and version.number, "split": split}
+    session.look(split, snapshot, model)
+    about = {
+        "task": session.task,
+        "version": version and version.number,
+        "split": split,
+        "looks": session.looks(split),
+    }
     return {**about, "model": model, **evaluation.summary(by), **models.report()}
 
 

@@ -1,7 +1,7 @@
 """Proposes edits from train errors and train statistics alone, with no model."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,8 @@ LONGEST_EXAMPLE = 600
 
 
 class Miner:
-    def __init__(self, stage: PromptStage) -> None:
+    def __init__(self, stage: PromptStage, most_nearest: int) -> None:
+        self._most_nearest = most_nearest
         self._kind, self._lessons = stage.kind, stage.lessons
 
     @cached_property
@@ -45,25 +46,38 @@ class Miner:
     def _retrieval(self, report: ErrorReport) -> Iterator[Trial]:
         program = report.stage.prompt.program
         items = [entry.item for entry in program.section("examples") if entry.item.nearest]
-        count = program.nearest + NEAREST
+        count = min(program.nearest + NEAREST, self._most_nearest)
         reason = f"Show the {count} train rows most like each text"
+        if count <= program.nearest:
+            return
         if not items:
-            item = new_item("nearest", nearest=NEAREST)
+            item = new_item("nearest", nearest=count)
             yield _trial(
                 "retrieval", reason, [Add(section="examples", group="retrieved", item=item)]
             )
         elif not items[0].locked:
-            more = items[0].model_copy(update={"nearest": (items[0].nearest or 0) + NEAREST})
+            more = items[0].model_copy(
+                update={"nearest": (items[0].nearest or 0) + count - program.nearest}
+            )
             yield _trial("more retrieval", reason, [Replace(item=more)])
 
     def _examples(self, report: ErrorReport) -> Iterator[Trial]:
-        cases = [case for case in report.cases if len(case.row.text) <= LONGEST_EXAMPLE]
-        categories = {digest(case.row.text): case.mistakes[0].category for case in cases[:EXAMPLES]}
-        edits: list[Edit] = [
-            Add(section="examples", group=category, item=new_item("row", row=key))
-            for key, category in categories.items()
-        ]
-        yield _trial("examples", f"Add {len(edits)} train rows that the model got wrong", edits)
+        """A few rows for each of the commonest kinds of error."""
+        tally = Counter(mistake.category for mistake in report.mistakes)
+        for category, _ in tally.most_common(2):
+            cases = [c for c in report.cases if any(m.category == category for m in c.mistakes)]
+            # A row with nothing else wrong teaches this lesson most plainly.
+            cases.sort(key=lambda case: any(m.category != category for m in case.mistakes))
+            keys = dict.fromkeys(
+                digest(c.row.text) for c in cases if len(c.row.text) <= LONGEST_EXAMPLE
+            )
+            edits: list[Edit] = [
+                Add(section="examples", group=category, item=new_item("row", row=key))
+                for key in list(keys)[:EXAMPLES]
+            ]
+            name = category.replace("_", " ")
+            reason = f"Add examples from train against {name} errors"
+            yield _trial(f"{name} examples", reason, edits, _targets(report, category))
 
     def _missed_terms(self, report: ErrorReport) -> Iterator[Trial]:
         known = Corpus([Row(report.stage.prompt.system)])
@@ -83,7 +97,12 @@ class Miner:
             if terms := [term for term, times in Counter(support).most_common(TERMS) if times > 1]:
                 item = new_item("terms", text=_say("terms", terms=terms))
                 edits.append(Add(section="ontology", group=label, item=item))
-        yield _trial("missed terms", "Name terms that the model missed on train", edits)
+        yield _trial(
+            "missed terms",
+            "Name terms that the model missed on train",
+            edits,
+            _targets(report, "false_negative", "type", "confusion"),
+        )
 
     def _skips(self, report: ErrorReport) -> Iterator[Trial]:
         seen: dict[str, int] = {}
@@ -94,7 +113,10 @@ class Miner:
                     seen[phrase.lower()] = rows
         if terms := [term for term, _ in Counter(seen).most_common(TERMS)]:
             yield _rule(
-                "skips", "Skip phrases that train leaves unmarked", _say("skips", terms=terms)
+                "skips",
+                "Skip phrases that train leaves unmarked",
+                _say("skips", terms=terms),
+                _targets(report, "false_positive"),
             )
 
     def _boundaries(self, report: ErrorReport) -> Iterator[Trial]:
@@ -114,7 +136,12 @@ class Miner:
             too_short=shorter >= max(3, 2 * longer),
         )
         if text:
-            yield _rule("boundaries", "Correct the model's habits at span edges", text)
+            yield _rule(
+                "boundaries",
+                "Correct the model's habits at span edges",
+                text,
+                _targets(report, "boundary"),
+            )
 
 
 def _say(block: str, **values: Any) -> str:
@@ -122,11 +149,17 @@ def _say(block: str, **values: Any) -> str:
     return " ".join(render_block(template, block, **values).split())
 
 
-def _rule(group: str, reason: str, text: str) -> Trial:
-    return _trial(
-        group, reason, [Add(section="rules", group=group, item=new_item("rule", text=text))]
+def _targets(report: ErrorReport, *categories: str) -> list[str]:
+    cases = (case for case in report.cases if any(m.category in categories for m in case.mistakes))
+    return [digest(case.row.text) for case in cases]
+
+
+def _rule(group: str, reason: str, text: str, targets: Sequence[str]) -> Trial:
+    edit = Add(section="rules", group=group, item=new_item("rule", text=text))
+    return _trial(group, reason, [edit], targets)
+
+
+def _trial(strategy: str, reason: str, edits: list[Edit], targets: Sequence[str] = ()) -> Trial:
+    return Trial(
+        proposer="miner", strategy=strategy, reason=reason, edits=edits, targets=[*targets]
     )
-
-
-def _trial(strategy: str, reason: str, edits: list[Edit]) -> Trial:
-    return Trial(proposer="miner", strategy=strategy, reason=reason, edits=edits)

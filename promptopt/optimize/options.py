@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class RunOptions:
     train_rows: int = 96
     """The size of each round's sample of train."""
     only: Literal["analyst", "miner"] | None = None
+    confidence: float | None = None
+    """Also require this share of paired bootstrap draws to show a gain."""
+    review: Callable[[dict[str, Any]], bool] | None = None
+    """Is shown each edit that has won, and says whether to commit it."""
     force: bool = False
     """Start from hand edits even though `submit` rejected them."""
 

@@ -21,8 +21,14 @@ from promptopt.task.snapshot import Snapshot
 
 FORMAT = 1
 
-Verdict = Literal["accepted", "rejected", "refused"]
-"""`refused` failed a free check; `rejected` lost on its scores."""
+Verdict = Literal["accepted", "rejected", "refused", "declined"]
+"""`rejected` lost on its scores, `refused` failed a free check, and a reviewer `declined`."""
+
+PRUNE, THRESHOLD = "prune", "threshold"
+"""The strategies that close a run, outside its rounds."""
+
+# A strategy that is yet to be tried counts as having gained this much for this many rows.
+_PRIOR_GAIN, _PRIOR_ROWS = 0.01, 100
 
 
 class Trial(BaseModel):
@@ -32,20 +38,38 @@ class Trial(BaseModel):
     strategy: str
     reason: str
     edits: list[Edit]
+    settings: dict[str, Any] = {}
+    """Keys of the task file that it sets."""
+    targets: list[str] = []
+    """The train errors that it aims at, by the hash of their text."""
     round: int = 0
-    verdict: Verdict | None = None
-    why: str = ""
-    version: int | None = None
-    dev: float | None = None
-    """The candidate's score, if it took the whole of dev."""
     screened: float | None = None
     """The gain that a few train rows suggest."""
     fixed: list[str] = []
     broken: list[str] = []
     """With `fixed`, those train rows, by the hash of their text."""
+    verdict: Verdict | None = None
+    why: str = ""
+    version: int | None = None
+    dev: float | None = None
+    """The candidate's score, if it took the whole of dev."""
+    gain: float = 0.0
+    train_rows: int = 0
+    dev_rows: int = 0
     calls: int = 0
     cost: float | None = 0.0
     """With `calls`, the run's total when the verdict fell."""
+
+    @property
+    def closes(self) -> bool:
+        return self.strategy in (PRUNE, THRESHOLD)
+
+
+class Limits(BaseModel, frozen=True):
+    rounds: int = 0
+    patience: int = 0
+    max_calls: int | None = None
+    max_cost: float | None = None
 
 
 class Run(BaseModel):
@@ -55,8 +79,9 @@ class Run(BaseModel):
     """All that decides the run's course, its limits aside. A change here makes a new run."""
     first: int
     first_hash: str
-    max_calls: int | None = None
-    max_cost: float | None = None
+    limits: Limits = Limits()
+    noise: float | None = None
+    """The gain on dev that the model's own unsteadiness could give."""
     rounds: int = 0
     trials: list[Trial] = []
     stopped: str | None = None
@@ -81,27 +106,49 @@ class Run(BaseModel):
         if latest.trial is not None and (trial := self.trials[latest.trial]).verdict is None:
             # Killed between the commit and the note of it.
             trial.verdict, trial.version = "accepted", latest.number
-            trial.dev = latest.scores[0].score
             return True
-        return made[-1:] == [latest.number]
+        return max(made, default=None) == latest.number
+
+    def number(self, trial: Trial) -> int:
+        return next(number for number, other in enumerate(self.trials) if other is trial)
 
     @property
-    def waiting(self) -> list[tuple[int, Trial]]:
-        return [(number, trial) for number, trial in enumerate(self.trials) if not trial.verdict]
+    def waiting(self) -> list[Trial]:
+        return [trial for trial in self.trials if not trial.verdict and not trial.closes]
 
-    @property
-    def idle_rounds(self) -> int:
-        """Rounds since the last gain."""
-        return self.rounds - max((t.round for t in self.trials if t.version), default=0)
+    def most_promising(self) -> Trial | None:
+        return max(self.waiting, key=lambda t: (t.screened or 0, self.payoff(t)), default=None)
 
-    def has_tried(self, trial: Trial) -> bool:
-        return any(other.edits == trial.edits for other in self.trials)
+    def payoff(self, trial: Trial) -> float:
+        """What its strategy has gained in this run for each row that it was tried on."""
+        like = [t for t in self.trials if t.strategy == trial.strategy and t.verdict]
+        gain = sum(t.gain for t in like if t.version)
+        return (_PRIOR_GAIN + gain) / (
+            _PRIOR_ROWS + sum(max(t.train_rows + t.dev_rows, 10) for t in like)
+        )
+
+    def reason_to_stop(self) -> str | None:
+        gained = max((t.round for t in self.trials if t.version and not t.closes), default=0)
+        if self.waiting:
+            return None
+        if self.rounds >= self.limits.rounds:
+            return "rounds"
+        return "plateau" if self.rounds - gained >= self.limits.patience else None
+
+    def earlier(self, trial: Trial) -> Trial | None:
+        """The same proposal, if it has been made before."""
+        same = (t for t in self.trials if (t.edits, t.settings) == (trial.edits, trial.settings))
+        return next(same, None)
+
+    def add(self, trial: Trial) -> Trial:
+        if not (known := self.earlier(trial)):
+            self.trials.append(known := trial.model_copy(update={"round": self.rounds}))
+        return known
 
     def begin_round(self, proposals: Iterable[Trial]) -> None:
         self.rounds += 1
         for trial in proposals:
-            if not self.has_tried(trial):
-                self.trials.append(trial.model_copy(update={"round": self.rounds}))
+            self.add(trial)
         self.save()
 
     def save(self) -> None:
@@ -110,9 +157,12 @@ class Run(BaseModel):
     def keep(self, name: str, text: str) -> None:
         write_text(self._folder / name, text + "\n")
 
-    def keep_candidate(self, number: int, candidate: Snapshot, current: Snapshot) -> None:
+    def keep_candidate(self, trial: Trial, candidate: Snapshot, current: Snapshot) -> None:
         for path, text in candidate.files.items() - current.files.items():
-            self.keep(f"candidates/{number:03}/{path}", text.removesuffix("\n"))
+            self.keep(f"{self.folder_of(trial)}/{path}", text.removesuffix("\n"))
+
+    def folder_of(self, trial: Trial) -> str:
+        return f"candidates/{self.number(trial):03}"
 
     def keep_predictions(self, name: str, pairs: Iterable[tuple[Row, Prediction]]) -> None:
         lines = (

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from promptopt.data.rows import Row
+from promptopt.data.text import digest
 from promptopt.errors import InputError
 from promptopt.gate.checks import Checks
 from promptopt.history.version import Score, Version
@@ -78,6 +79,16 @@ class Session:
         same = pipeline.spec.labels == self.spec.labels
         dataset = self.dataset if same else self._relabelled(pipeline.snapshot)
         return dataset.scored(split, self.spec)
+
+    def look(self, split: str, snapshot: Snapshot, model: str) -> None:
+        """Notes that a split has scored this prompt. Looking again counts once."""
+        folder = self.workspace.runs / "looks" / self.task / split
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / digest(snapshot.hash + model)).touch()
+
+    def looks(self, split: str) -> int:
+        """How many prompts the split has scored in this workspace."""
+        return len(list(self.workspace.runs.glob(f"looks/{self.task}/{split}/*")))
 
     async def evaluate(self, pipeline: Pipeline, rows: Sequence[Row], asking: Asking) -> Evaluation:
         scorer = Scorer(pipeline.kind, rows, self.spec.objective)

@@ -129,8 +129,24 @@ def show_run(result: Result) -> None:
     scored = {
         split: result[split] for split in ("dev", "test") if result[split]["after"] is not None
     }
+    if first == last:
+        say(f"No edit passed the gate, so {first} stands.")
+    else:
+        _show_movement([result["objective"], first, last], scored)
+    split, best = [*scored.items()][-1]
+    headline = f"{result['task']} {last}: {split} {result['objective']} {figure(best['after'])}"
+    caveat = "" if split == "test" else "; optimistic, since dev chose this version"
+    say("\n", plain(headline, "bold"), f" (95%: {between(best['interval'])}){caveat}")
+    looks = result["looks"]
+    say(
+        f"{best['failed']:,} of {best['rows']:,} rows failed. Prompts scored so far: {looks['dev']} on dev, {looks['test']} on test."
+    )
+    show_usage(result)
+
+
+def _show_movement(headers: list[str], scored: dict[str, Result]) -> None:
     table(
-        [result["objective"], first, last, f"{last}, 95%", "gain, 95%", "failed"],
+        [*headers, "95% interval", "gain, 95% interval"],
         (
             [
                 "dev (optimistic)" if split == "dev" else split,
@@ -138,16 +154,10 @@ def show_run(result: Result) -> None:
                 figure(s["after"]),
                 between(s["interval"]),
                 between(s["gain_interval"]),
-                s["failed"],
             ]
             for split, s in scored.items()
         ),
     )
-    split, best = [*scored.items()][-1]
-    headline = f"{result['task']} {last}: {split} {result['objective']} {figure(best['after'])}"
-    caveat = "" if split == "test" else "; optimistic, since dev chose this version"
-    say("\n", plain(headline, "bold"), f" (95%: {between(best['interval'])}){caveat}")
-    show_usage(result)
 
 
 def _show_estimate(result: Result) -> None:
@@ -166,8 +176,6 @@ def show_frozen(result: Result) -> None:
     )
     phrases = f" and {result['train_phrases']} phrases" if result["train_phrases"] else ""
     if result["train_rows"] or phrases:
-        say(
-            f"It embeds {result['train_rows']:,} train rows{phrases}: guard it as you do the data."
-        )
+        say(f"It embeds {result['train_rows']:,} train rows{phrases}: guard it as you do the data.")
     else:
         say("It embeds 0 train rows.")

@@ -4,7 +4,7 @@ import json
 from itertools import groupby
 from typing import Any
 
-from promptopt.report.terminal import figure, plain, say, table
+from promptopt.report.terminal import between, figure, plain, say, table
 
 Result = dict[str, Any]
 
@@ -74,6 +74,17 @@ def show_diff(result: Result) -> None:
         rows = result[name]
         listed = ", ".join(map(str, rows[:SHOWN_ROWS])) + ", ..." * (len(rows) > SHOWN_ROWS)
         say(f"{len(rows)} dev rows {name}", f": {listed}" if rows else "")
+    _show_changes(result)
+
+
+def show_candidate(result: Result) -> None:
+    say("\n", plain(f"The {result['proposer']} proposes: ", "bold"), result["reason"])
+    scores = f"{figure(result['before'])} -> {figure(result['after'])}"
+    say(f"dev {result['objective']} {scores} (gain, 95%: {between(result['gain_interval'])})")
+    _show_changes(result)
+
+
+def _show_changes(result: Result) -> None:
     for change in result["items"]:
         before, after = change["before"], change["after"]
         place = _place({"stage": change["stage"], **(after or before)})

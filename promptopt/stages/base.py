@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from promptopt.data.rows import Row
 from promptopt.kinds.base import Kind, Prediction
@@ -24,7 +24,7 @@ class Asking:
     pack: int = 1
     """Rows in one request."""
     attempt: int = 0
-    """Raise it to ask again for rows that failed, instead of replaying their cached answers."""
+    """Raise it to ask anew, instead of replaying cached answers."""
     on_train: bool = False
     """The rows are train rows, which must not be shown to themselves as examples."""
 
@@ -38,6 +38,15 @@ class Stage(Protocol):
         """The stages in this one that hold no others."""
 
 
+class Threshold(BaseModel):
+    """Probabilities differ from model to model, so a threshold holds for one alone."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str
+    at: float = Field(gt=0, le=1)
+
+
 @dataclass(frozen=True)
 class Parts:
     """What stages are built from, by prompt stage name."""
@@ -45,6 +54,7 @@ class Parts:
     program: Callable[[str], Program]
     lessons: Mapping[str, Lessons]
     phrases: Mapping[str, str]
+    thresholds: Mapping[str, Threshold]
 
 
 class StageSpec(BaseModel):

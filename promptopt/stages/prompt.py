@@ -1,5 +1,6 @@
 """The stage that asks a language model."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -8,15 +9,17 @@ from pydantic import Field
 
 from promptopt.data.rows import Row
 from promptopt.kinds.answers import decode
-from promptopt.kinds.base import Kind, Prediction, Unusable
+from promptopt.kinds.base import Kind, Prediction, Thresholded, Unusable
 from promptopt.kinds.spec import KindSpec
 from promptopt.models import Model
 from promptopt.models.request import Answer, Message, Request
 from promptopt.program.items import MAIN
 from promptopt.program.render import Prompt
-from promptopt.stages.base import Asking, Parts, StageSpec
+from promptopt.stages.base import Asking, Parts, StageSpec, Threshold
 from promptopt.stages.lessons import Lessons
 from promptopt.stages.packing import pack, unpack
+
+log = logging.getLogger(__name__)
 
 TRIES = 2
 RETRY_TEMPERATURE = 0.5
@@ -46,14 +49,17 @@ class PromptSpec(StageSpec):
         lessons = parts.lessons[self.name]
         program = parts.program(self.name)
         prompt = Prompt(program, self.own_kind(kind), lessons.by_hash, parts.phrases, self.context)
-        return PromptStage(self, prompt, lessons)
+        return PromptStage(self, prompt, lessons, parts.thresholds.get(self.name))
 
     def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
         yield self.name, self.own_kind(kind), rows
 
 
 class PromptStage:
-    def __init__(self, spec: PromptSpec, prompt: Prompt, lessons: Lessons) -> None:
+    def __init__(
+        self, spec: PromptSpec, prompt: Prompt, lessons: Lessons, threshold: Threshold | None
+    ) -> None:
+        self.threshold = threshold
         self.spec, self.prompt, self.lessons = spec, prompt, lessons
         self.name, self.kind = spec.name, prompt.kind
         self.prefix = (Message("system", prompt.system), *self._turns([*prompt.examples.values()]))
@@ -84,10 +90,24 @@ class PromptStage:
         return [row for row in rows if shown.isdisjoint(self.lessons.kin(row))]
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
-        model = asking.models.get(self.spec.model or asking.model)
+        model, cut = asking.models.get(self.spec.model or asking.model), self.threshold
+        if not (cut and cut.model == model.name and isinstance(self.kind, Thresholded)):
+            return await self._ask(model, rows, asking)
+        if asking.pack > 1:
+            log.warning(
+                "%s decides by a probability, which packed rows lack, so it asks singly.", self.name
+            )
+        predictions = await self._ask(model, rows, replace(asking, pack=1), probabilities=True)
+        return [self.kind.at_threshold(prediction, cut.at) for prediction in predictions]
+
+    async def _ask(
+        self, model: Model, rows: Sequence[Row], asking: Asking, *, probabilities: bool = False
+    ) -> list[Prediction]:
         decided = [self._blank()] * len(rows)
         waiting = [index for index, row in enumerate(rows) if row.text.strip()]
         asked = self.requests([rows[index] for index in waiting], on_train=asking.on_train)
+        if probabilities:
+            asked = [replace(request, needs_probabilities=True) for request in asked]
         requests = dict(zip(waiting, asked, strict=True))
         if asking.pack > 1 and not asking.attempt:
             for index, prediction in await self._ask_packed(model, rows, requests, asking.pack):
@@ -141,4 +161,5 @@ class PromptStage:
 
 
 def _retry(request: Request, attempt: int) -> Request:
-    return replace(request, attempt=attempt, temperature=RETRY_TEMPERATURE) if attempt else request
+    temperature = RETRY_TEMPERATURE if attempt % TRIES else request.temperature
+    return replace(request, attempt=attempt, temperature=temperature) if attempt else request

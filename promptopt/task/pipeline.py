@@ -33,7 +33,7 @@ class Pipeline:
             raise InputError(f"{task_path(snapshot.task)}: two prompt stages have the same name")
         lessons = {name: Lessons([]) for name in names} | dict(lessons or {})
         self._root = self.spec.pipeline.build(
-            self.kind, Parts(snapshot.program, lessons, self.phrases)
+            self.kind, Parts(snapshot.program, lessons, self.phrases, self.spec.thresholds)
         )
         self.prompts = {s.name: s for s in self._root.leaves() if isinstance(s, PromptStage)}
         if self._root.kind.labels != self.kind.labels:

@@ -8,8 +8,13 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def balanced(items: Iterable[T], stratum: Callable[[T], Hashable], random: Random) -> list[T]:
-    """All the items, shuffled and dealt in turn from each stratum. Take from the front."""
+def balanced(
+    items: Iterable[T], stratum: Callable[[T], Hashable], random: Random, skip: int = 0
+) -> list[T]:
+    """All the items, shuffled and dealt in turn from each stratum. Take from the front.
+
+    `skip` moves about that many to the back, evenly, so that a rare stratum comes round again.
+    """
     strata: dict[Hashable, list[T]] = {}
     for item in items:
         strata.setdefault(stratum(item), []).append(item)
@@ -17,4 +22,6 @@ def balanced(items: Iterable[T], stratum: Callable[[T], Hashable], random: Rando
     random.shuffle(piles)
     for pile in piles:
         random.shuffle(pile)
+        cut = -(-skip // len(piles)) % len(pile)
+        pile[:] = pile[cut:] + pile[:cut]
     return [item for item in chain.from_iterable(zip_longest(*piles)) if item is not None]

@@ -10,6 +10,7 @@ from promptopt.files import check_format
 from promptopt.kinds.spec import KindSpec
 from promptopt.models.settings import ModelSettings
 from promptopt.program import yaml_files
+from promptopt.stages.base import Threshold
 from promptopt.stages.prompt import PromptSpec
 from promptopt.stages.specs import AnySpec
 
@@ -49,6 +50,8 @@ class TaskSpec(KindSpec):
     exclude: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """Rows left out of every score, by column and value."""
     pipeline: AnySpec = PromptSpec(type="prompt")
+    thresholds: dict[str, Threshold] = Field(default_factory=dict)
+    """By prompt stage: the probability from which a row is positive."""
     limits: Limits = Limits()
     local_only: bool = False
     models: ModelSettings = ModelSettings()

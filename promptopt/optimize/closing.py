@@ -1,0 +1,136 @@
+"""How a run ends: prune, fit a threshold, and only then score test."""
+
+from collections import Counter
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+from promptopt.errors import BudgetSpent
+from promptopt.history.compare import blame
+from promptopt.optimize.run import PRUNE, THRESHOLD, Trial
+from promptopt.optimize.search import Search, Standing
+from promptopt.optimize.session import score_record
+from promptopt.optimize.threshold import better_threshold
+from promptopt.program.edits import Remove
+from promptopt.task.evaluation import Evaluation
+
+PRUNINGS = 6
+"""Each may take a pass over dev."""
+
+
+def room_to_prune(search: Search) -> AbstractContextManager[None]:
+    """Keeps one dev pass back from the rounds, once there is something to prune."""
+    if not search.asking.models.budget.capped or not _removals(search):
+        return nullcontext()
+    usage = search.costs.full_pass(search.current.pipeline, search.current.dev.rows)
+    return search.asking.models.holding_back(usage.calls, usage.cost or 0)
+
+
+async def prune(search: Search) -> None:
+    """Removes what proposers added and dev no longer misses. A person's items are left alone."""
+    run = search.run
+    while (
+        sum(t.strategy == PRUNE and t.round == run.rounds and bool(t.verdict) for t in run.trials)
+        < PRUNINGS
+    ):
+        untried = (
+            t for t in _removals(search) if not ((known := run.earlier(t)) and known.verdict)
+        )
+        if not (trial := next(untried, None)):
+            return
+        await _attempt(search, trial)
+
+
+async def fit_threshold(search: Search) -> None:
+    stage, current = search.stage, search.current
+    if (at := better_threshold(current.dev, stage)) is None:
+        return
+    thresholds = current.pipeline.spec.model_dump(mode="json")["thresholds"]
+    thresholds[stage.name] = {"model": stage.spec.model or search.asking.model, "at": at}
+    reason = f"Call a row positive from a probability of {at:g}, which held up in cross-validation"
+    trial = Trial(
+        proposer="miner",
+        strategy=THRESHOLD,
+        reason=reason,
+        edits=[],
+        settings={"thresholds": thresholds},
+    )
+    with suppress(BudgetSpent):
+        await _attempt(search, trial)
+
+
+async def score_test(search: Search) -> dict[str, Any]:
+    search.status.doing = "scoring test"
+    session, run, models = search.session, search.run, search.asking.models
+    ends = {standing.version.number: standing for standing in (search.first, search.current)}
+    versions = [search.scored(standing) for standing in ends.values()]
+    tests = [await _test(search, end) for end in ends.values() if session.dataset.has_test]
+    if tests:
+        records = (score_record(test, "test", search.asking.model) for test in tests)
+        versions = [v.scored(record) for v, record in zip(versions, records, strict=True)]
+    session.history.record(versions)
+    return {
+        "task": session.task,
+        "run": run.id,
+        "first_version": search.first.version.number,
+        "version": search.current.version.number,
+        "objective": search.current.dev.scorer.objective,
+        "model": search.asking.model,
+        "dev": _movement(search.first.dev, search.current.dev),
+        "test": _movement(tests[0], tests[-1]) if tests else {"before": None, "after": None},
+        "looks": {split: session.looks(split) for split in ("dev", "test")},
+        "rounds": run.rounds,
+        "candidates": dict(Counter(trial.verdict for trial in run.trials if trial.verdict)),
+        "stopped": run.stopped,
+        **models.report(),
+        "run_usage": models.spent.as_dict(),
+    }
+
+
+async def _attempt(search: Search, proposal: Trial) -> None:
+    trial = search.run.add(proposal)
+    if not trial.verdict and (candidate := search.check(trial)):
+        await search.gate(trial, candidate)
+
+
+def _removals(search: Search) -> list[Trial]:
+    """One for each version's additions, oldest first: later edits may have made them idle.
+
+    The newest additions have just shown their worth. Fixed items do not stand in for retrieval.
+    """
+    newest = max((t.version or 0 for t in search.run.trials if not t.closes), default=0)
+    added: dict[int, list[str]] = {}
+    for item in blame(search.session.history, search.current.version):
+        ours = item["stage"] == search.stage.name and item["proposer"] != "person"
+        prunable = (
+            ours and item["section"] != "instruction" and not item.keys() & {"locked", "nearest"}
+        )
+        if prunable and item["version"] < newest:
+            added.setdefault(item["version"], []).append(item["id"])
+    return [
+        Trial(
+            proposer="miner",
+            strategy=PRUNE,
+            reason=f"Remove what v{version} added, which no longer earns its tokens",
+            edits=[Remove(id=key) for key in ids],
+        )
+        for version, ids in sorted(added.items())
+    ]
+
+
+async def _test(search: Search, standing: Standing) -> Evaluation:
+    session, pipeline = search.session, standing.pipeline
+    test = await session.evaluate(pipeline, session.rows("test", pipeline), search.asking)
+    session.look("test", pipeline.snapshot, search.asking.model)
+    pairs = zip(test.rows, test.predictions, strict=True)
+    search.run.keep_predictions(f"{standing.version.name}-test", pairs)
+    return test
+
+
+def _movement(before: Evaluation, after: Evaluation) -> dict[str, Any]:
+    summary = after.summary()
+    return {
+        "before": before.score,
+        "after": after.score,
+        "gain_interval": after.scorer.gain_interval(before.counts, after.counts),
+        **{key: summary[key] for key in ("interval", "metrics", "rows", "failed")},
+    }

@@ -1,0 +1,102 @@
+"""The steps of a round that see train alone: the error report, proposals and their screening."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from promptopt.data.rows import Row
+from promptopt.data.text import digest, words
+from promptopt.gate import screen as screening
+from promptopt.gate.contamination import content_words
+from promptopt.optimize import analyst
+from promptopt.optimize.desk import Desk
+from promptopt.optimize.error_report import Case, ErrorReport, case_of, error_report, train_sample
+from promptopt.optimize.run import Trial
+from promptopt.optimize.search import Search
+from promptopt.program.edits import Add, Edit, Replace
+from promptopt.program.render import as_json
+from promptopt.task.pipeline import Pipeline
+
+MINED_A_ROUND = 3
+
+
+async def evaluate(search: Search, round: int) -> ErrorReport:
+    if search.report and search.report[0] == round and search.report[1].stage is search.stage:
+        return search.report[1]
+    options = search.options
+    search.status.round, search.status.doing = round, "scoring train"
+    rows = train_sample(search.stage, options.train_rows, options.seed, turn=round - 1)
+    with search.keeping_enough():
+        report = await error_report(search.stage, rows, search.asking, options.seed * 1000 + round)
+    pairs = zip(rows, report.evaluation.predictions, strict=True)
+    search.run.keep_predictions(f"rounds/{round:02}/train", pairs)
+    search.run.keep(f"rounds/{round:02}/report.json", as_json(report.as_dict()))
+    search.report = round, report
+    return report
+
+
+def ask_miner(search: Search, report: ErrorReport) -> list[Trial]:
+    """The strategies that have paid best for their cost."""
+    if search.options.only == "analyst":
+        return []
+    fresh = [trial for trial in search.miner.propose(report) if not search.run.earlier(trial)]
+    return sorted(fresh, key=search.run.payoff, reverse=True)[:MINED_A_ROUND]
+
+
+async def ask_analyst(search: Search, report: ErrorReport, mined: Sequence[Trial]) -> list[Trial]:
+    if search.options.only == "miner" or not report.cases:
+        return []
+
+    async def draft(edits: Sequence[Edit], rows: Sequence[Row]) -> list[Case]:
+        stage = search.session.pipeline(search.edited(edits)).prompt(report.stage.name)
+        rows = stage.unseen(rows)
+        predictions = await stage.predict(rows, replace(search.asking, on_train=True))
+        return [case_of(stage.kind, *pair) for pair in zip(rows, predictions, strict=True)]
+
+    search.status.doing = "asking the analyst"
+    earlier = [trial for trial in search.run.trials if trial.verdict]
+    desk = Desk(report, search.miner.terms, mined, earlier, draft)
+    model = search.asking.models.get(search.run.basis["analyst"])
+    with search.keeping_enough():
+        return await analyst.propose(model, desk, search.options.analyst_mode)
+
+
+async def screen(search: Search, trial: Trial, candidate: Pipeline) -> None:
+    """Tries a candidate on a few of the errors that it aims at, and of the rows it might break."""
+    report = await evaluate(search, search.run.rounds)
+    search.status.doing = f"trying {trial.proposer}, {trial.strategy}, on train"
+    stage, rows = candidate.prompt(report.stage.name), report.evaluation.rows
+    keys, unseen = [digest(row.text) for row in rows], set(map(id, stage.unseen(rows)))
+    mentioned = _mentioned(trial.edits)
+    with search.keeping_enough():
+        result = await screening.screen(
+            report.evaluation,
+            _weights(report),
+            lambda some: stage.predict(some, replace(search.asking, on_train=True)),
+            targets=[index for index, key in enumerate(keys) if key in trial.targets],
+            at_risk=[i for i, row in enumerate(rows) if mentioned.intersection(words(row.text))],
+            skip=[index for index, row in enumerate(rows) if id(row) not in unseen],
+            seed=report.seed,
+        )
+    pairs = ((rows[index], made) for index, made in sorted(result.predictions.items()))
+    search.run.keep_predictions(f"{search.run.folder_of(trial)}/train", pairs)
+    trial.screened, trial.train_rows = result.gain, len(result.predictions)
+    trial.fixed, trial.broken = [keys[i] for i in result.fixed], [keys[i] for i in result.broken]
+    if result.passed:
+        search.run.save()
+    else:
+        search.decide(trial, "rejected", result.reason)
+
+
+def _mentioned(edits: Sequence[Edit]) -> set[str]:
+    texts = (edit.item.text or "" for edit in edits if isinstance(edit, Add | Replace))
+    return {word for text in texts for word in content_words(words(text))}
+
+
+def _weights(report: ErrorReport) -> list[float]:
+    """What each sampled row counts for, once the sample's balance of labels is undone."""
+    stage, sample = report.stage, report.evaluation.rows
+    strata = [stage.kind.stratum(row.gold or ()) for row in sample]
+    sampled = Counter(strata)
+    whole = Counter(stage.kind.stratum(row.gold or ()) for row in stage.lessons.rows)
+    return [whole[name] / whole.total() * len(sample) / sampled[name] for name in strata]

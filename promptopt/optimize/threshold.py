@@ -1,0 +1,63 @@
+"""Fits a probability threshold on dev, and offers it only if it holds up in cross-validation."""
+
+import numpy as np
+
+from promptopt.data.text import digest
+from promptopt.kinds.base import Thresholded
+from promptopt.kinds.counts import Counts
+from promptopt.stages.prompt import PromptStage
+from promptopt.task.evaluation import Evaluation
+
+FOLDS, REPEATS = 5, 3
+GRID = 49
+
+
+def better_threshold(dev: Evaluation, stage: PromptStage) -> float | None:
+    """None unless held-out folds beat the present answers by a standard error.
+
+    Folds follow from each row's text, so row order plays no part.
+    """
+    kind, scorer = stage.kind, dev.scorer
+    decided = [p for p in dev.predictions if p.stage == stage.name and p.value is not None]
+    if stage.spec.asks or not isinstance(kind, Thresholded):
+        return None
+    chances = [chance for chance in map(kind.chance, decided) if chance is not None]
+    if len(chances) < len(decided) or len(set(chances)) < 2:
+        return None
+    grid = _grid(np.array(chances))
+    # Each row's counts under each threshold: one of two outcomes, unless it was decided elsewhere.
+    own = np.array([kind.chance(p) or 0 for p in dev.predictions])
+    above, below = (
+        scorer.counts(
+            [
+                (kind.at_threshold(p, t) if p.stage == stage.name else p).value
+                for p in dev.predictions
+            ]
+        )
+        for t in (-1.0, 2.0)
+    )
+    outcomes = [np.where((own >= at)[:, None, None], above, below) for at in grid]
+
+    def best(rows: Counts) -> int:
+        scores = np.array([scorer.score(counts * rows[:, None, None]) for counts in outcomes])
+        # Averaging with its neighbours keeps the choice off a lucky spike.
+        return int(np.argmax(np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid")))
+
+    gains, errors = [], []
+    for repeat in range(REPEATS):
+        folds = np.array([int(digest(f"{repeat}{row.text}"), 16) % FOLDS for row in dev.rows])
+        held_out = np.zeros_like(above)
+        for fold in range(FOLDS):
+            held_out[folds == fold] = outcomes[best((folds != fold) * 1.0)][folds == fold]
+        low, high = scorer.gain_interval(dev.counts, held_out)
+        gains.append(scorer.score(held_out) - dev.score)
+        errors.append((high - low) / 4)
+    return grid[best(np.ones(len(own)))] if np.mean(gains) > np.mean(errors) else None
+
+
+def _grid(chances: Counts) -> list[float]:
+    """Between neighbouring probabilities, at evenly spaced ranks."""
+    distinct = np.unique(chances)
+    middles = (distinct[:-1] + distinct[1:]) / 2
+    picked = np.quantile(middles, np.linspace(0, 1, GRID), method="nearest")
+    return sorted({float(f"{at:.6g}") for at in picked})
