@@ -33,6 +33,8 @@ class Request:
     needs_probabilities: bool = False
     attempt: int = 0
     """Part of the cache key and the sampling seed: a replay repeats it, a retry raises it."""
+    rows: int = 1
+    """How many rows it asks about, for estimates. Not sent, and not part of the cache key."""
     stage: str = ""
     """Who asks, for the usage table. Not sent, and not part of the cache key."""
 

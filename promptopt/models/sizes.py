@@ -29,7 +29,7 @@ def likely_output(request: Request) -> int:
     """The size of the prompt's example answers, or else a quarter of the room."""
     examples = [likely_tokens(text) for role, text in request.messages if role == "assistant"]
     if examples:
-        return min(request.max_tokens, max(1, sum(examples) // len(examples)))
+        return min(request.max_tokens, max(1, sum(examples) // len(examples)) * request.rows)
     return min(request.max_tokens, 8) if request.choices else max(1, request.max_tokens // 4)
 
 

@@ -23,6 +23,7 @@ def pack(requests: Sequence[Request]) -> Request:
         turns=(*(turn for pair in examples for turn in pair), Message("user", question)),
         schema=closed_object(dict.fromkeys(texts, requests[0].schema)),
         choices=(),
+        rows=len(requests),
         max_tokens=sum(request.max_tokens + 8 for request in requests),
     )
 
