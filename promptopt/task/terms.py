@@ -21,7 +21,7 @@ class Usage(NamedTuple):
 
 class Terms:
     def __init__(self, kind: Kind, rows: Sequence[Row]) -> None:
-        self._corpus = Corpus(rows)
+        self.corpus = Corpus(rows)
         self._spelling: dict[tuple[str, ...], str] = {}
         self._labelled: dict[str, Counter[tuple[str, ...]]] = {
             x: Counter() for x in kind.shown_labels
@@ -34,7 +34,7 @@ class Terms:
 
     def usage(self, phrase: str, label: str) -> Usage:
         key = tuple(words(phrase))
-        return Usage(self._labelled[label][key], self._corpus.count(key))
+        return Usage(self._labelled[label][key], self.corpus.count(key))
 
     def signals(self, phrase: str, label: str) -> bool:
         labelled, rows = self.usage(phrase, label)

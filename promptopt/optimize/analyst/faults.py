@@ -1,0 +1,40 @@
+"""Why an edit would be refused, as far as train alone can tell. An analyst can then mend it."""
+
+from collections.abc import Sequence
+
+from promptopt.data.corpus import Corpus, fragments
+from promptopt.data.text import words
+from promptopt.errors import InputError
+from promptopt.gate.contamination import content_words
+from promptopt.kinds.base import Unusable
+from promptopt.optimize.desk import Desk
+from promptopt.program.edits import Add, Edit, Replace, apply
+from promptopt.program.items import Item
+
+
+def fault(edits: Sequence[Edit], desk: Desk) -> str | None:
+    try:
+        program = apply(desk.report.stage.prompt.program, *edits)
+        program.entries  # noqa: B018 (parses it)
+        for edit in edits:
+            if isinstance(edit, Add | Replace):
+                _check(edit.item, desk)
+    except (InputError, Unusable) as error:
+        return str(error)
+    return None
+
+
+def _check(item: Item, desk: Desk) -> None:
+    stage = desk.report.stage
+    if item.row and item.row not in stage.lessons.by_hash:
+        raise Unusable(f"no training text has the id {item.row!r}")
+    if item.answer is not None:
+        stage.kind.read_example(item.answer, item.text or "")
+    if quoted := _quotation(item.text or "", desk.terms.corpus):
+        raise Unusable(f"it copies {quoted!r} from a training text, and the limit is four words")
+
+
+def _quotation(text: str, train: Corpus) -> str | None:
+    said = words(text)
+    runs = (said[start:stop] for start, stop in fragments(said))
+    return next((" ".join(run) for run in runs if content_words(run) and train.first(run)), None)
