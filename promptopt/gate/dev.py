@@ -15,6 +15,8 @@ STEPS, SMALLEST_STEP = 16, 16
 TOLERANCE = 1e-9
 HOPE = 1.0
 """A candidate stays in while this many standard errors of luck would carry it over the bar."""
+WORTH_A_PASS = 0.015
+"""The gain for which a whole pass is worth its calls; half a pass must promise half of it."""
 ERRORS_SOONER = 3.0
 """How much faster errors are drawn than right rows: all that a candidate can gain lies in them."""
 
@@ -47,21 +49,22 @@ async def challenge(
     `confidence` is the share of paired bootstrap draws that must gain (with `tie`, not fall).
     """
     least = -TOLERANCE if tie else TOLERANCE
-    sample, size = Sample(current), len(current.rows)
+    sample, size, bar = Sample(current), len(current.rows), margin + least
     order = sample.order()
     if not hasty:
         order.sort(key=lambda index: not sample.wrong[index])
     goal = f"{'reach' if tie else 'pass'} {current.score + margin:.3f}"
     for step in np.array_split(order, min(STEPS, max(1, size // SMALLEST_STEP))):
         asked = len(sample.predictions)
-        if sample.gain_at_best() < margin + least:
+        if sample.gain_at_best() < bar:
             return _stopped(sample, f"could not {goal} (settled after {asked} of {size} rows)")
-        if hasty and asked and sample.gain() + HOPE * sample.doubt() < margin + least:
+        worthwhile = max(bar, WORTH_A_PASS * (1 - asked / size)) if bar > 0 else bar
+        if hasty and asked and sample.gain() + HOPE * sample.doubt() < worthwhile:
             return _stopped(sample, f"was unlikely to {goal} (after {asked} of {size} rows)")
         await sample.ask(step.tolist(), predict)
     result = Evaluation(current.scorer, [sample.predictions[index] for index in range(size)])
     gain = result.score - current.score
-    won = gain >= margin + least
+    won = gain >= bar
     reason = _movement(current, result)
     if not won and gain >= least:
         reason += f", which is within the margin of {margin:.3f}"

@@ -6,8 +6,8 @@ from promptopt.gate.dev import Predict, Sample
 from promptopt.task.evaluation import Evaluation
 
 ROWS = 48
-RARELY = 1.28
-"""In standard deviations: noise alone passes the margin about one time in ten."""
+RARELY = 0.84
+"""In standard deviations: noise alone passes about one time in five. More costs real gains."""
 
 
 async def noise_margin(current: Evaluation, predict_again: Predict) -> float:

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from promptopt.gate.dev import TOLERANCE, Predict, Sample
 from promptopt.kinds.base import Prediction
 from promptopt.task.evaluation import Evaluation
@@ -10,10 +12,10 @@ from promptopt.task.evaluation import Evaluation
 ERRORS, RIGHT_ROWS = 20, 20
 FLAGGED = 12
 """Of either number, the most that go to flagged rows while there are others to ask."""
-FEW_ERRORS = 6
-"""With fewer to try, fixing none says little."""
-CLEAR_LEAD = 3
-"""So many more fixes than breaks earn the benefit of the doubt."""
+FIXES, ERRORS_A_FIX = 2, 6
+"""One fix is what chance gives, or a rule that quotes a row. Few errors can show fewer fixes."""
+HOPE = 1.5
+"""In standard errors. One broken row can stand for so much of a corpus that it hides many fixes."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ async def screen(
     skip: Collection[int],
     seed: int,
 ) -> Screening:
-    """Asks about errors, `targets` first, and if any is fixed, about right rows, `at_risk` first.
+    """Asks about errors, `targets` first, and if some are fixed, right rows, `at_risk` first.
 
     `weights` restore each row's share of the corpus. Rows in `skip` are never asked.
     """
@@ -49,16 +51,13 @@ async def screen(
     order = [index for index in sample.order(seed) if index not in skip]
     errors = _choose([index for index in order if index in wrong], flagged, ERRORS)
     await sample.ask(errors, predict)
-    blind = len(errors) < FEW_ERRORS
-    if blind or (sample.changes() > TOLERANCE).any():
+    fixed = [int(index) for index in np.flatnonzero(sample.changes() > TOLERANCE)]
+    if passed := len(fixed) >= min(FIXES, len(errors) // ERRORS_A_FIX):
         right = [index for index in order if index not in wrong]
         await sample.ask(_choose(right, flagged, RIGHT_ROWS), predict)
-    changes, gain = sample.changes(), sample.gain()
-    fixed = [index for index in sorted(errors) if changes[index] > TOLERANCE]
-    broken = [index for index in sorted(sample.predictions) if changes[index] < -TOLERANCE]
-    # One broken row can stand for so much of a corpus that it hides many fixes.
-    leads = len(fixed) - len(broken) >= CLEAR_LEAD and gain + sample.doubt() > 0
-    passed = gain > TOLERANCE or leads or (blind and not broken)
+    broken = [int(index) for index in np.flatnonzero(sample.changes() < -TOLERANCE)]
+    gain = sample.gain()
+    passed = passed and gain + HOPE * sample.doubt() > -TOLERANCE
     reason = (
         f"on train it fixed {len(fixed)} of {len(errors)} errors and broke {len(broken)} of "
         f"{len(sample.predictions)} rows ({train.scorer.objective} about {gain:+.3f})"
