@@ -16,7 +16,7 @@ from promptopt.models.in_process import InProcess
 from promptopt.models.model import DryModel, Model
 from promptopt.models.prices import FREE, price_of
 from promptopt.models.settings import ModelSettings
-from promptopt.models.usage import Usage
+from promptopt.models.usage import Usage, itemised
 
 log = logging.getLogger(__name__)
 
@@ -89,10 +89,7 @@ class Models:
         """The keys that every command which asks a model adds to its result."""
         return {
             "usage": self.usage.as_dict(),
-            "breakdown": [
-                {"model": model, "stage": stage, **usage.as_dict()}
-                for (model, stage), usage in self.breakdown.items()
-            ],
+            "breakdown": itemised(self.breakdown),
             "dropped_parameters": self.dropped,
         }
 

@@ -1,6 +1,8 @@
 """Calls, tokens and dollars."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from promptopt.models.request import Tokens
 
@@ -33,3 +35,11 @@ class Usage:
 
     def as_dict(self) -> dict[str, int | float | None]:
         return asdict(self) | {"cost": None if self.cost is None else round(self.cost, 9)}
+
+
+def itemised(breakdown: Mapping[tuple[str, str], Usage]) -> list[dict[str, Any]]:
+    """Usage by model and stage, as results give it."""
+    return [
+        {"model": model, "stage": stage, **usage.as_dict()}
+        for (model, stage), usage in breakdown.items()
+    ]

@@ -20,9 +20,17 @@ CLASSIFY = {"kind": "classify", "labels": ["no", "yes"], "positive": "yes"}
 SPANS = {"kind": "spans", "labels": ["drug"]}
 
 
-def freeze(path, task=CLASSIFY, instruction="Label it.", model="fake:m", stages=("",), **more):
+def freeze(
+    path,
+    task=CLASSIFY,
+    instruction="Label it.",
+    model="fake:m",
+    stages=("",),
+    examples=None,
+    **more,
+):
     spec = {"format": 1, "data": {"train": "train.csv"}, "model": model, **task, **more}
-    files = {"tasks/t.yaml": json.dumps(spec)}
+    files = {"tasks/t.yaml": json.dumps(spec), "prompts/t/examples.yaml": json.dumps(examples)}
     for stage in stages:
         files[f"prompts/t/{stage}template.jinja"] = TEMPLATE
         files[f"prompts/t/{stage}instruction.yaml"] = json.dumps([{"id": "a", "text": instruction}])

@@ -10,9 +10,9 @@ def main():
     # Even with the dashboard and usage statistics off, this process asks cloud metadata addresses.
     ray._private.node.Node.start_api_server = lambda *_, **__: None
     node = {"node_ip_address": "127.0.0.1", "resources": {"TPU": 0}, "include_log_monitor": False}
-    head = {"num_cpus": 0, "include_dashboard": False, "no_monitor": True, "temp_dir": sys.argv[1]}
+    head = {"num_cpus": 0, "include_dashboard": False, "no_monitor": True}
     quick = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
-    cluster = Cluster(True, False, head | node | {"_system_config": quick}, enable_token_auth=False)
+    cluster = Cluster(True, False, head | node | {"_system_config": quick})
     try:
         workers = [cluster.add_node(num_cpus=1, **node) for _ in range(2)]
         print(cluster.address, flush=True)

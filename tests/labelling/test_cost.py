@@ -123,3 +123,10 @@ def test_options_that_cannot_hold_are_refused(server, options):
     with pytest.raises(InputError):
         label(**options)
     assert not server.requests
+
+
+def test_a_packed_estimate_counts_an_answer_for_each_row(server):
+    freeze("t.json", examples={"all": [{"id": "e", "text": "tea", "answer": "no"}]})
+    write_texts(posts(20))
+    single, packed = (label(dry_run=True, pack=n)["estimate"]["output_tokens"] for n in (1, 10))
+    assert packed >= single > 0

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 import socket
 import subprocess
 import sys
@@ -37,17 +38,19 @@ def cluster(server, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # On any system, this keeps Ray on loopback and stops it seeking its public address.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     script = Path(__file__).with_name("ray_cluster.py")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    # Ray's sockets need a shorter path than pytest's.
     with (
-        tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen([sys.executable, script, folder], **pipes) as process,
-    ):
-        process.address = process.stdout.readline().strip()
-        yield process
-        process.communicate(timeout=30)
+        tempfile.TemporaryDirectory() as folder
+    ):  # Ray's sockets need a shorter path than pytest's.
+        monkeypatch.setenv("RAY_TMPDIR", folder)
+        with subprocess.Popen([sys.executable, script], **pipes) as process:
+            process.address = process.stdout.readline().strip()
+            assert process.address.startswith("127.0.0.1:")
+            yield process
+            process.communicate(timeout=30)
 
 
 @needs_ray
@@ -70,14 +73,14 @@ def test_a_worker_dies_and_the_job_ends_whole_and_resumable(server, cluster):
     server.reply = kills
     write_texts(texts)
     command = [*COMMAND, "--ray", cluster.address, "--json"]
-    first = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    first = subprocess.run(command, capture_output=True, text=True, timeout=90)
     assert first.returncode == 3, first.stderr
     assert json.loads(first.stdout)["errors"] == {"the model refused": 1}
     assert 0 < (Counter(texts_sent(server)) - Counter(texts)).total() <= CHUNK_ROWS
 
     server.reply = answer
     server.requests.clear()
-    second = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    second = subprocess.run(command, capture_output=True, text=True, timeout=90)
     assert second.returncode == 0, second.stderr
     assert texts_sent(server) == [texts[5]]
     assert_labelled(texts)

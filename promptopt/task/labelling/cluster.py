@@ -3,8 +3,9 @@
 import logging
 import pickle
 import socket
+import sys
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
@@ -34,7 +35,8 @@ def ask_cluster(
     address: str, orders: Orders, chunks: Iterable[Chunk], rows: int
 ) -> Generator[Report]:
     """Reports come as parcels of chunks finish, in any order. `rows` is about how many wait."""
-    with _connected(address) as ray:
+    # Ray prints its warnings on stdout, which is for the result.
+    with redirect_stdout(sys.stderr), _connected(address) as ray:
         import pyarrow as pa
 
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
@@ -58,7 +60,6 @@ def ask_cluster(
             compute=ray.data.ActorPoolStrategy(size=plan.replicas),
             num_cpus=plan.cpus,
             num_gpus=plan.gpus,
-            scheduling_strategy="SPREAD",
         )
         for batch in reports.iter_batches(
             batch_size=None, batch_format="pyarrow", prefetch_batches=0

@@ -8,6 +8,7 @@ from typing import Any
 
 from promptopt.data.text import digest
 from promptopt.models import Budget, Models, ModelSettings, Usage
+from promptopt.models.usage import itemised
 from promptopt.task.frozen import Frozen
 from promptopt.task.labelling.chunks import Chunk, waiting_chunks
 from promptopt.task.labelling.journal import Breakdown, Journal
@@ -84,7 +85,7 @@ class Job:
             "output": str(self.place.output),
             "side_file": str(self.place.side),
             "usage": sum(used.values(), Usage()).as_dict(),
-            "breakdown": _listed(used),
+            "breakdown": itemised(used),
             "total_usage": record["usage"],
         }
 
@@ -96,12 +97,5 @@ class Job:
             "model": self.model,
             "usage": Usage().as_dict(),
             "estimate": sum(likely.values(), Usage()).as_dict(),
-            "breakdown": _listed(likely),
+            "breakdown": itemised(likely),
         }
-
-
-def _listed(breakdown: Breakdown) -> list[dict[str, Any]]:
-    return [
-        {"model": model, "stage": stage, **usage.as_dict()}
-        for (model, stage), usage in breakdown.items()
-    ]

@@ -41,10 +41,10 @@ class LabelOptions:
             raise InputError(
                 f"--concurrency must be from 1 to {MAX_CONCURRENCY:,}, not {self.concurrency}."
             )
-        if self.ray and (self.max_calls is not None or self.max_cost is not None):
+        if self.ray is not None and (self.max_calls is not None or self.max_cost is not None):
             raise InputError(
                 "A cap cannot be kept across Ray workers. Leave out --max-calls and --max-cost "
                 "(--dry-run gives an estimate), or leave out --ray."
             )
-        if self.ray and self.batch:
+        if self.ray is not None and self.batch:
             raise InputError("With --batch the provider does the work, so leave out --ray.")

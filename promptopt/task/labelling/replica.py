@@ -4,7 +4,7 @@ import asyncio
 import os
 import pickle
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,13 +50,8 @@ class Report:
 class Replica:
     def __init__(self, orders: Orders) -> None:
         self._orders = orders
-        self._name = secrets.token_hex(8)
-        self._folder = TemporaryDirectory(prefix="promptopt-")
+        self._report = Report(secrets.token_hex(8))
         self._loop = asyncio.new_event_loop()
-        self._models = Models(Path(self._folder.name, "cache.sqlite"), orders.settings)
-        self._fault: PromptoptError | None = None
-        # Consent is the driver's, and ends with this job.
-        os.environ["XDG_CONFIG_HOME"] = self._folder.name
         # Ray sets this from the CPUs reserved, and a replica has its node to itself.
         os.environ.pop("OMP_NUM_THREADS", None)
 
@@ -65,34 +60,43 @@ class Replica:
         return {"report": [pickle.dumps(self.label(parcel)) for parcel in parcels]}
 
     def label(self, parcel: list[Chunk]) -> Report:
-        report = Report(self._name)
-
-        def save(chunk: Chunk, predictions: list[Prediction]) -> None:
-            chunk.rows = []  # The driver has them.
-            report.done.append((chunk, predictions))
-
-        try:
-            if not self._fault:
-                asking = Asking(self._models, self._orders.model, self._orders.pack)
-                self._loop.run_until_complete(ask_chunks(self._pipeline, asking, parcel, save))
-        except PromptoptError as fault:
-            self._fault = fault
-        report.usage, report.dropped = self._models.breakdown, self._models.dropped
-        report.fault = self._fault
+        """After a fault, the parcels that Ray has already queued here are not asked."""
+        report = self._report = replace(self._report, done=[])
+        if not report.fault:
+            try:
+                self._loop.run_until_complete(self._ask(parcel, report))
+            except PromptoptError as fault:
+                report.fault = fault
         return report
 
-    @cached_property
-    def _pipeline(self) -> Pipeline:
-        for name, url in self._orders.chosen.items():
-            if (own := Endpoint.of(name)).url != url:
-                raise InputError(
-                    f"A Ray worker would send your text to {own.url}, not to {url}. Set "
-                    f"{own.variable('BASE_URL')} alike on every node before starting Ray."
-                )
-            choose(name)
-        path = Path(self._folder.name, "frozen.json")
-        path.write_text(self._orders.frozen, encoding="utf-8")
+    async def _ask(self, parcel: list[Chunk], report: Report) -> None:
+        def save(chunk: Chunk, predictions: list[Prediction]) -> None:
+            report.done.append((replace(chunk, rows=[]), predictions))
+
+        pipeline, asking = self._loaded
         try:
-            return Frozen.load(path).pipeline
+            await ask_chunks(pipeline, asking, parcel, save)
         finally:
-            path.unlink()
+            report.usage, report.dropped = asking.models.breakdown, asking.models.dropped
+
+    @cached_property
+    def _loaded(self) -> tuple[Pipeline, Asking]:
+        """The folder goes at once and the cache stays open, so even a kill leaves no text here."""
+        orders = self._orders
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            os.environ["XDG_CONFIG_HOME"] = folder  # The driver's consent ends with this job.
+            models = Models(Path(folder, "cache.sqlite"), orders.settings)
+            for name, url in orders.chosen.items():
+                _check_address(name, url)
+                choose(name)
+                models.get(name)
+            (path := Path(folder, "frozen.json")).write_text(orders.frozen, encoding="utf-8")
+            return Frozen.load(path).pipeline, Asking(models, orders.model, orders.pack)
+
+
+def _check_address(name: str, chosen: str) -> None:
+    if (own := Endpoint.of(name)).url != chosen:
+        raise InputError(
+            f"A Ray worker would send your text to {own.url}, not to {chosen}. Set "
+            f"{own.variable('BASE_URL')} alike on every node before starting Ray."
+        )

@@ -1,8 +1,10 @@
 """Asks for the rows that a job still lacks, here or on a cluster, and saves each chunk."""
 
 import asyncio
+import gc
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from promptopt.errors import Stopped
 from promptopt.kinds.base import Prediction
@@ -31,10 +33,11 @@ class Run:
         total, options = self._job.source.rows, self._job.options
         self._progress(self._done, total)
         try:
-            if options.ray and not options.dry_run:
+            if options.ray is not None and not options.dry_run:
                 self._on_cluster(options.ray)
             else:
-                asyncio.run(self._here())
+                with _collecting_seldom():
+                    asyncio.run(self._here())
         except Stopped as stop:
             raise type(stop)(f"{stop} {self._done:,} of {total:,} rows are finished.") from None
 
@@ -91,3 +94,14 @@ class Run:
     def _count(self, chunk: Chunk) -> None:
         self._done += chunk.copies
         self._progress(self._done, self._job.source.rows)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """At its usual pace, the collector spends a fifth of the time walking the open rows."""
+    before = gc.get_threshold()
+    gc.set_threshold(50_000, 2, 2)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -1,0 +1,46 @@
+"""DSPy's part of label_speed.py, which may run it in another environment. Prints rows a second."""
+
+import json
+import os
+import sys
+import time
+from typing import Literal
+
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"  # Or else DSPy downloads a price list.
+
+import dspy
+
+
+class SchemaLM(dspy.LM):
+    supports_response_schema = True
+
+
+class Label(dspy.Signature):
+    text: str = dspy.InputField()
+    label: Literal["no", "yes"] = dspy.OutputField()
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=False)
+    lm = SchemaLM(
+        f"openai/{job['model']}",
+        api_base=job["url"],
+        api_key="not-a-key",
+        cache=False,
+        model_type="chat",
+    )
+    dspy.configure(lm=lm, adapter=dspy.JSONAdapter(), disable_history=True, max_trace_size=0)
+    program = dspy.Predict(Label.with_instructions(job["instruction"]))
+    program.demos = [dspy.Example(text=text, label=label) for text, label in job["examples"]]
+    rows = [dspy.Example(text=text).with_inputs("text") for text in job["texts"]]
+    program(text="A first call, which is not timed.")
+    began = time.perf_counter()
+    results = program.batch(rows, num_threads=job["threads"], disable_progress_bar=True)
+    seconds = time.perf_counter() - began
+    assert len([result.label for result in results]) == len(rows)
+    print(len(rows) / seconds)
+
+
+if __name__ == "__main__":
+    main()
