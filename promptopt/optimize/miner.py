@@ -16,7 +16,7 @@ from promptopt.stages.prompt import PromptStage
 from promptopt.task.terms import Terms
 
 NEAREST = 6
-EXAMPLES = 4
+PAIRS = 3
 TERMS = 8
 LONGEST_EXAMPLE = 600
 
@@ -62,22 +62,33 @@ class Miner:
             yield _trial("more retrieval", reason, [Replace(item=more)])
 
     def _examples(self, report: ErrorReport) -> Iterator[Trial]:
-        """A few rows for each of the commonest kinds of error."""
+        """Rows with the commonest errors, each beside a like row that is labelled otherwise.
+
+        Examples that all lean one way teach a model that lean, and not where the line runs.
+        """
         tally = Counter(mistake.category for mistake in report.mistakes)
         for category, _ in tally.most_common(2):
             cases = [c for c in report.cases if any(m.category == category for m in c.mistakes)]
             # A row with nothing else wrong teaches this lesson most plainly.
             cases.sort(key=lambda case: any(m.category != category for m in case.mistakes))
-            keys = dict.fromkeys(
-                digest(c.row.text) for c in cases if len(c.row.text) <= LONGEST_EXAMPLE
-            )
+            rows = [case.row for case in cases if len(case.row.text) <= LONGEST_EXAMPLE][:PAIRS]
+            items = (new_item("row", row=digest(row.text)) for row in self._contrasted(rows))
+            shown = {entry.item.row for entry in report.stage.prompt.program.section("examples")}
             edits: list[Edit] = [
-                Add(section="examples", group=category, item=new_item("row", row=key))
-                for key in list(keys)[:EXAMPLES]
+                Add(section="examples", group=category, item=item)
+                for item in dict.fromkeys(items)
+                if item.row not in shown
             ]
             name = category.replace("_", " ")
-            reason = f"Add examples from train against {name} errors"
+            reason = f"Add contrasting examples from train against {name} errors"
             yield _trial(f"{name} examples", reason, edits, _targets(report, category))
+
+    def _contrasted(self, rows: Sequence[Row]) -> Iterator[Row]:
+        stratum = self._kind.stratum
+        for row, near in zip(rows, self._lessons.nearest(rows, 20, leave_out=True), strict=True):
+            others = [n for n in near if stratum(n.gold or ()) != stratum(row.gold or ())]
+            yield from [n for n in others if len(n.text) <= LONGEST_EXAMPLE][-1:]
+            yield row
 
     def _missed_terms(self, report: ErrorReport) -> Iterator[Trial]:
         known = Corpus([Row(report.stage.prompt.system)])

@@ -54,8 +54,8 @@ async def ask_analyst(search: Search, report: ErrorReport, mined: Sequence[Trial
         return [case_of(stage.kind, *pair) for pair in zip(rows, predictions, strict=True)]
 
     search.status.doing = "asking the analyst"
-    earlier = [trial for trial in search.run.trials if trial.verdict]
-    desk = Desk(report, search.miner.terms, mined, earlier, draft)
+    mined, earlier = _showable(search, mined), _showable(search, search.run.trials)
+    desk = Desk(report, search.miner.terms, mined, [t for t in earlier if t.verdict], draft)
     model = search.asking.models.get(search.run.basis["analyst"])
     with search.keeping_enough():
         return await analyst.propose(model, desk, search.options.analyst_mode)
@@ -67,7 +67,7 @@ async def screen(search: Search, trial: Trial, candidate: Pipeline) -> None:
     search.status.doing = f"trying {trial.proposer}, {trial.strategy}, on train"
     stage, rows = candidate.prompt(report.stage.name), report.evaluation.rows
     keys, unseen = [digest(row.text) for row in rows], set(map(id, stage.unseen(rows)))
-    mentioned = _mentioned(trial.edits)
+    mentioned = {word for text in _texts(trial.edits) for word in content_words(words(text))}
     with search.keeping_enough():
         result = await screening.screen(
             report.evaluation,
@@ -88,9 +88,18 @@ async def screen(search: Search, trial: Trial, candidate: Pipeline) -> None:
         search.decide(trial, "rejected", result.reason)
 
 
-def _mentioned(edits: Sequence[Edit]) -> set[str]:
-    texts = (edit.item.text or "" for edit in edits if isinstance(edit, Add | Replace))
-    return {word for text in texts for word in content_words(words(text))}
+def _showable(search: Search, trials: Sequence[Trial]) -> list[Trial]:
+    """Showing a proposer its own lucky guess at held-out text would confirm the guess."""
+    matches = search.session.checks.matches
+    return [
+        trial.model_copy(update={"reason": ""}) if matches(trial.reason) else trial
+        for trial in trials
+        if not any(map(matches, _texts(trial.edits)))
+    ]
+
+
+def _texts(edits: Sequence[Edit]) -> list[str]:
+    return [edit.item.text or "" for edit in edits if isinstance(edit, Add | Replace)]
 
 
 def _weights(report: ErrorReport) -> list[float]:

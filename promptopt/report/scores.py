@@ -137,10 +137,8 @@ def show_run(result: Result) -> None:
     headline = f"{result['task']} {last}: {split} {result['objective']} {figure(best['after'])}"
     caveat = "" if split == "test" else "; optimistic, since dev chose this version"
     say("\n", plain(headline, "bold"), f" (95%: {between(best['interval'])}){caveat}")
-    looks = result["looks"]
-    say(
-        f"{best['failed']:,} of {best['rows']:,} rows failed. Prompts scored so far: {looks['dev']} on dev, {looks['test']} on test."
-    )
+    looks = f"{result['looks']['dev']} prompts on dev, {result['looks']['test']} on test"
+    say(f"{best['failed']:,} of {best['rows']:,} rows failed. Scored so far: {looks}.")
     show_usage(result)
 
 

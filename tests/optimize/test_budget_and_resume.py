@@ -1,0 +1,180 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.corpora import FALSE_FRIEND, labeller
+from tests.fake_server import Reply
+from tests.optimize.scripts import SINGLE, hashes, is_analyst, rule, trials
+
+RUN = ("optimize", "t", "--rounds", 2, "--train-rows", 40, *SINGLE)
+
+
+def steady(messages, schema):
+    """The same answer to the same request, however often the run is broken off."""
+    if is_analyst(schema):
+        return json.dumps({"edits": [rule(f"Skip {FALSE_FRIEND}.")]})
+    return labeller(messages, schema)
+
+
+@pytest.fixture
+def unbroken(cli, server, workspace, monkeypatch):
+    """The result, versions and call count of a run in a copy of the workspace."""
+    cli.init("spans")
+    server.reply = steady
+    shutil.copytree(workspace, "../copy")
+    monkeypatch.chdir("../copy")
+    result, versions, calls = cli.json(*RUN), hashes(cli), len(server.requests)
+    assert len(versions) > 2
+    monkeypatch.chdir(workspace)
+    server.requests.clear()
+    return result, versions, calls
+
+
+@pytest.mark.parametrize("cap", [345, 400, 520])
+def test_the_cap_covers_the_whole_run_and_its_test_passes(cli, server, cap):
+    cli.init("spans")
+    server.reply = steady
+    result = cli.json("optimize", "t", "--max-calls", cap, *SINGLE)
+    assert result["stopped"] == "budget"
+    assert result["test"]["after"] is not None
+    assert result["usage"]["calls"] == len(server.requests) <= cap
+
+    assert cli.json("optimize", "t", *SINGLE)["usage"]["calls"] == 0
+    more = cli.json("optimize", "t", "--max-calls", cap + 300, *SINGLE)
+    assert more["run"] == result["run"]
+    assert cap < len(server.requests) <= cap + 300
+
+
+def test_a_cap_in_dollars_holds(cli, server, monkeypatch):
+    monkeypatch.setenv("FAKE_PRICES", "10,10,10")
+    cli.init("spans")
+    server.reply = steady
+    result = cli.json("optimize", "t", "--max-cost", 3, *SINGLE)
+    assert result["stopped"] == "budget"
+    assert 1 < result["usage"]["cost"] <= 3
+
+
+def test_a_paid_run_has_a_default_budget_and_prints_it_first(cli, monkeypatch):
+    monkeypatch.setenv("FAKE_PRICES", "0.1,0.01,0.5")
+    cli.init("spans")
+    outcome = cli("optimize", "t", "--only", "miner", "--rounds", 1)
+    assert outcome.err.startswith("Budget for the whole run: $5.")
+
+
+def test_a_run_in_which_no_round_fits_is_refused_and_names_a_cap_that_works(cli, server):
+    cli.init("spans")
+    server.reply = steady
+    message = cli.refused("optimize", "t", "--max-calls", 200, *SINGLE)
+    assert server.requests == []
+    enough = int(message.rpartition("at least ")[2].rstrip(".\n"))
+    assert cli.json("optimize", "t", "--max-calls", enough, *SINGLE)["candidates"]
+
+
+def test_a_dry_run_sends_nothing_and_does_not_underestimate(cli, server, monkeypatch):
+    monkeypatch.setenv("FAKE_PRICES", "1,0.1,5")
+    cli.init("spans")
+    server.reply = steady
+    estimate = cli.json(*RUN, "--dry-run")["estimate"]
+    assert server.requests == []
+    used = cli.json(*RUN)["usage"]
+    assert used["calls"] <= estimate["calls"] <= 4 * used["calls"]
+    assert estimate["cost"] > 0
+
+
+def test_a_refused_key_stops_the_run_and_decides_nothing(cli, server):
+    cli.init("spans")
+    server.reply = lambda m, s: (
+        Reply("Bad key", status=401) if len(server.requests) > 165 else steady(m, s)
+    )
+    cli.refused("optimize", "t", *SINGLE, status=1)
+    assert not any("verdict" in trial for trial in trials())
+    assert len(hashes(cli)) == 1
+
+
+def test_a_run_stopped_again_and_again_ends_as_an_unbroken_one(cli, server, unbroken):
+    result, versions, calls = unbroken
+    allowed = Counter()
+
+    def failing(messages, schema):
+        allowed["left"] -= 1
+        return steady(messages, schema) if allowed["left"] >= 0 else Reply("Bad key", status=401)
+
+    server.reply, answered = failing, 0
+    for _ in range(calls):
+        allowed["left"] = 37
+        outcome = cli(*RUN, "--json", status=None)
+        answered += 37 - max(allowed["left"], 0)
+        if outcome.status == 0:
+            break
+        assert outcome.status == 1
+    assert hashes(cli) == versions
+    assert (outcome.json["dev"], outcome.json["test"]) == (result["dev"], result["test"])
+    assert answered == calls == outcome.json["run_usage"]["calls"]
+
+
+def test_a_run_killed_outright_ends_as_an_unbroken_one(cli, server, unbroken):
+    _, versions, calls = unbroken
+    for fatal in (calls // 3, calls * 3 // 4):
+        command = [sys.executable, "-m", "promptopt", *map(str, RUN)]
+        process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+
+        def killing(messages, schema, process=process, fatal=fatal):
+            if len(server.requests) == fatal:
+                os.kill(process.pid, signal.SIGKILL)
+            return steady(messages, schema)
+
+        server.reply = killing
+        assert process.wait(timeout=120) == -signal.SIGKILL
+    server.reply = steady
+    cli(*RUN)
+    assert hashes(cli) == versions
+
+
+def test_a_run_killed_between_a_commit_and_its_note_does_not_commit_twice(cli, server, unbroken):
+    _, versions, _ = unbroken
+    history = Path("tasks/t.history")
+    server.reply = lambda m, s: (
+        Reply("Bad key", status=401) if len([*history.iterdir()]) > 1 else steady(m, s)
+    )
+    cli.refused(*RUN, status=1)
+    [path] = Path("runs").glob("t-*/run.json")
+    run = json.loads(path.read_text())
+    [accepted] = [trial for trial in run["trials"] if "version" in trial]
+    del accepted["version"], accepted["verdict"]
+    path.write_text(json.dumps(run))
+
+    server.reply = steady
+    assert cli.json(*RUN)["run"] == run["id"]
+    assert hashes(cli) == versions
+
+
+def test_a_finished_run_costs_nothing_again_and_a_new_seed_starts_another(cli, server):
+    cli.init("spans")
+    server.reply = steady
+    first, versions = cli.json(*RUN), hashes(cli)
+    again = cli.json(*RUN)
+    assert (again["run"], again["usage"]["calls"], hashes(cli)) == (first["run"], 0, versions)
+    other = cli.json(*RUN, "--seed", 1)
+    assert other["run"] != first["run"]
+    assert other["first_version"] == first["version"]
+
+
+def test_a_gain_must_exceed_an_unsteady_models_noise(cli, server, monkeypatch):
+    monkeypatch.setenv("FAKE_PRICES", "0.1,0.01,0.5")
+    cli.init("classify")
+
+    def unsteady(messages, schema):
+        if zlib.crc32(str(len(server.requests)).encode()) % 4 == 0:
+            return '{"label": "yes"}'
+        return labeller(messages, schema)
+
+    server.reply = unsteady
+    assert "a gain must exceed" in cli("optimize", "t", "--only", "miner", "--rounds", 1).err
