@@ -11,10 +11,10 @@ from promptopt.stages.prompt import RETRY_TEMPERATURE
 from promptopt.task.labelling.chunks import Chunk
 from promptopt.task.pipeline import Pipeline
 
-FEWEST_OPEN_ROWS = 4096
-"""A chunk stays open until its slowest row ends, so the window is far wider than the model."""
 MOST_OPEN_ROWS = 200_000
 MOST_OPEN_CHARACTERS = 50_000_000
+_FEWEST_OPEN_ROWS = 256
+_AMPLE_CALLS = 4096
 
 Save = Callable[[Chunk, list[Prediction]], None]
 
@@ -72,6 +72,7 @@ async def rehearse(
 
 
 def _window(pipeline: Pipeline, asking: Asking) -> int:
+    """In rows. A chunk is open until its slowest row ends, so this is wider than the model."""
     width = max(asking.models.get(name).width for name in pipeline.model_names(asking.model))
-    calls = width if asking.models.batch else 2 * width
-    return min(max(calls * asking.pack, FEWEST_OPEN_ROWS), MOST_OPEN_ROWS)
+    calls = width if asking.models.batch else max(2 * width, min(16 * width, _AMPLE_CALLS))
+    return min(max(calls * asking.pack, _FEWEST_OPEN_ROWS), MOST_OPEN_ROWS)
