@@ -140,11 +140,11 @@ def test_held_out_text_reaches_no_proposer_no_commit_and_no_report(cli, server):
     shown = cli("optimize", "t", "--only", "analyst", "--rounds", 2, *SINGLE)
     assert [trial["verdict"] for trial in trials()] == ["refused", "accepted"]
     shown_too = cli("optimize", "t", "--rounds", 1, *SINGLE)
+    examples = [json.dumps(r.messages[:-1]) for r in server.requests]
     add_rule(leak)
     outputs = [shown, shown_too, cli("errors", "t"), cli("submit", "t", "-m", "try", status=1)]
 
     analyst = [json.dumps(r.messages) for r in server.requests if is_analyst(r.schema)]
-    examples = [json.dumps(r.messages[:-1]) for r in server.requests]
     for text in (*analyst, *examples, everything_in_git(), *(o.out + o.err for o in outputs)):
         assert not re.search("zq(dev|test)marker", text)
 
