@@ -13,10 +13,8 @@ from promptopt.task.evaluation import Evaluation
 
 STEPS, SMALLEST_STEP = 16, 16
 TOLERANCE = 1e-9
-HOPE = 1.0
+HOPE = 1.25
 """A candidate stays in while this many standard errors of luck would carry it over the bar."""
-WORTH_A_PASS = 0.015
-"""The gain for which a whole pass is worth its calls; half a pass must promise half of it."""
 ERRORS_SOONER = 3.0
 """How much faster errors are drawn than right rows: all that a candidate can gain lies in them."""
 
@@ -58,8 +56,7 @@ async def challenge(
         asked = len(sample.predictions)
         if sample.gain_at_best() < bar:
             return _stopped(sample, f"could not {goal} (settled after {asked} of {size} rows)")
-        worthwhile = max(bar, WORTH_A_PASS * (1 - asked / size)) if bar > 0 else bar
-        if hasty and asked and sample.gain() + HOPE * sample.doubt() < worthwhile:
+        if hasty and asked and sample.gain() + HOPE * sample.doubt() < bar:
             return _stopped(sample, f"was unlikely to {goal} (after {asked} of {size} rows)")
         await sample.ask(step.tolist(), predict)
     result = Evaluation(current.scorer, [sample.predictions[index] for index in range(size)])
@@ -154,12 +151,14 @@ class Sample:
     def doubt(self) -> float:
         """The standard error of `gain`, as a forecast of the full pass.
 
-        Each stratum of errors is credited with one more fix than was seen, so that a few
-        unchanged answers do not pass for certainty.
+        So that a few like answers do not pass for certainty, each stratum counts one more
+        unchanged answer than was seen, and each stratum of errors one more fix.
         """
-        times = self.stands_for()
+        changes, times = self.changes(), self.stands_for()
+        seen = self._by_stratum(self._asked * 1.0)
+        mean = (self._by_stratum(changes) / (seen + 1))[self._strata]
         size = np.bincount(self._strata)[self._strata]
-        squares = self.changes() ** 2 + self._fixes**2 / size
+        squares = changes * (changes - mean) + self._fixes**2 / size
         return float(np.sqrt(np.sum(squares * times * np.maximum(times - 1, 0))))
 
     def stands_for(self) -> Counts:
