@@ -1,12 +1,13 @@
 """Typed changes to a program's items. No edit reaches the template, labels or output format."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from promptopt.errors import InputError
 from promptopt.program import yaml_files
 from promptopt.program.items import Item, Program, Section
+from promptopt.program.layout import Layout
 
 
 class Add(BaseModel, frozen=True):
@@ -43,13 +44,7 @@ def apply(program: Program, *edits: Edit) -> Program:
     """The program after the edits, with people's comments and layout kept."""
     for edit in edits:
         section = _section(program, edit)
-        text = program.files.get(f"{section}.yaml", "")
-        document = yaml_files.load(text, program.path(section))
-        comments = text.rstrip() + "\n" if document is None and text.strip() else ""
-        if document is None:
-            document = [] if section == "instruction" else {}
-        _change(document, edit, program)
-        text = comments + yaml_files.dump(document)
+        text = _changed(Layout(program.files.get(f"{section}.yaml", "")), edit, program, section)
         program = Program(program.folder, {**program.files, f"{section}.yaml": text})
     return program
 
@@ -68,29 +63,15 @@ def _section(program: Program, edit: Edit) -> Section:
     return entry.section
 
 
-def _change(document: Any, edit: Edit, program: Program) -> None:
+def _changed(layout: Layout, edit: Edit, program: Program, section: Section) -> str:
+    def group(name: str) -> str | None:
+        return None if section == "instruction" else name
+
     if isinstance(edit, Add):
-        _group(document, edit.group).append(edit.item.written())
-        return
-    target = edit.item.id if isinstance(edit, Replace) else edit.id
-    items = _group(document, program.entries[target].group)
-    index = next(i for i, node in enumerate(items) if str(node["id"]) == target)
+        return layout.with_item(group(edit.group), yaml_files.dump([edit.item.written()]))
+    entry = program.entries[edit.item.id if isinstance(edit, Replace) else edit.id]
+    index = [other for other in program.section(section) if other.group == entry.group].index(entry)
     if isinstance(edit, Replace):
-        written = edit.item.written()
-        for key in set(items[index]) - set(written):
-            del items[index][key]
-        items[index].update(written)
-        return
-    node = items[index]
-    del items[index]
-    if isinstance(edit, Move):
-        _group(document, edit.group).append(node)
-
-
-def _group(document: Any, name: str) -> Any:
-    if isinstance(document, list):
-        return document
-    key = next((key for key in document if str(key) == name), name)
-    if not document.get(key):
-        document[key] = []
-    return document[key]
+        return layout.replaced(group(entry.group), index, yaml_files.dump([edit.item.written()]))
+    text, lines = layout.without(group(entry.group), index)
+    return Layout(text).with_item(group(edit.group), lines) if isinstance(edit, Move) else text

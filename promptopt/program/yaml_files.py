@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from promptopt.errors import InputError
 
@@ -27,6 +28,13 @@ def load(text: str, name: str) -> Any:
         raise InputError(f"{where}: {getattr(error, 'problem', None) or error}") from None
     except RecursionError:
         raise InputError(f"{name}: nested too deeply") from None
+    except ValueError as error:  # Such as 2024-13-45, which has the shape of a date.
+        raise InputError(f"{name}: {error}. Put quotes around that value.") from None
+
+
+def compose(text: str) -> Any:
+    """The nodes of a text that loads, each with its place."""
+    return YAML(typ="safe", pure=True).compose(text)
 
 
 def dump(document: Any) -> str:
@@ -34,13 +42,13 @@ def dump(document: Any) -> str:
     yaml = _yaml()
     if isinstance(document, dict):
         yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(document, stream)
+    yaml.dump(_readable(document), stream)
     return stream.getvalue()
 
 
 def validate(shape: TypeAdapter[T], document: Any, name: str) -> T:
     try:
-        return shape.validate_python(_plain(document))
+        return shape.validate_python(plain(document))
     except ValidationError as error:
         # A misspelt key is both unknown and missing; the unknown one has the line.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
@@ -54,11 +62,24 @@ def _yaml() -> YAML:
     return yaml
 
 
-def _plain(node: Any) -> Any:
+def _readable(node: Any) -> Any:
+    """Text of several lines is written as those lines, where YAML can hold it so."""
+    if type(node) is dict:
+        return {key: _readable(value) for key, value in node.items()}
+    if type(node) is list:
+        return [_readable(value) for value in node]
+    if type(node) is not str or node.isprintable():
+        return node
+    tidy = node == node.strip() and all(line.isprintable() for line in node.split("\n"))
+    tidy = tidy and " \n" not in node
+    return LiteralScalarString(node) if tidy else DoubleQuotedScalarString(node)
+
+
+def plain(node: Any) -> Any:
     if isinstance(node, dict):
-        return {str(key): _plain(value) for key, value in node.items()}
+        return {str(key): plain(value) for key, value in node.items()}
     if isinstance(node, list):
-        return [_plain(value) for value in node]
+        return [plain(value) for value in node]
     return str(node) if isinstance(node, str) else node
 
 
