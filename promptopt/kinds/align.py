@@ -14,6 +14,8 @@ _EDGE_PUNCTUATION = " .,;:!?'\"。、"
 LONGEST_ENDING = 2
 """A quote that stops this near its word's end, as "headache" in "headaches", takes the word."""
 
+Place = tuple[int, int]
+
 
 def align(text: str, quotes: Sequence[tuple[str, str]]) -> list[Span]:
     """Place each (quote, type) on its own stretch of the text; leave out those that have none.
@@ -29,22 +31,33 @@ def align(text: str, quotes: Sequence[tuple[str, str]]) -> list[Span]:
     for start, end in sorted((p for found in places.values() for p in found), key=_length):
         longest[start:end] = [end - start] * (end - start)
 
+    # For each quote, its places by preference. Each is looked at once, however often it repeats.
+    tiers: dict[str, list[list[Place]]] = {quote: [[], [], [], []] for quote in places}
+    for quote, found in places.items():
+        for start, end in found:
+            inside, respelt = longest[start] > end - start, text[start:end] != quote
+            tiers[quote][2 * inside + respelt].append((start, end))
+    only_inside = {quote: not any(ranked[:2]) for quote, ranked in tiers.items()}
+
     taken = bytearray(len(text))
     cursors: dict[str, int] = {}
     spans = []
-    for quote, label in sorted(quotes, key=lambda q: _only_inside(places[q[0]], longest)):
-        cursor = cursors.get(label, 0)
-        ranked = [
-            (longest[start] > end - start, text[start:end] != quote, start < cursor, start, end)
-            for start, end in places[quote]
-            if taken.find(1, start, end) < 0
-        ]
-        if ranked:
-            *_, start, end = min(ranked)
-            taken[start:end] = b"\1" * (end - start)
-            cursors[label] = end
-            spans.append(Span(start, end, label))
+    for quote, label in sorted(quotes, key=lambda pair: only_inside[pair[0]]):
+        if place := _take(tiers[quote], cursors.get(label, 0), taken):
+            cursors[label] = place[1]
+            spans.append(Span(*place, label))
     return sorted(spans)
+
+
+def _take(tiers: list[list[Place]], cursor: int, taken: bytearray) -> Place | None:
+    """Claims the first free place from the cursor on, or else from the text's start."""
+    for places in tiers:
+        while places:
+            start, end = places.pop(bisect_left(places, (cursor, 0)) % len(places))
+            if taken.find(1, start, end) < 0:
+                taken[start:end] = b"\1" * (end - start)
+                return start, end
+    return None
 
 
 def token_range(start: int, end: int, tokens: Offsets) -> range:
@@ -69,12 +82,8 @@ def without_overlaps(spans: Iterable[Span]) -> tuple[Span, ...]:
     return tuple(kept)
 
 
-def _length(place: tuple[int, int]) -> int:
+def _length(place: Place) -> int:
     return place[1] - place[0]
-
-
-def _only_inside(places: Sequence[tuple[int, int]], longest: Sequence[int]) -> bool:
-    return all(longest[start] > end - start for start, end in places)
 
 
 def _squash(character: str) -> str:
@@ -89,7 +98,7 @@ class _Finder:
         self.origin = [index for index, piece in enumerate(pieces) for _ in piece]
         self.word_end = {i: end for start, end in word_offsets(text) for i in range(start + 1, end)}
 
-    def places(self, quote: str) -> list[tuple[int, int]]:
+    def places(self, quote: str) -> list[Place]:
         """Whole-word occurrences if there are any, else those that may cut a word."""
         if not any(character.isalnum() for character in quote):
             return []
@@ -97,13 +106,16 @@ class _Finder:
         whole = [place for place in found if not self.word_end.keys() & set(place)]
         return whole or [place for cut in found if (place := self._within_word(*cut))]
 
-    def _find(self, quote: str) -> Iterator[tuple[int, int]]:
+    def _find(self, quote: str) -> Iterator[Place]:
         wanted = "".join(map(_squash, quote))
         at = -1
         while wanted and (at := self.squashed.find(wanted, at + 1)) >= 0:
-            yield self.origin[at], self.origin[at + len(wanted) - 1] + 1
+            last = at + len(wanted) - 1
+            # Decomposed, か is the start of が, and 아 of 안.
+            if self.origin[last + 1 : last + 2] != [self.origin[last]]:
+                yield self.origin[at], self.origin[last] + 1
 
-    def _within_word(self, start: int, end: int) -> tuple[int, int] | None:
+    def _within_word(self, start: int, end: int) -> Place | None:
         # Korean, Arabic and Hebrew join particles to words; "pain" is not in "Spain".
         if self._splits_cased_word(start):
             return None

@@ -10,39 +10,60 @@ from promptopt.kinds.base import Unusable
 REPAIR_LIMIT = 20_000
 
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
-_STRINGS = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
+_OPENING = re.compile(r"""\{|\A\[|\[(?=\s*["'{])""")
+_PARTS = re.compile(r'"(?:[^"\\]|\\.)*+"|["{}\[\]]', re.DOTALL)
 
 
 def decode(text: str) -> Any:
     """The JSON value in an answer, or the bare text if it holds none."""
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=_object)
+    except Unusable:
+        raise
     except ValueError:
         return _unwrap(text)
     except RecursionError:
         raise Unusable("the answer is nested too deeply") from None
 
 
-def _unwrap(text: str) -> Any:
-    text = text.rpartition("</think>")[2].strip()
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged = dict(pairs)
+    if len(merged) < len(pairs) and any(merged[key] != value for key, value in pairs):
+        raise Unusable("the answer gives one key two values")
+    return merged
+
+
+def _unwrap(whole: str) -> Any:
+    text = whole.rpartition("</think>")[2].strip()
     if len(fenced := _FENCED.findall(text)) == 1:
         text = fenced[0].strip()
-    if not text:
+    if not text or text.startswith("<think>"):
         raise Unusable("the answer is empty")
-    start = 0 if text.startswith("[") else text.find("{")
-    if start < 0:
+    if not (opening := _OPENING.search(text)):
         return text
-    if len(text) > REPAIR_LIMIT or not _balanced(text[start:]):
-        raise Unusable("the answer is unfinished or broken JSON")
+    if len(text) > REPAIR_LIMIT:
+        raise Unusable("the answer is broken JSON")
+    value = text[opening.start() : _closing(text, opening.start())]
+    if _OPENING.search(text, opening.start() + len(value)):
+        raise Unusable("the answer holds more than one JSON value")
+    if value != whole:
+        return decode(value)
     import json_repair
 
-    end = max(text.rfind("}"), text.rfind("]")) + 1
     try:
-        return json_repair.loads(text[start:end])
+        return json_repair.loads(value)
     except (ValueError, RecursionError):
         raise Unusable("the answer is broken JSON") from None
 
 
-def _balanced(text: str) -> bool:
-    bare = _STRINGS.sub("", text)
-    return '"' not in bare and all(bare.count(a) == bare.count(b) for a, b in ("{}", "[]"))
+def _closing(text: str, start: int) -> int:
+    """Where the value that opens at `start` ends."""
+    expected = []
+    for match in _PARTS.finditer(text, start):
+        if (part := match[0]) in "{[":
+            expected.append("}" if part == "{" else "]")
+        elif len(part) == 1 and part != expected.pop():
+            break
+        if not expected:
+            return match.end()
+    raise Unusable("the answer is unfinished or broken JSON")

@@ -38,8 +38,9 @@ def windows(row: Row, size: int) -> Iterator[Window]:
     while len(text) - start > size:
         stop = end = _last(sentence_starts, start + size // 4, start + size)
         if stop is None or end is None:
-            end = _last(token_starts, start + size * 3 // 4, start + size) or start + size
-            stop = _last(token_starts, start, start + size * 3 // 4) or end
+            overlap = start + size * 3 // 4
+            end = _last(token_starts, overlap, start + size) or start + size
+            stop = _last(token_starts, start, overlap) or overlap
         yield Window(start, stop, end)
         start = stop
     yield Window(start, len(text), len(text))

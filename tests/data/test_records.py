@@ -141,7 +141,9 @@ def test_json_arrays_read_as_the_json_module_reads_them(tmp_path_factory, texts,
     records = list(read_records(path))
     assert [record.values for record in records] == rows
     lines = [2 + 3 * n if indent else 1 for n in range(len(rows))]
-    assert [record.where for record in records] == [f"{path}:{line}" for line in lines]
+    places = [record.where for record in records]
+    assert [place.partition(":row")[0] for place in places] == [f"{path}:{n}" for n in lines]
+    assert len(set(places)) == len(places)
 
 
 def test_json_lines_named_json(saved):

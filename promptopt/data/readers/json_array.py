@@ -37,6 +37,8 @@ class _Window:
         self._text = ""
         self._at = 0
         self._line = 1
+        self._rows = 0
+        self._last_row_line = 0
 
     @property
     def where(self) -> str:
@@ -57,7 +59,10 @@ class _Window:
 
     def record(self) -> Record:
         values, end = self._value()
-        record = json_record(values, self.where)
+        # An array may be all on one line, and each row needs a place of its own.
+        self._rows += 1
+        shared, self._last_row_line = self._last_row_line == self._line, self._line
+        record = json_record(values, self.where + f":row {self._rows}" * shared)
         check_row(record.values, record.where)
         self._move(end)
         return record

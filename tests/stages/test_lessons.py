@@ -1,0 +1,30 @@
+import json
+
+from promptopt.data.columns import Columns
+from promptopt.data.read import read_rows
+from promptopt.data.rows import Row
+from promptopt.stages.lessons import Lessons
+
+TEXTS = ["sore knee", "Sore knee!", "sore knees today", "a sore knee cap", "sore eye", "lunch"]
+ROWS = [Row(t, "y", {"author": a}, where=t) for t, a in zip(TEXTS, "abacde", strict=True)]
+
+
+def nearest(lessons, row, count, leave_out):
+    return [found.text for found in lessons.nearest([row], count, leave_out=leave_out)[0]]
+
+
+def test_the_likest_row_comes_last_and_duplicates_come_once():
+    found = nearest(Lessons(ROWS), Row("sore knee"), 9, leave_out=False)
+    assert (found[0], found[-1], len(found)) == ("lunch", "sore knee", 5)
+
+
+def test_a_train_row_is_not_shown_itself_its_duplicates_or_its_group():
+    found = nearest(Lessons(ROWS, "author"), ROWS[0], 9, leave_out=True)
+    assert found == ["lunch", "sore eye", "a sore knee cap"]
+
+
+def test_rows_on_one_line_of_a_json_array_are_not_kin(tmp_path):
+    path = tmp_path / "rows.json"
+    path.write_text(json.dumps([{"text": text, "label": "y"} for text in TEXTS[2:]]))
+    rows = list(read_rows(path, Columns()))
+    assert len(nearest(Lessons(rows), rows[0], 9, leave_out=True)) == 3
