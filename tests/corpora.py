@@ -56,7 +56,7 @@ def find(text, terms):
 
 def write_rows(path, rows):
     """As JSON Lines, CSV or TSV, by the file's ending. Returns the path as text."""
-    path = Path(path)
+    path, rows = Path(path), list(rows)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8") as file:
         if path.suffix == ".jsonl":

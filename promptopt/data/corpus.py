@@ -36,32 +36,27 @@ def fragments(found: Sequence[str]) -> Iterator[tuple[int, int]]:
 class Corpus:
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
-        self._first: dict[str, int] = {}
 
     @cached_property
     def lines(self) -> list[str]:
         return [_line(words(row.text)) for row in self.rows]
 
     @cached_property
-    def _text(self) -> str:
-        return "".join(self.lines)  # Two spaces part the rows, so no phrase runs across them.
-
-    @cached_property
-    def _ends(self) -> list[int]:
-        return list(accumulate(map(len, self.lines)))
+    def _rows_with(self) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for number, line in enumerate(self.lines):
+            for word in set(line.split()):
+                index.setdefault(word, []).append(number)
+        return index
 
     def first(self, phrase: Sequence[str]) -> Row | None:
-        if (line := _line(phrase)) not in self._first:
-            self._first[line] = self._text.find(line)
-        at = self._first[line]
-        return None if at < 0 else self.rows[bisect_right(self._ends, at)]
+        return next(self.holding(phrase), None)
 
     def holding(self, phrase: Sequence[str]) -> Iterator[Row]:
-        line, at = _line(phrase), 0
-        while phrase and (at := self._text.find(line, at)) >= 0:
-            index = bisect_right(self._ends, at)
-            yield self.rows[index]
-            at = self._ends[index]
+        """Only the rows that hold the phrase's rarest word are searched."""
+        line, lines = _line(phrase), self.lines
+        likely = min((self._rows_with.get(word, []) for word in phrase), key=len, default=[])
+        return (self.rows[number] for number in likely if line in lines[number])
 
     def count(self, phrase: Sequence[str]) -> int:
         return sum(1 for _ in self.holding(phrase))

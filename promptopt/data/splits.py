@@ -1,7 +1,7 @@
 """Seeded, stratified splits that keep duplicates and groups together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from promptopt.data.cells import canonical_label
@@ -23,14 +23,23 @@ class _Unit:
 
 
 def make_splits(
-    rows: Sequence[Row], shares: Mapping[str, float], *, group: str | None, seed: int
+    rows: Sequence[Row],
+    shares: Mapping[str, float],
+    *,
+    group: str | None,
+    seed: int,
+    keep: Collection[str] = (),
 ) -> dict[str, list[str]]:
-    """The sorted duplicate keys of each new split. Rows in none of them stay in train."""
+    """The sorted duplicate keys of each new split. Rows in none of them stay in train.
+
+    So do the rows whose key is in `keep`, with their groups.
+    """
     if not shares:
         return {}
     if _TRAIN in shares or not (min(shares.values()) > 0 and sum(shares.values()) < 1):
         raise InputError(f"Split shares must be above 0 and leave some for train: {dict(shares)}.")
-    units = sorted(_units(rows, group), key=lambda unit: digest(f"{seed}:{min(unit.keys)}"))
+    units = [unit for unit in _units(rows, group) if not any(key in keep for key in unit.keys)]
+    units.sort(key=lambda unit: digest(f"{seed}:{min(unit.keys)}"))
     keys = _deal(units, {_TRAIN: 1 - sum(shares.values()), **dict(sorted(shares.items()))})
     for split, members in keys.items():
         if not members:

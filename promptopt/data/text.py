@@ -13,6 +13,7 @@ UNSPACED = IDEOGRAPHIC + r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # Word breaks in an unspaced script need a dictionary, so each character stands as a word.
 _WORD = rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
 _WORDS = regex.compile(_WORD, regex.V1)
+_CHARACTERS = regex.compile(r"\X")
 _TOKENS = regex.compile(rf"{_WORD}|(?=\S)\X", regex.V1)
 
 
@@ -32,6 +33,25 @@ def fold(text: str) -> str:
 def words(text: str) -> list[str]:
     """The words alone, without case, punctuation or width differences."""
     return _WORDS.findall(fold(text))
+
+
+def phrase_places(text: str, phrase: str) -> Offsets:
+    """Where the phrase's words stand in the text, whatever their case and punctuation."""
+    wanted, (said, offsets) = words(phrase), placed_words(text)
+    size = len(wanted)
+    starts = (at for at in range(len(said)) if wanted and said[at : at + size] == wanted)
+    return tuple((offsets[at][0], offsets[at + size - 1][1]) for at in starts)
+
+
+def placed_words(text: str) -> tuple[list[str], Offsets]:
+    """`words`, with where each lies. Folding can join and part words, as in ｶﾞ and ℃."""
+    if text.isascii():
+        return words(text), word_offsets(text)
+    pieces = [(fold(match[0]), match.span()) for match in _CHARACTERS.finditer(text)]
+    origin = [place for piece, place in pieces for _ in piece]
+    found = list(_WORDS.finditer("".join(piece for piece, _ in pieces)))
+    places = ((origin[match.start()][0], origin[match.end() - 1][1]) for match in found)
+    return [match[0] for match in found], tuple(places)
 
 
 def digest(text: str) -> str:

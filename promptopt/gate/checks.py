@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from promptopt.data.corpus import Corpus, fragments
 from promptopt.data.rows import Row
-from promptopt.data.text import digest, words
+from promptopt.data.text import digest, phrase_places, words
 from promptopt.errors import CheckFailed
 from promptopt.gate.contamination import HeldOut, Match, Passage, content_words
 from promptopt.program.items import TEMPLATE
@@ -82,8 +82,8 @@ class Checks:
 
     def redact(self, text: str) -> str:
         """A reason, made fit for a commit message."""
-        for match in self.matches(text):
-            text = text.replace(match.phrase, _WITHHELD)
+        while matches := self.matches(text):  # Matches may overlap, so one goes at a time.
+            text = text.replace(matches[0].phrase, _WITHHELD)
         for start, end, _, _ in reversed(list(self._quotes(text))):
             text = text[:start] + _WITHHELD + text[end:]
         return "".join(c if c.isprintable() else " " for c in text).strip()
@@ -102,7 +102,8 @@ class Checks:
             if len(quoted) == len(fragment) and not content_words(quoted):
                 continue
             row, done = next(self._train.holding(quoted)), stop
-            yield *passage.place(start, stop), row, phrase_reference(row, *_place(quoted, row))
+            there = next(iter(phrase_places(row.text, " ".join(quoted))), (0, len(row.text)))
+            yield *passage.place(start, stop), row, phrase_reference(row, *there)
 
 
 def size_fault(candidate: Pipeline, current: Pipeline, stage: str) -> str | None:
@@ -136,16 +137,20 @@ def _texts(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
         yield f"{program.folder}/{TEMPLATE}", program.files.get(TEMPLATE, "")
         for key, (section, group, item) in program.entries.items():
             where = f"item {key} of {program.path(section)}"
-            yield from ((where, text) for text in (item.text, group, key) if text)
+            # An answer's quotes stand in its text, unless that text is a reference.
+            quotes = [quote for quote in _strings(item.answer) if quote not in (item.text or "")]
+            yield from ((where, text) for text in (item.text, group, key, *quotes) if text)
     for path, text in snapshot.files.items():
         if path != splits_path(snapshot.task) and not path.endswith(TEMPLATE):
             yield f"a comment in {path}", " ".join(_COMMENT.findall(text))
 
 
-def _place(phrase: list[str], row: Row) -> tuple[int, int]:
-    passage, size = Passage(row.text), len(phrase)
-    starts = (at for at in range(len(passage.words)) if passage.words[at : at + size] == phrase)
-    return next((passage.place(at, at + size) for at in starts), (0, len(row.text)))
+def _strings(answer: object) -> Iterator[str]:
+    if isinstance(answer, str):
+        yield answer
+    elif isinstance(answer, dict | list):
+        for part in answer.values() if isinstance(answer, dict) else answer:
+            yield from _strings(part)
 
 
 def _product_wording() -> Iterator[str]:

@@ -11,7 +11,7 @@ from rapidfuzz import fuzz, process
 
 from promptopt.data.corpus import TERM_WORDS, Corpus, fragments, length
 from promptopt.data.rows import Row
-from promptopt.data.text import fold, word_offsets, words
+from promptopt.data.text import placed_words, words
 from promptopt.kinds.stop_words import STOP_WORDS
 
 DISTINCTIVE = 2
@@ -40,8 +40,8 @@ class Passage:
     """A text as a list of folded words that remember their places."""
 
     def __init__(self, text: str) -> None:
-        self.text, self.offsets = text, word_offsets(text)
-        self.words = [fold(text[start:end]) for start, end in self.offsets]
+        self.text = text
+        self.words, self.offsets = placed_words(text)
 
     def place(self, start: int, stop: int) -> tuple[int, int]:
         return self.offsets[start][0], self.offsets[stop - 1][1]
@@ -88,10 +88,10 @@ class HeldOut:
     def _short(self, text: str) -> Iterator[Match]:
         """A sentence that is a whole row, though it has no distinctive fragment."""
         for sentence in dict.fromkeys([text, *_SENTENCES.split(text)]):
-            said = words(sentence)
+            said = (passage := Passage(sentence)).words
             row = self._whole.get(tuple(said))
             if row and length(said) >= 3 and not self._allowed.first(said):
-                yield Match(Passage(sentence).quote(0, len(said)), self._split, "exact", row.where)
+                yield Match(passage.quote(0, len(said)), self._split, "exact", row.where)
 
     def _reworded(self, passage: Passage) -> Iterator[Match]:
         sentences, index = self._sentences

@@ -1,5 +1,6 @@
 """What changed between two versions, and who made each item. Needs neither data nor a model."""
 
+import re
 from difflib import unified_diff
 from typing import Any
 
@@ -8,6 +9,9 @@ from promptopt.history.versions import History, item_hashes
 from promptopt.program.changes import changes
 from promptopt.program.items import SECTIONS, Entry
 from promptopt.task.snapshot import Snapshot
+
+_LINES = re.compile(r".*\n|.+")
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 
 def diff(history: History, old: Version, new: Version) -> dict[str, Any]:
@@ -86,9 +90,11 @@ def _shown(entry: Entry) -> dict[str, Any]:
 def _patches(before: Snapshot, after: Snapshot) -> dict[str, str]:
     patches = {}
     for path in sorted({*before.files, *after.files}):
-        old, new = (snapshot.files.get(path, "").splitlines() for snapshot in (before, after))
-        lines = unified_diff(old, new, f"a/{path}", f"b/{path}", lineterm="")
-        if patch := "".join(f"{line}\n" for line in lines):
+        old, new = (_LINES.findall(snapshot.files.get(path, "")) for snapshot in (before, after))
+        a = f"a/{path}" if path in before.files else "/dev/null"
+        b = f"b/{path}" if path in after.files else "/dev/null"
+        lines = unified_diff(old, new, a, b)
+        if patch := "".join(line if line[-1] == "\n" else line + _NO_NEWLINE for line in lines):
             patches[path] = patch
     return patches
 

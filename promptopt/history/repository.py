@@ -86,13 +86,16 @@ class Repository:
         if self._git("rev-parse", "--abbrev-ref", "HEAD", check=False) == "HEAD" and self._head():
             raise InputError("Git's HEAD is detached. Switch to a branch first.")
 
+    def tracks(self, path: Path) -> bool:
+        return bool(self._git("ls-files", "--", str(path.resolve()), check=False))
+
     def ignore(self, path: Path) -> bool:
         """Keeps an untracked file out of `git add`, in this clone. True if that was needed."""
         path = path.resolve()
         if not path.is_relative_to(self._top) or path == self._top:
             return False
         relative = path.relative_to(self._top).as_posix()
-        if self._git("ls-files", "--", relative, check=False) or self._repo.ignored(path):
+        if self.tracks(path) or self._repo.ignored(path):
             return False
         exclude = Path(self._repo.common_dir) / "info" / "exclude"
         exclude.parent.mkdir(exist_ok=True)
@@ -102,8 +105,7 @@ class Repository:
 
     def keep_out(self, path: Path) -> None:
         """For a file about to be written with corpus text."""
-        path = path.resolve()
-        if path.is_relative_to(self._top) and self._git("ls-files", "--", str(path), check=False):
+        if self.tracks(path):
             raise InputError(
                 f"Git tracks {path.name}, and it would now hold corpus text. Choose another name."
             )

@@ -94,11 +94,14 @@ class Kind(Protocol):
     def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
         """The phrases that the row's gold ties to a label, each with its shown label."""
 
+    def treatment(self, row: Row, phrase: str) -> str:
+        """What the gold makes of a phrase that the row holds, in words that many rows share."""
+
     def output(self, value: Value | None) -> dict[str, Any]:
         """The predicted column that `label` writes."""
 
-    def read_output(self, columns: Mapping[str, Any], row: Row) -> Value:
-        """The prediction for `row` in one record of a prediction file."""
+    def read_output(self, cell: object, row: Row) -> Value:
+        """The prediction for `row` in one cell of a prediction file."""
 
 
 @runtime_checkable

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from promptopt.data.cells import canonical_label, is_empty
+from promptopt.data.cells import canonical_label, is_empty, is_list
 from promptopt.data.columns import find_column
 from promptopt.data.rows import Row, Value
 from promptopt.data.text import fold, words
@@ -98,7 +98,7 @@ class Classify:
             answer = answer[0]
         if not isinstance(answer, str | int | float):
             raise Unusable("the answer holds no label")
-        if (said := str(answer)) in self._by_shown:
+        if (said := canonical_label(answer)) in self._by_shown:
             return self._by_shown[said]
         said = _plain(_plain(said).removeprefix("label:").removeprefix("answer:"))
         if len(found := self._by_spelling.get(said, set())) != 1:
@@ -158,20 +158,22 @@ class Classify:
             if not any(word in STOP_WORDS or word.isdigit() for word in phrase):
                 yield ("" if all(len(word) == 1 for word in phrase) else " ").join(phrase), label
 
+    def treatment(self, row: Row, phrase: str) -> str:
+        return self._shown(row.gold)
+
     def output(self, value: Value | None) -> dict[str, Any]:
         return {"predicted_label": value}
 
-    def read_output(self, columns: Mapping[str, Any], row: Row) -> Value:
-        return self._known(predicted_class(columns, row), row.where)
+    def read_output(self, cell: object, row: Row) -> Value:
+        return self._known(predicted_class(cell, row), row.where)
 
 
-def predicted_class(columns: Mapping[str, Any], row: Row) -> str:
-    for wanted in ("predicted_label", "prediction", "predicted", "pred", "label"):
-        if name := find_column(columns, wanted):
-            if is_empty(columns[name]):
-                raise InputError(f"{row.where}: {name} is empty")
-            return canonical_label(columns[name])
-    raise InputError(f"{row.where}: no predicted_label column")
+def predicted_class(cell: object, row: Row) -> str:
+    if is_empty(cell):
+        raise InputError(f"{row.where}: the prediction is empty.")
+    if is_list(cell):
+        raise InputError(f"{row.where}: the gold has classes, but the prediction is a list.")
+    return canonical_label(cell)
 
 
 def _plain(label: str) -> str:

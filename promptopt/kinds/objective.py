@@ -1,5 +1,6 @@
 """Scores from per-row counts: the objective, official metrics and bootstrap intervals."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -10,7 +11,9 @@ from promptopt.data.columns import column_value
 from promptopt.data.rows import Row, Value
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
-from promptopt.kinds.counts import Counts
+from promptopt.kinds.counts import Counts, flawless, ratio
+
+log = logging.getLogger(__name__)
 
 DRAWS = 1000
 MAX_GROUPS = 200
@@ -61,22 +64,26 @@ class Scorer:
         return float(np.mean([self._of(counts[group].sum(axis=0)) for group in self._groups]))
 
     def interval(self, counts: Counts) -> Interval:
-        """95%, by a bootstrap over rows."""
-        return _middle(self._resampled(counts[:, None])[:, 0])
+        """95%, by a bootstrap over rows that allows for what a small sample has not shown."""
+        random, share = np.random.default_rng(0), len(self._groups) ** -0.5
+        ends = [self._of(_draw_ends(counts[group], random, share)) for group in self._groups]
+        return _middle(*np.mean(ends, axis=0))
 
     def gain_interval(self, before: Counts, after: Counts) -> Interval:
         """95% for the change in score, by a bootstrap that draws the same rows for both."""
-        return _middle(self.gains(before, after))
+        gains = self.gains(before, after)
+        return _middle(gains, gains)
 
     def gains(self, before: Counts, after: Counts) -> Counts:
         """The change in score in each draw of that bootstrap."""
-        scores = self._resampled(np.stack([before, after], axis=1))
+        random, pairs = np.random.default_rng(0), np.stack([before, after], axis=1)
+        scores = np.mean([self._of(_draw_sums(pairs[at], random)) for at in self._groups], axis=0)
         return np.asarray(scores[:, 1] - scores[:, 0])
 
     def worth(self, before: Counts, after: Counts) -> Counts:
         """For each row, the change in score if it alone took its counts from `after`."""
         worth, change = np.zeros(len(before)), after - before
-        differs = change.reshape(len(change), -1).any(axis=1)
+        differs = np.abs(change).sum(axis=(1, 2)) > 0
         for group in self._groups:
             total, moved = before[group].sum(axis=0), group[differs[group]]
             scores = self._of(np.concatenate([total[None], total + change[moved]]))
@@ -85,11 +92,6 @@ class Scorer:
 
     def _of(self, summed: Counts) -> Counts:
         return self.kind.metrics(summed, self._beta)[self._metric]
-
-    def _resampled(self, counts: Counts) -> Counts:
-        random = np.random.default_rng(0)
-        scores = [self._of(_draw_sums(counts[group], random)) for group in self._groups]
-        return np.asarray(np.mean(scores, axis=0))
 
 
 def official_counts(kind: Kind, rows: Sequence[Row], values: Sequence[Value | None]) -> Counts:
@@ -102,8 +104,8 @@ def metrics(kind: Kind, counts: Counts) -> dict[str, float]:
 
 
 def metric_intervals(kind: Kind, counts: Counts) -> dict[str, Interval]:
-    draws = kind.metrics(_draw_sums(counts, np.random.default_rng(0)))
-    return {name: _middle(values) for name, values in draws.items()}
+    draws = kind.metrics(_draw_ends(counts, np.random.default_rng(0)))
+    return {name: _middle(*ends) for name, ends in draws.items()}
 
 
 def metrics_by_label(kind: Kind, counts: Counts) -> dict[str, dict[str, float]]:
@@ -135,6 +137,14 @@ def is_excluded(row: Row, exclude: Mapping[str, Sequence[str]]) -> bool:
     )
 
 
+def note_unmatched(rows: Sequence[Row], exclude: Mapping[str, Sequence[str]]) -> None:
+    """A misspelt value would otherwise pass for a filtered score."""
+    for column, patterns in exclude.items():
+        for pattern in patterns:
+            if not any(is_excluded(row, {column: [pattern]}) for row in rows):
+                log.warning("No row has %s=%s, so that excludes nothing.", column, pattern)
+
+
 def _draw_sums(counts: Counts, random: np.random.Generator) -> Counts:
     """Summed counts for each draw. Equal rows are drawn together, so row order plays no part."""
     equal: dict[bytes, list[int]] = {}
@@ -146,6 +156,21 @@ def _draw_sums(counts: Counts, random: np.random.Generator) -> Counts:
     return np.tensordot(weights, counts[[group[0] for group in members]], axes=1)
 
 
-def _middle(values: Counts) -> Interval:
-    low, high = np.percentile(values, [2.5, 97.5])
-    return float(low), float(high)
+def _draw_ends(counts: Counts, random: np.random.Generator, share: float = 1.0) -> Counts:
+    """The draws twice: with about one more row wrong, and with about one more row right.
+
+    Resampling cannot show an outcome that the sample lacks, so on its own it is too sure of a
+    score that rests on a few positives. The extra row is spread over the labels in use.
+    """
+    sums, gold = _draw_sums(counts, random), flawless(counts)
+    used = counts.sum(axis=(0, 2))[:, None] > 0
+    used |= used.sum() < 2  # With no positive in sight, any label may be the one that counts.
+    right = np.maximum(ratio(gold.sum(axis=0), (gold > 0).sum(axis=0)), 1) * used / used.sum()
+    wrong = right.copy()
+    wrong[:, ::3] = 0
+    extra = share * random.exponential(size=(DRAWS, 1, 1))
+    return np.stack([sums + extra * wrong, sums + extra * right])
+
+
+def _middle(lower: Counts, upper: Counts) -> Interval:
+    return float(np.percentile(lower, 2.5)), float(np.percentile(upper, 97.5))

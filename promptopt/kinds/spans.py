@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from promptopt.data.columns import find_column
 from promptopt.data.rows import Row, Span, Value
 from promptopt.data.tags import parse_spans
+from promptopt.data.text import phrase_places, words
 from promptopt.errors import InputError
 from promptopt.kinds.align import align, token_range, without_overlaps
 from promptopt.kinds.base import Mistake, Prediction, Unusable, closed_object
@@ -20,7 +20,6 @@ _QUOTE = {"type": "string"}
 _INDEXED = closed_object(
     {"text": _QUOTE, "indices": {"type": "array", "items": {"type": "integer"}}}
 )
-_OUTPUT_COLUMNS = ("predicted_spans", "predicted_ner_tags", "ner_tags", "spans", "entities", "tags")
 
 
 class Spans:
@@ -113,12 +112,25 @@ class Spans:
     def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
         return ((row.text[span.start : span.end], span.type) for span in _spans(row.gold))
 
+    def treatment(self, row: Row, phrase: str) -> str:
+        wanted, places = words(phrase), phrase_places(row.text, phrase)
+        found = {}
+        for span in _spans(row.gold):
+            if words(row.text[span.start : span.end]) == wanted:
+                return span.type
+            for start, end in places:
+                if span.start <= start and end <= span.end:
+                    found[0] = f"inside a longer {span.type}"
+                elif span.start < end and start < span.end:
+                    found[1] = f"partly {span.type}"
+        return found[min(found)] if found else "unmarked"
+
     def output(self, value: Value | None) -> dict[str, Any]:
         return {"predicted_spans": value}
 
-    def read_output(self, columns: Mapping[str, Any], row: Row) -> Value:
+    def read_output(self, cell: object, row: Row) -> Value:
         spelt = {label.casefold(): label for label in self.labels}
-        spans = predicted_spans(columns, row)
+        spans = parse_spans(cell, row)
         return self._own([s._replace(type=spelt.get(s.type.casefold(), s.type)) for s in spans])
 
     def cut(self, value: Value, start: int, end: int) -> Value:
@@ -131,13 +143,6 @@ class Spans:
             for span in _spans(value)
             if start + span.start < stop
         )
-
-
-def predicted_spans(columns: Mapping[str, Any], row: Row) -> tuple[Span, ...]:
-    for wanted in _OUTPUT_COLUMNS:
-        if name := find_column(columns, wanted):
-            return parse_spans(columns[name], row)
-    raise InputError(f"{row.where}: no predicted_spans or predicted_ner_tags column")
 
 
 def _spans(value: Value | None) -> tuple[Span, ...]:

@@ -1,17 +1,22 @@
 """A kind as a task file states it, and as `init` infers it from gold labels."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from promptopt.data.names import listed
 from promptopt.data.read import labels_of, unify_labels
 from promptopt.data.rows import Row
+from promptopt.data.tags import parse_spans
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
 from promptopt.kinds.classify import Classify, predicted_class
-from promptopt.kinds.spans import Spans, predicted_spans
+from promptopt.kinds.spans import Spans
+
+log = logging.getLogger(__name__)
 
 MAX_LABELS = 1000
 """The most values that providers allow in a schema's enum."""
@@ -38,11 +43,13 @@ class KindSpec(BaseModel):
     @model_validator(mode="after")
     def _labels_agree(self) -> Self:
         if unknown := {*self.names, self.positive} - {*self.labels, None}:
-            raise ValueError(f"{unknown.pop()!r} is not one of the labels")
+            raise ValueError(f"{unknown.pop()!r} is not among {listed(self.labels)}")
         if len({self.names.get(label, label) for label in self.labels}) < len(self.labels):
             raise ValueError("two labels have the same name")
         if self.kind == "classify" and len(self.labels) < 2:
             raise ValueError("a classify task needs at least two labels")
+        if self.kind == "classify" and self.style != "quotes":
+            raise ValueError("only a spans task has a style")
         return self
 
     def build(self) -> Kind:
@@ -67,6 +74,8 @@ def infer_kind(
     classes = Counter(row.gold for row in rows if isinstance(row.gold, str))
     if classes:
         return _infer_classes(classes, list(labels), positive)
+    if positive is not None:
+        raise InputError("--positive names a class, and these rows have spans. Use --labels.")
     types = Counter(span.type for row in rows if isinstance(row.gold, tuple) for span in row.gold)
     if absent := [label for label in labels if label not in types]:
         raise InputError(f"No span has the type {absent[0]!r}. The types are: {', '.join(types)}")
@@ -91,7 +100,8 @@ def _infer_classes(
             key=lambda x: (x.lower() not in _AFFIRMATIVE, x.lower() in _NEGATIVE, classes[x]),
         )
     if positive is not None:
-        fields["positive"] = positive
+        spelt = {label.casefold(): label for label in labels} | {x: x for x in labels}
+        fields["positive"] = spelt.get(positive) or spelt.get(positive.casefold(), positive)
     if set(labels) == {"0", "1"}:
         fields["names"] = {"0": "no", "1": "yes"}
     return fields
@@ -99,27 +109,31 @@ def _infer_classes(
 
 def kind_for_scoring(
     gold: Sequence[Row],
-    answers: Sequence[tuple[Mapping[str, Any] | None, Row]],
+    answers: Sequence[tuple[object, Row]],
     labels: Sequence[str],
     positive: str | None,
 ) -> Kind:
-    """The kind for a gold file and a prediction file's records, None where a row failed.
+    """The kind for a gold file and a prediction file's cells, each with its gold row.
 
     A label that only the predictions use still counts against them.
     """
     classes = isinstance(gold[0].gold, str)
-    read = predicted_class if classes else predicted_spans
-    predicted = [Row("", read(values, row)) for values, row in answers if values is not None]
+    read = predicted_class if classes else parse_spans
+    predicted = [Row("", read(cell, row)) for cell, row in answers]
     own = sorted({label for row in gold for label in labels_of(row)})
     used = {label for row in unify_labels(predicted, own) for label in labels_of(row)}
+    if absent := set(labels).difference(own, used):
+        log.warning("Neither file has the label %s.", listed(sorted(absent)))
+    if not labels and used.difference(own):
+        log.warning("No gold row has the predicted label %s.", listed(sorted(used.difference(own))))
     every = list(labels) or own + sorted(used.difference(own))
     if not classes:
         return Spans(every or ["span"], indexed=False)
     # The gold alone says which class is positive, unless it holds only one.
     known = list(labels) or (own if len(own) > 1 else every)
-    fields = infer_kind(gold, known, positive)
-    if positive is None and len(known) == 1 and known[0].lower() in _AFFIRMATIVE:
-        positive = known[0]
+    if len(known) == 1 and known[0].lower() in _AFFIRMATIVE:
+        positive = positive or known[0]
+    positive = infer_kind(gold, known, positive).get("positive")
     if positive is not None and positive not in every:
         raise InputError(f"{positive!r} is not one of the labels: {', '.join(every)}")
-    return Classify(every, positive or fields.get("positive"), {})
+    return Classify(every, positive, {})

@@ -12,7 +12,7 @@ from promptopt.history.repository import replace_unchanged
 from promptopt.history.version import Gate, Origin, Version
 from promptopt.history.versions import History
 from promptopt.models import Usage
-from promptopt.optimize.session import Session, score_record
+from promptopt.optimize.session import Session, ignore_data, score_record
 from promptopt.stages.base import Asking
 from promptopt.task.pipeline import Pipeline
 
@@ -25,6 +25,7 @@ async def submit(session: Session, why: str, *, force: bool) -> dict[str, Any]:
     if session.unedited:
         return _verdict(None, f"the working copy is the same as {session.unedited.name}")
     candidate = session.pipeline(session.working)
+    ignore_data(session.history, session.spec.data)
     try:
         session.checks.require_clean(session.working)
     except CheckFailed as fault:
@@ -47,8 +48,7 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
     for stage in candidate.prompts.keys() & current.prompts.keys():
         if fault := size_fault(candidate, current, stage):
             return _verdict(None, fault)
-    edited_model = candidate.spec.model != current.spec.model
-    model = session.model(session.working, None if edited_model else latest)
+    model = session.model(session.working, None)
     async with session.models() as models:
         asking = Asking(models, model)
         before = await session.evaluate(current, session.rows("dev", candidate), asking)

@@ -10,6 +10,7 @@ from promptopt.gate.checks import Checks
 from promptopt.history.version import Origin
 from promptopt.history.versions import History
 from promptopt.kinds.objective import Scorer
+from promptopt.optimize.agent_guide import write_guide
 from promptopt.optimize.session import ignore_data
 from promptopt.task.create import TaskOptions, draft_task, positives, recipe
 from promptopt.task.dataset import Dataset
@@ -32,22 +33,29 @@ def init(root: Path, task: str, options: TaskOptions) -> dict[str, Any]:
     history.check_ready()
     if history.versions or workspace.working_copy(task).files:
         raise InputError(f"The task {task!r} exists already. Choose another name.")
-    snapshot, dataset = draft_task(workspace.root, task, options)
+    guideline = _read_guideline(options.guideline) if options.guideline else ""
+    snapshot, dataset = draft_task(workspace.root, task, options, guideline)
     spec, checks = snapshot.spec, Checks(dataset)
-    Scorer(spec.build(), dataset.scored("dev", spec), spec.objective)
+    for split in ("dev", "test") if dataset.has_test else ("dev",):
+        Scorer(spec.build(), dataset.scored(split, spec), spec.objective)  # Or fail now, unpaid.
     dataset.scored("train", spec)
-    snapshot = _with_programs(snapshot, dataset, checks, options)
+    guideline = _vetted(guideline, str(options.guideline), checks)
+    snapshot = _with_programs(snapshot, dataset, checks, options, guideline)
     Pipeline.over(snapshot, dataset)
     checks.require_clean(snapshot)
     origin = Origin(proposer="person", gate="initial", reason="Start from the labels")
     with workspace.lock(task):
         version = history.add(snapshot, origin, seen=Snapshot(task, {}))
     ignore_data(history, spec.data)
-    return {"task": task, "version": version.number, **_describe(dataset)}
+    for source in filter(None, (spec.data.train, spec.data.dev, spec.data.test)):
+        if history.repository and history.repository.tracks(workspace.root / source):
+            log.warning("Git tracks %s. If its terms forbid that, see `git rm --cached`.", source)
+    guide = write_guide(workspace.root)
+    return {"task": task, "version": version.number, "agents_guide": guide, **_describe(dataset)}
 
 
 def _with_programs(
-    snapshot: Snapshot, dataset: Dataset, checks: Checks, options: TaskOptions
+    snapshot: Snapshot, dataset: Dataset, checks: Checks, options: TaskOptions, guideline: str
 ) -> Snapshot:
     spec, task = snapshot.spec, snapshot.task
     kind = spec.build()
@@ -62,7 +70,7 @@ def _with_programs(
                 own_kind,
                 dataset.lessons(spec)[stage],
                 task=task,
-                guideline=_guideline(options.guideline, checks) if options.guideline else "",
+                guideline=guideline,
                 seed=options.seed,
                 is_clean=checks.is_clean,
             )
@@ -70,13 +78,19 @@ def _with_programs(
     return snapshot
 
 
-def _guideline(path: Path, checks: Checks) -> str:
+def _read_guideline(path: Path) -> str:
     text = read_text(path)
+    if not text.strip():
+        raise InputError(f"{path}: the guideline is empty.")
     if len(text) > GUIDELINE_LIMIT:
         raise InputError(
             f"{path}: over the limit of {GUIDELINE_LIMIT:,} characters for a guideline."
         )
-    if matches := checks.file_matches(text, str(path)):
+    return text
+
+
+def _vetted(text: str, name: str, checks: Checks) -> str:
+    if matches := checks.file_matches(text, name):
         listed = "".join(f"\n  {m.where}: {m.phrase!r} ({m.split})" for m in matches)
         raise CheckFailed(
             f"The guideline holds held-out text, which would inflate the scores. Reword:{listed}"

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from promptopt.errors import InputError
+from promptopt.history.repository import Repository
 from promptopt.optimize.session import Session
 from promptopt.task.frozen import embedded_rows, is_frozen, write_frozen
 
@@ -22,8 +23,9 @@ def freeze(session: Session, name: str | None, output: Path) -> dict[str, Any]:
     pipeline, model = session.pipeline_without_data(snapshot), session.model(snapshot, version)
     scores = [s.model_dump(exclude={"wrong"}) for s in version.scores if s.model == model]
     rows = embedded_rows(pipeline)
-    if (rows or pipeline.phrases) and history.repository:
-        history.repository.keep_out(output)
+    folder = next(folder for folder in output.resolve().parents if folder.is_dir())
+    if (rows or pipeline.phrases) and (repository := Repository.find(folder)):
+        repository.keep_out(output)
     local_only = session.spec.model_settings.local_only
     if local_only and not pipeline.spec.model_settings.local_only:
         pipeline = session.pipeline_without_data(snapshot.with_settings({"local_only": True}))

@@ -2,15 +2,27 @@
 
 import logging
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
+from promptopt.data.corpus import Corpus
+from promptopt.errors import InputError
 from promptopt.history.version import Version
 from promptopt.kinds.objective import group_rows
 from promptopt.optimize.error_report import error_report, train_sample
+from promptopt.optimize.evidence import Concordance, Evidence
 from promptopt.optimize.session import Session
 from promptopt.stages.base import Asking
 
 log = logging.getLogger(__name__)
+
+
+class Listing(NamedTuple):
+    """Which errors to list. A blank category or label matches any."""
+
+    category: str
+    label: str
+    page: int
+    limit: int
 
 
 async def evaluate(
@@ -27,7 +39,10 @@ async def evaluate(
     pipeline, model = session.pipeline(snapshot), session.model(snapshot, version)
     rows = session.rows(split, pipeline)
     if split == "train":
-        rows = pipeline.unseen(rows)
+        if not (rows := pipeline.unseen(rows)):
+            raise InputError(
+                "Every train row is an example in the prompt, or of an example's group."
+            )
     elif session.checks.contamination(snapshot):
         log.warning(
             "This prompt holds held-out text, so its score is inflated. See `promptopt check`."
@@ -51,11 +66,21 @@ async def evaluate(
 
 
 async def errors(
-    session: Session, stage: str | None, rows: int, limit: int, seed: int
+    session: Session, stage: str | None, rows: int, seed: int, listing: Listing
 ) -> dict[str, Any]:
     """The working copy's train error report, as the analyst would get it."""
     prompt = session.pipeline(session.working).prompt(stage)
     async with session.models() as models:
         asking = Asking(models, session.model(session.working, session.unedited))
         report = await error_report(prompt, train_sample(prompt, rows, seed), asking, seed)
-    return {"task": session.task, **report.as_dict(limit), **models.report()}
+    evidence = Evidence(report, Concordance(prompt.kind, Corpus(prompt.lessons.rows)))
+    found = {**report.as_dict(), "habits": evidence.habits(), **evidence.errors(*listing)}
+    return {"task": session.task, **found, **models.report()}
+
+
+def search(
+    session: Session, stage: str | None, phrase: str, page: int, limit: int
+) -> dict[str, Any]:
+    prompt = session.pipeline(session.working).prompt(stage)
+    train = Concordance(prompt.kind, Corpus(prompt.lessons.rows))
+    return {"task": session.task, "stage": prompt.name, **train.search(phrase, page, limit)}

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +52,14 @@ class Session:
         return latest if latest and latest.hash == self.working.hash else None
 
     def model(self, snapshot: Snapshot, version: Version | None) -> str:
-        """The one named now, or else the one last scored with, or else the task file's."""
+        """The one named now, or else the one last scored with, or else the task file's.
+
+        Edits go on with the model of the version that they began from, unless they name another.
+        """
+        if version is None and (latest := self.history.latest) and latest.scores:
+            with suppress(InputError):  # Git may no longer hold it.
+                if self.history.snapshot(latest).spec.model == snapshot.spec.model:
+                    version = latest
         scored = version.scores[-1].model if version and version.scores else None
         return str(self.settings.get("model") or scored or snapshot.spec.model)
 

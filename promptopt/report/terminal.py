@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -20,6 +20,12 @@ def plain(value: object, style: str = "") -> Text:
 def say(*parts: str | Text) -> None:
     text = Text.assemble(*(part if isinstance(part, Text) else plain(part) for part in parts))
     Console(file=sys.stdout, soft_wrap=True).print(text)
+
+
+def verbatim(text: str) -> None:
+    """Tabs and trailing spaces stay. Only a terminal is kept from control characters."""
+    shown = str(plain(text)) if sys.stdout.isatty() else text
+    sys.stdout.write(shown.encode(errors="backslashreplace").decode())
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, wrap: int = -1) -> None:

@@ -4,7 +4,8 @@ import json
 from itertools import groupby
 from typing import Any
 
-from promptopt.report.terminal import between, figure, plain, say, table
+from promptopt.report.evidence import show_row
+from promptopt.report.terminal import between, figure, plain, say, table, verbatim
 
 Result = dict[str, Any]
 
@@ -59,7 +60,7 @@ def show_version(result: Result) -> None:
 def show_messages(result: Result) -> None:
     for message in result["messages"]:
         say(plain(f"--- {message['role']}", "bold"))
-        say(message["content"])
+        verbatim(message["content"] + "\n")
 
 
 def show_diff(result: Result) -> None:
@@ -75,6 +76,9 @@ def show_diff(result: Result) -> None:
         listed = ", ".join(map(str, rows[:SHOWN_ROWS])) + ", ..." * (len(rows) > SHOWN_ROWS)
         say(f"{len(rows)} dev rows {name}", f": {listed}" if rows else "")
     _show_changes(result)
+    for name, rows in result.get("rows", {}).items():
+        for row in rows:
+            show_row(f"{name} {row['number']}", row["where"], row)
 
 
 def show_candidate(result: Result) -> None:
@@ -98,7 +102,7 @@ def _show_changes(result: Result) -> None:
 
 
 def show_unified(result: Result) -> None:
-    say(result["unified"].rstrip("\n"))
+    verbatim(result["unified"])
 
 
 def show_restored(result: Result) -> None:

@@ -8,8 +8,10 @@ from typing import Any
 
 from promptopt.data.cells import canonical_label
 from promptopt.data.columns import Columns, infer_columns
+from promptopt.data.corpus import Corpus, fragments
 from promptopt.data.rows import Row
 from promptopt.data.splits import make_splits
+from promptopt.data.text import duplicate_key, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
 from promptopt.kinds.spec import GOLD_ROLES, infer_kind, kind_spec
@@ -47,7 +49,9 @@ class TaskOptions:
     seed: int = 0
 
 
-def draft_task(root: Path, task: str, options: TaskOptions) -> tuple[Snapshot, Dataset]:
+def draft_task(
+    root: Path, task: str, options: TaskOptions, guideline: str
+) -> tuple[Snapshot, Dataset]:
     """A snapshot that has no programs yet, and its rows."""
     if options.test and options.no_test:
         raise InputError("Give --test or --no-test, not both.")
@@ -81,7 +85,10 @@ def draft_task(root: Path, task: str, options: TaskOptions) -> tuple[Snapshot, D
     if missing:
         train = [kind.fit(row) for row in rows["train"]]
         shares = dict.fromkeys(missing, _share(kind, train))
-        drawn = make_splits(train, shares, group=data.columns.group, seed=options.seed)
+        # A row that the guideline quotes, or that another file holds, cannot be held out anew.
+        known = [*_quoted(guideline, train), *rows.get("dev", ()), *rows.get("test", ())]
+        keep = {duplicate_key(row.text) for row in known}
+        drawn = make_splits(train, shares, group=data.columns.group, seed=options.seed, keep=keep)
         texts[splits_path(task)] = membership_file(train, drawn)
     snapshot = Snapshot(task, texts)
     return snapshot, Dataset.load(root, snapshot, rows)
@@ -108,6 +115,15 @@ def _columns(options: TaskOptions) -> Columns:
     if options.kind not in GOLD_ROLES:
         raise InputError(f"No kind {options.kind!r}. The kinds are: {', '.join(GOLD_ROLES)}.")
     return infer_columns(options.train, options.columns, gold_roles=GOLD_ROLES[options.kind])
+
+
+def _quoted(guideline: str, rows: Sequence[Row]) -> list[Row]:
+    """A row for each phrase that the guideline takes from the corpus, and short rows it holds."""
+    if not (said := words(guideline)):
+        return []
+    corpus, text = Corpus(rows), Corpus([Row(guideline)])
+    first = (corpus.first(said[start:stop]) for start, stop in fragments(said))
+    return [*filter(None, first), *(row for row in rows if text.first(words(row.text)))]
 
 
 def _share(kind: Kind, rows: Sequence[Row]) -> float:

@@ -15,7 +15,7 @@ from promptopt.data.rows import Row
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
 from promptopt.files import check_format
-from promptopt.kinds.objective import is_excluded
+from promptopt.kinds.objective import is_excluded, note_unmatched
 from promptopt.stages.lessons import Lessons
 from promptopt.task.snapshot import Snapshot, splits_path
 from promptopt.task.spec import DataSpec, TaskSpec
@@ -41,6 +41,8 @@ def read_files(root: Path, data: DataSpec, labels: Sequence[str] = ()) -> Splits
             path = source if source.startswith("hf:") else root / source
             gold = read_rows(path, data.columns, gold="optional" if split == "test" else "required")
             files[split] = list(gold)
+            if not files[split]:
+                raise InputError(f"{path}: the file has no rows.")
     rows = iter(unify_labels([row for rows in files.values() for row in rows], labels))
     return {split: [next(rows) for _ in members] for split, members in files.items()}
 
@@ -99,7 +101,13 @@ class Dataset:
         """The rows of a split that count towards a score."""
         if split not in SPLITS:
             raise InputError(f"Unknown split {split!r}. Choose from {', '.join(SPLITS)}.")
+        if split == "train" and self.splits["train"] and not self.train:
+            raise InputError(
+                "Every train row is also in dev or test, so none is left to learn from."
+            )
         rows = self.train if split == "train" else self.splits[split]
+        labelled = [row for rows in self.splits.values() for row in rows if row.gold is not None]
+        note_unmatched(labelled, spec.exclude)
         rows = [row for row in rows if row.gold is not None and not is_excluded(row, spec.exclude)]
         if not rows:
             raise InputError(f"The task has no labelled {split} rows to score.")

@@ -1,20 +1,28 @@
 """Official metrics for a prediction file that anything may have written."""
 
-from collections.abc import Mapping, Sequence
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from promptopt.data.cells import as_text, canonical_label
 from promptopt.data.columns import Columns, column_value, find_column, infer_columns
+from promptopt.data.names import candidates, listed
 from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row
-from promptopt.data.text import words
+from promptopt.data.text import fold, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
-from promptopt.kinds.objective import Scorer, is_excluded
+from promptopt.kinds.objective import Scorer, is_excluded, note_unmatched
 from promptopt.kinds.spec import kind_for_scoring
 from promptopt.task.evaluation import Evaluation
+
+log = logging.getLogger(__name__)
+
+_PREDICTED = re.compile(r"predict|(?<![a-z])preds?(?![a-z])")
+_ABOUT = re.compile(r"^previous|status|error|confidence|stage|prob|score")
 
 
 def score_file(
@@ -30,57 +38,92 @@ def score_file(
     columns = infer_columns(gold, columns)
     labels, positive = [*map(canonical_label, labels)], positive and canonical_label(positive)
     rows = unify_labels(read_rows(gold, columns), labels)
-    pairs = _pair(rows, list(read_records(predictions)), columns, predictions)
+    records = list(read_records(predictions))
+    if len(rows) != len(records):
+        raise InputError(f"{predictions} has {len(records):,} rows, and the gold {len(rows):,}.")
+    names = list(dict.fromkeys(name for record in records for name in record.values))
+    column = _prediction_column(names, columns, predictions)
+    note_unmatched(rows, exclude)
     # Each prediction is read against its gold row's text, and blamed on its own line.
-    answers = [
-        (None if _failed(record) else record.values, replace(row, where=record.where))
-        for row, record in pairs
+    pairs = [
+        (record, replace(row, where=record.where))
+        for row, record in zip(rows, _in_order(rows, records, names, columns), strict=True)
         if not is_excluded(row, exclude)
     ]
-    if not answers:
+    if not pairs:
         raise InputError("Every row is excluded, so there is nothing to score.")
+    answers = [(record.values.get(column), row) for record, row in pairs if not _failed(record)]
     kind = kind_for_scoring(rows, answers, labels, positive)
-    scorer = Scorer(kind, [kind.fit(row) for _, row in answers], objective)
-    return Evaluation(scorer, [_prediction(kind, values, row) for values, row in answers])
+    scorer = Scorer(kind, [kind.fit(row) for _, row in pairs], objective)
+    return Evaluation(scorer, [_prediction(kind, record, column, row) for record, row in pairs])
 
 
-def _prediction(kind: Kind, values: Mapping[str, object] | None, row: Row) -> Prediction:
-    return (
-        Prediction(None, "failed") if values is None else Prediction(kind.read_output(values, row))
-    )
+def _prediction_column(names: list[str], gold: Columns, source: str | Path) -> str:
+    """One named as a prediction, or else as the gold is."""
+    named = [n for n in names if _PREDICTED.search(fold(n)) and not _ABOUT.search(fold(n))]
+    own = ["predicted_label"] if gold.label else ["predicted_spans", "predicted_ner_tags"]
+    if column := next(filter(None, (find_column(names, name) for name in own)), None):
+        return column
+    if len(named) == 1:
+        return named[0]
+    roles = ["label"] if gold.label else ["tags", "spans"]
+    alike = [find_column(names, gold.gold or ""), *(n for r in roles for n in candidates(names, r))]
+    if named or not (column := next(filter(None, alike), None)):
+        raise InputError(
+            f"{source}: cannot tell which column holds the predictions. Name it {own[0]}. "
+            f"The columns are {listed(names)}."
+        )
+    log.info("%s: read the column %r as the predictions.", source, column)
+    return column
+
+
+def _prediction(kind: Kind, record: Record, column: str, row: Row) -> Prediction:
+    if _failed(record):
+        return Prediction(None, "failed")
+    return Prediction(kind.read_output(record.values.get(column), row))
 
 
 def _failed(record: Record) -> bool:
-    return _cell(record, "prediction_status") == "failed"
+    return fold(_cell(record, "prediction_status") or "") == "failed"
 
 
-def _cell(record: Record, name: str | None) -> str | None:
-    found = find_column(record.values, name) if name else None
+def _cell(record: Record, name: str) -> str | None:
+    found = name if name in record.values else find_column(record.values, name)
     return None if found is None else as_text(record.values[found]).strip()
 
 
-def _pair(
-    rows: list[Row], records: list[Record], columns: Columns, source: str | Path
-) -> list[tuple[Row, Record]]:
+def _in_order(
+    rows: list[Row], records: list[Record], names: list[str], gold: Columns
+) -> list[Record]:
     """Rows pair by position. Ids only reorder them when both files hold the same unique ids."""
-    if len(rows) != len(records):
-        raise InputError(f"{source} has {len(records):,} rows, and the gold has {len(rows):,}.")
-    ids = [_cell(record, columns.id) for record in records]
-    if columns.id and None not in ids:
-        wanted = [column_value(row, columns.id) for row in rows]
-        if ids != wanted and set(ids) == set(wanted) and len(set(ids)) == len(ids):
-            by_id = dict(zip(ids, records, strict=True))
-            records = [by_id[key] for key in wanted]
-    for row, record in zip(rows, records, strict=True):
-        for name in (columns.id, columns.text, columns.tokens):
-            if name and not _agree(_cell(record, name), column_value(row, name)):
-                raise InputError(
-                    f"{record.where}: its {name} differs from that of {row.where}. Predictions "
-                    "must be in the gold's order, unless both files have the same unique ids."
-                )
-    return list(zip(rows, records, strict=True))
+    if gold.id and (name := _twin(names, gold.id, "id")):
+        given = [canonical_label(_cell(record, name)) for record in records]
+        wanted = [canonical_label(column_value(row, gold.id)) for row in rows]
+        if set(given) == set(wanted) and len(set(given)) == len(given):
+            by_id = dict(zip(given, records, strict=True))
+            records, given = [by_id[key] for key in wanted], wanted
+        _require_same(name, zip(given, wanted, strict=True), rows, records)
+    for role in ("text", "tokens"):
+        if (own := getattr(gold, role)) and (name := _twin(names, own, role)):
+            # Two formats may spell one list of tokens differently, so only words are compared.
+            said = (words(_cell(record, name) or "") for record in records)
+            meant = (words(column_value(row, own)) for row in rows)
+            _require_same(name, zip(said, meant, strict=True), rows, records)
+    return records
 
 
-def _agree(given: str | None, wanted: str) -> bool:
-    """Two formats may spell one list of tokens differently, so only the words are compared."""
-    return given is None or words(given) == words(wanted)
+def _twin(names: list[str], gold_name: str, role: str) -> str | None:
+    """The prediction file's column for a role: named as the gold's, or else its only usual one."""
+    usual = candidates(names, role)
+    return find_column(names, gold_name) or (usual[0] if len(usual) == 1 else None)
+
+
+def _require_same(
+    name: str, pairs: Iterable[tuple[object, object]], rows: list[Row], records: list[Record]
+) -> None:
+    for (given, wanted), row, record in zip(pairs, rows, records, strict=True):
+        if given != wanted:
+            raise InputError(
+                f"{record.where}: its {name} differs from that of {row.where}. Predictions "
+                "must be in the gold's order, unless both files have the same unique ids."
+            )
