@@ -164,6 +164,8 @@ def _tally(treated: Sequence[tuple[Row, str]]) -> dict[str, int]:
 
 
 def _page(items: Sequence[T], page: int, size: int) -> tuple[Sequence[T], dict[str, int]]:
+    if size < 1:
+        raise InputError(f"A page must hold at least one row, not {size}.")
     pages = max(1, -(-len(items) // size))
     if not 1 <= page <= pages:
         raise InputError(f"There is no page {page}. The last is {pages}.")

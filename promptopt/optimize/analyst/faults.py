@@ -15,7 +15,9 @@ from promptopt.program.items import Item
 def fault(edits: Sequence[Edit], desk: Desk) -> str | None:
     try:
         program = apply(desk.report.stage.prompt.program, *edits)
-        program.entries  # noqa: B018 (parses it)
+        for _, label, _ in program.section("ontology"):
+            if label not in desk.report.stage.kind.shown_labels:
+                raise Unusable(f"{label!r} is not one of the labels")
         for edit in edits:
             if isinstance(edit, Add | Replace):
                 _check(edit.item, desk)

@@ -1,12 +1,14 @@
 """The agent's tools. They read train and label drafts, and they change nothing."""
 
 from collections.abc import Mapping, Sequence
+from heapq import nlargest
 from random import Random
 from typing import Any
 
 from promptopt.data.rows import Row
-from promptopt.data.text import digest
-from promptopt.errors import CheckFailed, InputError
+from promptopt.data.text import digest, words
+from promptopt.errors import InputError
+from promptopt.gate.contamination import content_words
 from promptopt.kinds.base import Unusable, closed_object
 from promptopt.optimize.analyst.briefing import evidence_of, say
 from promptopt.optimize.analyst.faults import fault
@@ -14,6 +16,7 @@ from promptopt.optimize.analyst.suggestions import TEXT, Schema, choice, list_of
 from promptopt.optimize.desk import Desk
 from promptopt.optimize.error_report import Case
 from promptopt.optimize.evidence import shown_row
+from promptopt.program.edits import Add, Edit, Replace
 from promptopt.task.sampling import balanced
 
 ERRORS_A_PAGE, MATCHES_A_PAGE = 16, 8
@@ -71,13 +74,9 @@ class Tools:
         edits, named = read_edits(said.get("edits"), self._stage), self._rows(said)
         if cause := fault(edits, self._desk):
             raise Unusable(cause)
-        if not (rows := [*named, *self._guards(named)][: self.rows_left]):
+        if not (rows := [*named, *self._guards(named, edits)][: self.rows_left]):
             raise Unusable("this round's draft rows are used up")
-        try:
-            cases = await self._desk.draft(edits, rows)
-        except (InputError, CheckFailed):
-            # Its message is withheld, in case a check on held-out text raised it.
-            raise Unusable("the edits do not make a valid prompt") from None
+        cases = await self._desk.draft(edits, rows)
         self.rows_left -= len(rows)
         outcomes: dict[str, list[str]] = {}
         for case in cases:
@@ -94,11 +93,15 @@ class Tools:
             raise Unusable('name at least one text in "rows"')
         return [known[key] for key in keys]
 
-    def _guards(self, named: Sequence[Row]) -> list[Row]:
-        """Others for each draft, and even over the labels."""
-        rows = (row for row in self._right.values() if all(row.text != n.text for n in named))
+    def _guards(self, named: Sequence[Row], edits: Sequence[Edit]) -> list[Row]:
+        """Half share the most words with the edits. The rest are even over the labels."""
+        rows = [row for row in self._right.values() if all(row.text != n.text for n in named)]
         stratum, dice = self._stage.kind.stratum, Random(self.rows_left)
-        return balanced(rows, lambda row: stratum(row.gold or ()), dice)[:GUARD_ROWS]
+        rows = balanced(rows, lambda row: stratum(row.gold or ()), dice)
+        texts = (edit.item.text or "" for edit in edits if isinstance(edit, Add | Replace))
+        said = set(content_words(words(" ".join(texts))))
+        akin = nlargest(GUARD_ROWS // 2, rows, key=lambda r: len(said.intersection(words(r.text))))
+        return [*akin, *(row for row in rows if row not in akin)][:GUARD_ROWS]
 
     def _as_now(self, row: Row) -> dict[str, Any]:
         if case := self._wrong.get(digest(row.text)):
