@@ -85,13 +85,49 @@ class Task:
         model: str | None = None,
         stage: str | None = None,
         rows: int = RunOptions.train_rows,
+        category: str = "",
+        label: str = "",
+        page: int = 1,
         limit: int = 40,
         seed: int = 0,
     ) -> Result:
-        from promptopt.optimize.measure import errors
+        from promptopt.optimize.measure import Listing, errors
 
         _choose(model)
-        return asyncio.run(errors(self._session(model), stage, rows, limit, seed))
+        listing = Listing(category, label, page, limit)
+        return asyncio.run(errors(self._session(model), stage, rows, seed, listing))
+
+    def search(
+        self, phrase: str, *, stage: str | None = None, page: int = 1, limit: int = 40
+    ) -> Result:
+        """How train labels a phrase."""
+        from promptopt.optimize.measure import search
+
+        return search(self._session(), stage, phrase, page, limit)
+
+    def audit(self, *, ask: int = 0, model: str | None = None, limit: int = 40) -> Result:
+        """Train rows whose gold is in doubt. The model is asked about `ask` rows."""
+        from promptopt.optimize.audit import audit
+
+        _choose(model)
+        return asyncio.run(audit(self._session(model), limit, ask))
+
+    def compare(
+        self,
+        a: str,
+        b: str,
+        *,
+        split: str = "dev",
+        model: str | None = None,
+        objective: str | None = None,
+        exclude: Exclude | None = None,
+    ) -> Result:
+        """Each side is `vN`, `working`, `PROVIDER:MODEL` or `vN@PROVIDER:MODEL`."""
+        from promptopt.optimize.side_by_side import Side, score_both
+
+        sides = [Side.named(a), Side.named(b)]
+        _choose(model, *(side.model for side in sides))
+        return asyncio.run(score_both(self._session(model, objective, exclude), sides, split))
 
     def submit(self, why: str, *, model: str | None = None, force: bool = False) -> Result:
         from promptopt.optimize.by_hand import submit
@@ -142,13 +178,18 @@ class Task:
         [request] = prompt.requests([row])
         return {"messages": [m._asdict() for m in request.messages], "schema": request.schema}
 
-    def diff(self, old: str | None = None, new: str | None = None) -> Result:
-        """By default, the latest version against the one before it."""
+    def diff(self, old: str | None = None, new: str | None = None, *, rows: bool = False) -> Result:
+        """By default, the latest version against the one before it. `rows` adds dev text."""
         history = self._history()
         after = history.find(new)
         earlier = [version for version in history.versions if version.number < after.number]
         before = _named(history, old) or next(reversed(earlier), after)
-        return {"task": self.name, **compare.diff(history, before, after)}
+        result = {"task": self.name, **compare.diff(history, before, after)}
+        if rows:
+            from promptopt.optimize.side_by_side import changed_rows
+
+            result["rows"] = changed_rows(self._session(), result)
+        return result
 
     def blame(self, version: str | None = None) -> Result:
         history = self._history()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from promptopt.cli import demo, history, label, measure, optimize, setup
+from promptopt.cli import by_hand, demo, history, label, measure, optimize, setup
 from promptopt.cli.common import Notices
 from promptopt.errors import PromptoptError
 
@@ -24,8 +24,10 @@ for command in (
     setup.init,
     optimize.optimize,
     measure.eval,
-    optimize.errors,
+    by_hand.compare,
+    by_hand.errors,
     optimize.submit,
+    by_hand.audit,
     measure.check,
     history.log,
     history.show,

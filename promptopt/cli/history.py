@@ -44,6 +44,9 @@ def diff(
     ] = None,
     new: Annotated[str | None, typer.Argument(metavar="[vB]", help="Else the latest.")] = None,
     unified: Annotated[bool, typer.Option("--unified", "-u", help="A plain diff.")] = False,
+    rows: Annotated[
+        bool, typer.Option("--rows", help="Show the text of the dev rows fixed and broken.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Compare two versions: their items, scores, and the dev rows fixed and broken.
@@ -52,7 +55,10 @@ def diff(
     """
     from promptopt.report.versions import show_diff, show_unified
 
-    emit(whole_task(task).diff(old, new), as_json, show_unified if unified else show_diff)
+    if rows and unified:
+        raise typer.BadParameter("A plain diff has no place for --rows.")
+    result = whole_task(task).diff(old, new, rows=rows)
+    emit(result, as_json, show_unified if unified else show_diff)
 
 
 def blame(task: TaskAt, as_json: Json = False) -> None:

@@ -1,6 +1,5 @@
-"""Results of `init`, `eval`, `score`, `errors`, `check` and `optimize`."""
+"""Results of `init`, `eval`, `score`, `check` and `optimize`."""
 
-import json
 from typing import Any
 
 from promptopt.report.terminal import between, figure, plain, say, show_usage, table, usage_line
@@ -29,6 +28,8 @@ def show_init(result: Result) -> None:
     _show_shared(result["shared"])
     say(f"  model      {result['model']}")
     say("To name a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
+    if result["agents_guide"]:
+        say(f"{result['agents_guide']} tells a coding agent how to improve the prompt.")
     say(f"Read and edit the prompt in prompts/{task}/, then run: promptopt optimize {task}")
 
 
@@ -78,27 +79,6 @@ def _show_groups(title: str, groups: dict[str, dict[str, float]]) -> None:
         ),
         wrap=0,
     )
-
-
-def show_errors(result: Result) -> None:
-    say(
-        plain(f"{result['wrong']} of {result['rows']} sampled train rows are wrong", "bold"),
-        f" ({result['objective']} {figure(result['score'])}; rare labels are oversampled)",
-    )
-    patterns = ([p["count"], p["category"], p["gold"], p["predicted"]] for p in result["patterns"])
-    table(["count", "category", "gold", "predicted"], patterns)
-    for case in result["errors"]:
-        categories = ", ".join(dict.fromkeys(mistake["category"] for mistake in case["mistakes"]))
-        say("\n", plain(categories, "bold"), plain(f"  row {case['row']}", "dim"))
-        say(f"  text       {_json(case['text'])}")
-        say(f"  gold       {_json(case['gold'])}")
-        say(f"  predicted  {case['error'] or _json(case['predicted'])}")
-    say()
-    show_usage(result)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def show_matches(result: Result) -> None:
