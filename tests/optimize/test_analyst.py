@@ -123,6 +123,23 @@ def test_it_searches_drafts_and_proposes(bench):
     assert trial.targets == outcomes["fixed"][:1]
 
 
+def test_optimize_commits_what_the_agent_found(cli, server):
+    def reply(messages, schema):
+        if "findings" not in schema["properties"]:
+            return labeller(messages, schema)
+        if len(messages) == 4:
+            return json.dumps(drafting(EVERY_SYMPTOM)(messages, schema))
+        assert '"fixed"' in messages[-1]["content"]
+        return json.dumps(proposals([rule(EVERY_SYMPTOM)], targets=wrong_rows(messages)))
+
+    cli.init("spans")
+    server.reply = reply
+    result = cli.json("optimize", "t", "--only", "analyst", "--rounds", 1)
+    assert result["test"]["after"] > result["test"]["before"]
+    assert [part["calls"] for part in result["breakdown"] if part["stage"] == "analyst"] == [2]
+    assert cli.json("log", "t")["versions"][1]["proposer"] == "analyst"
+
+
 def test_a_draft_shows_what_it_breaks(bench):
     bench.run(drafting(f"Mark {DECOY}."), proposals())
     assert '"broken"' in bench.everything
@@ -282,9 +299,9 @@ def test_a_small_model_is_asked_plain_questions(bench):
     trials = bench.run(answer, model="fake:tiny-360M")
     assert "prompt" not in bench.everything and len(bench.asked) == bench.estimate.calls
     assert re.fullmatch(
-        r'Mark bodily complaints, such as ".+" or ".+", as symptom\.', trials[0].edits[0].item.text
+        r'Mark bodily complaints, such as ".+" or ".+", as symptom\.', trials[1].edits[0].item.text
     )
-    assert trials[1].edits[0].item.text.startswith("Today it was") and trials[1].targets
+    assert trials[0].edits[0].item.text.startswith("Today it was") and trials[0].targets
 
     def copying(messages, schema):
         return {next(iter(schema["properties"])): messages[-1]["content"]}

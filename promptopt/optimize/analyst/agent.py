@@ -111,7 +111,7 @@ def typical(report: ErrorReport) -> list[Request]:
     evidence = evidence_of(report)
     talk = Conversation.opening(report.stage, briefing(evidence, [], []))
     page = Message("user", say("errors", **evidence.errors("", "", 1, ERRORS_A_PAGE)))
-    # An estimate takes an answer's size from the answers so far, and the opening is tiny.
+    # All in the user's role, or the estimate would size each answer by the tiny opening one.
     prefix = (*talk.prefix[:-1], Message("user", talk.prefix[-1].content))
     reply = Message("user", " " * ANSWER_TOKENS)
     return [

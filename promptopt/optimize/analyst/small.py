@@ -21,6 +21,7 @@ from promptopt.optimize.desk import Desk
 from promptopt.optimize.error_report import Case, ErrorReport, excerpt
 from promptopt.optimize.run import Trial
 from promptopt.program.render import product_template, render_block
+from promptopt.task.terms import Terms
 
 QUESTIONS = 7
 """More than the proposals of a round, since some answers are of no use."""
@@ -32,7 +33,7 @@ THEME_WORDS = 8
 
 class Question(NamedTuple):
     request: Request
-    edit: Callable[[str], dict[str, Any]]
+    edit: Callable[[str, Terms], dict[str, Any]]
     """From the answer to an edit, as a larger model would have written it."""
 
 
@@ -46,18 +47,20 @@ async def propose(model: Model, desk: Desk) -> list[Trial] | None:
             text = next(iter(said.values()), None) if isinstance(said, dict) else None
             if not isinstance(text, str):
                 raise Unusable("the answer holds no text")
-            edit = question.edit(text.strip())
+            edit = question.edit(text.strip(), desk.terms)
             trial = suggestions.read_trial(edit, [edit], desk.report.stage)
             trials += [] if fault(trial.edits, desk) else [trial]
     return trials[: suggestions.EDITS]
 
 
 def typical(report: ErrorReport) -> list[Request]:
-    return [question.request for question in _questions(report)]
+    """From the rows alone, since a run is estimated before its errors are known."""
+    cases = report.cases[:QUESTIONS]
+    return [_example(case, report).request for case in cases]
 
 
 def _questions(report: ErrorReport) -> list[Question]:
-    both = chain.from_iterable(zip_longest(islice(_rules(report), 2), _examples(report)))
+    both = chain.from_iterable(zip_longest(_examples(report), islice(_rules(report), 2)))
     return list(islice(filter(None, both), QUESTIONS))
 
 
@@ -79,10 +82,10 @@ def _rule(found: dict[str, tuple[Case, Mistake]]) -> Question:
     mistake = next(iter(found.values()))[1]
     phrases = bool(mistake.gold_phrase or mistake.predicted_phrase)
 
-    def edit(theme: str) -> dict[str, Any]:
+    def edit(theme: str, train: Terms) -> dict[str, Any]:
         if not content_words(words(theme)) or len(theme.split()) > THEME_WORDS:
             raise Unusable("not a theme")
-        terms = [shown for shown in found if phrases and is_term(shown)][:2]
+        terms = [shown for shown in found if phrases and _is_typical(shown, mistake, train)][:2]
         text = _say("rule", theme=theme.rstrip("."), terms=terms, phrases=phrases, mistake=mistake)
         return {
             "action": "add_rule",
@@ -93,6 +96,13 @@ def _rule(found: dict[str, tuple[Case, Mistake]]) -> Question:
         }
 
     return Question(_request("theme", 80, 0.0, _say("theme", texts=found)), edit)
+
+
+def _is_typical(phrase: str, mistake: Mistake, train: Terms) -> bool:
+    """Whether the phrase recurs in train, and is labelled there as the rule would have it."""
+    labelled, rows = train.usage(phrase, mistake.gold_label or mistake.predicted_label)
+    agrees = train.signals(phrase, mistake.gold_label) if mistake.gold_label else not labelled
+    return is_term(phrase) and rows > 1 and agrees
 
 
 def _examples(report: ErrorReport) -> Iterator[Question]:
@@ -109,7 +119,7 @@ def _example(case: Case, report: ErrorReport) -> Question:
     keep = [phrase for phrase, _ in kind.mentions(row) if phrase in row.text]
     answer = kind.example(row, row.gold or ())
 
-    def edit(text: str) -> dict[str, Any]:
+    def edit(text: str, _: Terms) -> dict[str, Any]:
         return {
             "action": "add_example",
             "reason": _say("example_reason", mistake=case.mistakes[0]),
