@@ -95,7 +95,7 @@ class HeldOut:
 
     def _reworded(self, passage: Passage) -> Iterator[Match]:
         sentences, index = self._sentences
-        shared = Counter(at for word in set(passage.words) for at in index.get(word, ()))
+        shared = Counter(at for stem in _stems(passage.words) for at in index.get(stem, ()))
         for at, count in sorted(shared.items()):
             sentence, content, row = sentences[at]
             if count < NEAR_WORDS * len(content):
@@ -123,19 +123,24 @@ class HeldOut:
         index: dict[str, list[int]] = {}
         for row in self._rows:
             for said in map(words, _SENTENCES.split(row.text)):
-                content = set(content_words(said))
+                content = _stems(content_words(said))
                 if length(said) > TERM_WORDS and length(list(content)) > DISTINCTIVE:
-                    for word in content:
-                        index.setdefault(word, []).append(len(sentences))
+                    for stem in content:
+                        index.setdefault(stem, []).append(len(sentences))
                     sentences.append((said, content, row))
         return sentences, index
+
+
+def _stems(said: Sequence[str]) -> set[str]:
+    """Crude, but the same in any language: "dropped" meets "drop", and "голова" meets "голову"."""
+    return {word[:4] for word in said}
 
 
 def _closest(said: list[str], sentence: list[str], content: set[str]) -> tuple[float, int, int]:
     """The stretch of `said` most like the sentence, with its clauses in either order."""
     best, size, target = (0.0, 0, 0), len(sentence), " ".join(sentence)
     for start in range(max(1, len(said) - size + 3)):
-        if len(content.intersection(said[start : start + size + 2])) < NEAR_WORDS * len(content):
+        if len(content & _stems(said[start : start + size + 2])) < NEAR_WORDS * len(content):
             continue
         for stop in range(start + size - 2, start + size + 3):
             if length(stretch := said[start:stop]) > TERM_WORDS:

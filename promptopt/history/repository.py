@@ -62,19 +62,26 @@ class Repository:
     def create(cls, workspace: Path) -> "Repository":
         return cls(workspace, git.Repo.init(workspace))
 
-    def read(self, commit: str, *paths: str) -> dict[str, str]:
-        """The files at or under these paths."""
+    def read(self, commit: str, *paths: str, folder: Path | None = None) -> dict[str, str]:
+        """The files at or under these paths. `folder` is where the workspace then was."""
         if commit == "HEAD" and self._head() is None:
             return {}
-        listed = self._blobs(commit, [self._full(path) for path in paths])
+        folder = folder or self._prefix
+        listed = self._blobs(commit, [(folder / path).as_posix() for path in paths])
         return {
-            Path(path).relative_to(self._prefix).as_posix(): self._text(blob)
+            Path(path).relative_to(folder).as_posix(): self._text(blob)
             for path, blob in listed.items()
         }
 
-    def commits_adding(self, path: str) -> list[str]:
-        options = ("--format=%H", "--diff-filter=A", "--no-renames", "--no-show-signature")
-        return self._git("log", *options, "--no-follow", "--", self._full(path)).split()
+    def commits_adding(self, path: str) -> Iterator[tuple[str, Path]]:
+        """Each with the workspace's folder at the time. The slow search for a move comes last."""
+        log = ("log", "--diff-filter=A", "--no-renames", "--no-show-signature", "--no-follow")
+        for commit in self._git(*log, "--format=%H", "--", self._full(path)).split():
+            yield commit, self._prefix
+        options = ("--format=%H", "--name-only", "-z", "--", f":(glob)**/{path}")
+        anywhere = self._git(*log, *options, env={"GIT_LITERAL_PATHSPECS": "0"})
+        for commit, found in re.findall(r"(\w+)\0\n([^\0]+)", anywhere):
+            yield commit, Path(found.removesuffix(path))
 
     def check_ready(self) -> None:
         """Raises unless a commit would be safe now."""
@@ -188,9 +195,10 @@ class Repository:
 
     def _git(self, *args: str, check: bool = True, env: dict[str, str] | None = None) -> str:
         # In its own session Git outlives Ctrl-C or a killed process group, and so leaves no lock.
-        options: dict[str, Any] = {"env": env, "start_new_session": True}
+        options: dict[str, Any] = {"start_new_session": True}
         status, output, error = self._repo.git.execute(
-            ["git", "--literal-pathspecs", *args],
+            ["git", *args],
+            env={"GIT_LITERAL_PATHSPECS": "1", **(env or {})},
             with_extended_output=True,
             with_exceptions=False,
             **options,

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache, cached_property
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -130,12 +131,12 @@ class History:
 
     def _recover(self, version: Version) -> Snapshot | None:
         commits = self.repository.commits_adding(self._path(version)) if self.repository else []
-        snapshots = (Snapshot(self.task, self._files(commit)) for commit in commits)
+        snapshots = (Snapshot(self.task, self._files(*place)) for place in commits)
         return next((snapshot for snapshot in snapshots if snapshot.hash == version.hash), None)
 
-    def _files(self, commit: str) -> dict[str, str]:
+    def _files(self, commit: str, folder: Path | None = None) -> dict[str, str]:
         paths = task_path(self.task), splits_path(self.task), program_folder(self.task)
-        files = self.repository.read(commit, *paths) if self.repository else {}
+        files = self.repository.read(commit, *paths, folder=folder) if self.repository else {}
         return {path: text for path, text in files.items() if belongs_to(self.task, path)}
 
     def _path(self, version: Version) -> str:

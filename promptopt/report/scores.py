@@ -24,7 +24,8 @@ def show_init(result: Result) -> None:
     say(f"  objective  {result['objective']}")
     for name, split in result["splits"].items():
         found = "unlabelled" if split["positives"] is None else f"{split['positives']:,} positive"
-        say(f"  {name:<10} {split['rows']:,} rows, {found}; {split['source']}")
+        found = "" if split["positives"] == split["rows"] else f", {found}"
+        say(f"  {name:<10} {split['rows']:,} rows{found}; {split['source']}")
     _show_shared(result["shared"])
     say(f"  model      {result['model']}")
     say("To name a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
@@ -88,7 +89,8 @@ def show_matches(result: Result) -> None:
             f": {match['how']} match in {match['split']}, {match['row']}",
         )
         say(f"  {match['phrase']}")
-    say(f"{len(result['matches']) or 'No'} matches with dev or test text.")
+    count = len(result["matches"])
+    say(f"{count or 'No'} {'match' if count == 1 else 'matches'} with dev or test text.")
     _show_shared(result["shared"])
 
 

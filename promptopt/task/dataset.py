@@ -38,13 +38,18 @@ def read_files(root: Path, data: DataSpec, labels: Sequence[str] = ()) -> Splits
     files: Splits = {}
     for split in SPLITS:
         if source := getattr(data, split):
-            path = source if source.startswith("hf:") else root / source
+            path = source if source.startswith("hf:") else _shortened(root / source)
             gold = read_rows(path, data.columns, gold="optional" if split == "test" else "required")
             files[split] = list(gold)
             if not files[split]:
                 raise InputError(f"{path}: the file has no rows.")
     rows = iter(unify_labels([row for rows in files.values() for row in rows], labels))
     return {split: [next(rows) for _ in members] for split, members in files.items()}
+
+
+def _shortened(path: Path) -> Path:
+    """Messages name each row by its file."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def membership_file(train: Sequence[Row], drawn: Mapping[str, list[str]]) -> str:
