@@ -31,6 +31,7 @@ _WORDS = (  # noqa: SIM905
 class Outcome(NamedTuple):
     result: dict
     seconds: float
+    cpu_seconds: float
     megabytes: float
     """The process's peak resident memory."""
 
@@ -110,7 +111,9 @@ def label(frozen: Path, source: Path, output: Path, model: str, *options: str) -
     if status:
         sys.exit(f"label failed: {printed} {(output.parent / 'stderr').read_text()}")
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Outcome(json.loads(printed), time.perf_counter() - began, peak / 1e6)
+    return Outcome(
+        json.loads(printed), time.perf_counter() - began, used.ru_utime + used.ru_stime, peak / 1e6
+    )
 
 
 def verdict(met: bool) -> None:

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 import openai
@@ -23,6 +24,12 @@ from promptopt.data.rows import Row
 
 MODEL = "gpt-6-luna"
 OVER_SDK, OVER_DSPY = 2, 10
+
+
+class Rate(NamedTuple):
+    rows_a_second: float
+    cpu_a_row: float
+    """The client's seconds. Other work on the machine changes this far less than the rate."""
 
 
 def bodies(pipeline, count: int) -> list[dict]:
@@ -38,21 +45,22 @@ def bodies(pipeline, count: int) -> list[dict]:
     ]
 
 
-async def rate(ask, work: list[dict], concurrency: int) -> float:
+async def rate(ask, work: list[dict], concurrency: int) -> Rate:
     async def worker(queue) -> None:
         for body in queue:
             assert json.loads(await ask(body))["label"]
 
-    async def run(part: list[dict]) -> float:
-        began, queue = time.perf_counter(), iter(part)
+    async def run(part: list[dict]) -> Rate:
+        began, cpu, queue = time.perf_counter(), time.process_time(), iter(part)
         await asyncio.gather(*(worker(queue) for _ in range(concurrency)))
-        return len(part) / (time.perf_counter() - began)
+        seconds = time.perf_counter() - began
+        return Rate(len(part) / seconds, (time.process_time() - cpu) / len(part))
 
     await run(work[:concurrency])
     return await run(work)
 
 
-async def sdk_rate(work: list[dict], concurrency: int, transport: str) -> float:
+async def sdk_rate(work: list[dict], concurrency: int, transport: str) -> Rate:
     http = openai.DefaultAioHttpClient() if transport == "aiohttp" else None
     async with openai.AsyncOpenAI(http_client=http) as client:
 
@@ -62,7 +70,7 @@ async def sdk_rate(work: list[dict], concurrency: int, transport: str) -> float:
         return await rate(ask, work, concurrency)
 
 
-async def bare_rate(url: str, work: list[dict], concurrency: int) -> float:
+async def bare_rate(url: str, work: list[dict], concurrency: int) -> Rate:
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
 
         async def ask(body: dict) -> str:
@@ -72,7 +80,7 @@ async def bare_rate(url: str, work: list[dict], concurrency: int) -> float:
         return await rate(ask, work, concurrency)
 
 
-def dspy_rate(python: str, url: str, pipeline, count: int, threads: int) -> float:
+def dspy_rate(python: str, url: str, pipeline, count: int, threads: int) -> Rate:
     job = {
         "url": url,
         "model": MODEL,
@@ -85,18 +93,21 @@ def dspy_rate(python: str, url: str, pipeline, count: int, threads: int) -> floa
     done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"DSPy failed: {done.stderr[-2000:]}")
-    return float(done.stdout.split()[-1])
+    return Rate(*map(float, done.stdout.split()[-2:]))
 
 
-def best(name: str, rates: dict[str, float]) -> float:
-    tried = "; ".join(f"{setting}: {rate:,.0f}" for setting, rate in rates.items())
-    print(f"{name:24} {max(rates.values()):7,.0f} rows/s  ({tried})", flush=True)
-    return max(rates.values())
+def best(name: str, rates: dict[str, Rate]) -> float:
+    tried = "; ".join(f"{setting}: {rate.rows_a_second:,.0f}" for setting, rate in rates.items())
+    speed, cpu = max(rates.values())
+    print(
+        f"{name:16} {speed:6,.0f} rows/s, {cpu * 1000:5.2f} ms of CPU a row ({tried})", flush=True
+    )
+    return speed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=30_000, help="slower peers get a share")
+    parser.add_argument("--rows", type=int, default=20_000, help="slower peers get a share")
     parser.add_argument("--dspy-python", default=sys.executable)
     options = parser.parse_args()
     rows = options.rows
@@ -107,10 +118,13 @@ def main() -> None:
         for provider in ("openai", "fake"):
             run = setup.label(frozen, source, folder / provider / "out.csv", f"{provider}:{MODEL}")
             assert run.result["usage"]["calls"] == rows
-            ours[provider] = best(f"label, {provider}:", {"defaults": rows / run.seconds})
+            ours[provider] = best(
+                f"label, {provider}:",
+                {"defaults": Rate(rows / run.seconds, run.cpu_seconds / rows)},
+            )
         work = bodies(pipeline, rows // 3)
         sdk_rates = {
-            f"{transport} {n}": asyncio.run(sdk_rate(work[: rows // 25], n, transport))
+            f"{transport} {n}": asyncio.run(sdk_rate(work[: rows // 20], n, transport))
             for transport in ("httpx", "aiohttp")
             for n in (32, 64, 128, 256)
         }

@@ -1,4 +1,4 @@
-"""DSPy's part of label_speed.py, which may run it in another environment. Prints rows a second."""
+"""DSPy's part of label_speed.py, which may run it in another environment. Prints its Rate."""
 
 import json
 import os
@@ -35,11 +35,11 @@ def main() -> None:
     program.demos = [dspy.Example(text=text, label=label) for text, label in job["examples"]]
     rows = [dspy.Example(text=text).with_inputs("text") for text in job["texts"]]
     program(text="A first call, which is not timed.")
-    began = time.perf_counter()
+    began, cpu = time.perf_counter(), time.process_time()
     results = program.batch(rows, num_threads=job["threads"], disable_progress_bar=True)
     seconds = time.perf_counter() - began
     assert len([result.label for result in results]) == len(rows)
-    print(len(rows) / seconds)
+    print(len(rows) / seconds, (time.process_time() - cpu) / len(rows))
 
 
 if __name__ == "__main__":

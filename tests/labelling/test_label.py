@@ -93,10 +93,11 @@ def test_an_empty_text_fails_without_a_call_and_is_not_retried(server):
     assert sorted(texts_sent(server)) == ["a", "b"]
 
 
-def test_an_input_with_no_rows_gives_an_output_with_none(server):
+def test_an_input_with_no_rows_gives_an_output_with_none(server, caplog):
     write_texts([])
     assert label()["rows"] == 0
     assert read_csv() == []
+    assert "in.csv has no rows" in caplog.text
 
 
 def test_no_escape_leaves_formulas_as_they_are(server):

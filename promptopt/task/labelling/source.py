@@ -1,6 +1,7 @@
 """The input, read once and parked on disk, so that a change to it cannot reach a running job."""
 
 import hashlib
+import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,6 +13,8 @@ from promptopt.data.read import read_rows
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.task.labelling.options import LabelOptions
+
+log = logging.getLogger(__name__)
 
 _PAGE_BYTES = 200_000
 
@@ -62,6 +65,8 @@ class Source:
                 self._park(page)
                 page, size = [], 0
         self._park(page)
+        if not self.rows:
+            log.warning("%s has no rows.", self.name)
 
     def pages(self) -> Iterator[list[Entry]]:
         """The rows in order, a few at a time. One pass may be open at once."""
