@@ -58,6 +58,11 @@ class Corpus:
         likely = min((self._rows_with.get(word, []) for word in phrase), key=len, default=[])
         return (self.rows[number] for number in likely if line in lines[number])
 
+    def lines_like(self, phrase: Sequence[str]) -> list[str]:
+        """The lines that hold one of the phrase's three rarest words, of those that any holds."""
+        known = filter(None, map(self._rows_with.get, dict.fromkeys(phrase)))
+        return [self.lines[number] for number in set().union(*sorted(known, key=len)[:3])]
+
     def count(self, phrase: Sequence[str]) -> int:
         return sum(1 for _ in self.holding(phrase))
 

@@ -1,10 +1,12 @@
 """Finds dev and test text in a prompt: copied whole, in part, or lightly reworded."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import regex
 from rapidfuzz import fuzz, process
@@ -18,6 +20,9 @@ DISTINCTIVE = 2
 """A fragment identifies a text when it has this many words that are not function words."""
 NEAR_RATIO, NEAR_WORDS = 75, 0.6
 """A rewording keeps this much of a sentence's characters in order, and of its content words."""
+
+_STEP, _REACH = 50, 130
+"""A long passage is searched in overlapping parts, so the work grows only with its length."""
 
 _SENTENCES = re.compile(r"(?<=[.!?؟])\s+|[。！？\n]")
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
@@ -64,9 +69,10 @@ class HeldOut:
     def matches(self, text: str) -> list[Match]:
         passage = Passage(text)
         found: dict[str, Match] = {}
+        rows: set[str] = set()
         for match in (*self._copied(passage), *self._short(text), *self._reworded(passage)):
-            if match.how != "near" or all(match.row != other.row for other in found.values()):
-                found.setdefault(match.phrase, match)
+            if match.how != "near" or match.row not in rows:
+                rows.add(found.setdefault(match.phrase, match).row)
         return list(found.values())
 
     def _copied(self, passage: Passage) -> Iterator[Match]:
@@ -95,19 +101,23 @@ class HeldOut:
 
     def _reworded(self, passage: Passage) -> Iterator[Match]:
         sentences, index = self._sentences
-        shared = Counter(at for stem in _stems(passage.words) for at in index.get(stem, ()))
-        for at, count in sorted(shared.items()):
-            sentence, content, row = sentences[at]
-            if count < NEAR_WORDS * len(content):
-                continue
-            ratio, start, stop = _closest(passage.words, sentence, content)
-            if ratio >= NEAR_RATIO and not self._allowed_as_close(passage.words[start:stop], ratio):
-                yield Match(passage.quote(start, stop), self._split, "near", row.where)
+        for first in range(0, max(1, len(passage.words) - _REACH + _STEP), _STEP):
+            said = passage.words[first : first + _REACH]
+            stems = _stems(said)
+            shared = Counter(chain.from_iterable(index.get(stem, ()) for stem in sorted({*stems})))
+            for at, count in shared.items():
+                sentence, content, row = sentences[at]
+                if count < NEAR_WORDS * len(content):
+                    continue
+                ratio, start, stop = _closest(said, stems, sentence, content)
+                if ratio >= NEAR_RATIO and not self._allowed_as_close(said[start:stop], ratio):
+                    phrase = passage.quote(first + start, first + stop)
+                    yield Match(phrase, self._split, "near", row.where)
 
     def _allowed_as_close(self, phrase: Sequence[str], ratio: float) -> bool:
         if self._allowed.first(phrase):
             return True
-        line, lines = " ".join(phrase), self._allowed.lines
+        line, lines = " ".join(phrase), self._allowed.lines_like(phrase)
         return any(
             process.extractOne(f" {line} ", lines, scorer=scorer, score_cutoff=ratio)
             for scorer in (fuzz.ratio, fuzz.token_sort_ratio)
@@ -123,7 +133,7 @@ class HeldOut:
         index: dict[str, list[int]] = {}
         for row in self._rows:
             for said in map(words, _SENTENCES.split(row.text)):
-                content = _stems(content_words(said))
+                content = set(_stems(content_words(said)))
                 if length(said) > TERM_WORDS and length(list(content)) > DISTINCTIVE:
                     for stem in content:
                         index.setdefault(stem, []).append(len(sentences))
@@ -131,16 +141,21 @@ class HeldOut:
         return sentences, index
 
 
-def _stems(said: Sequence[str]) -> set[str]:
+def _stems(said: Sequence[str]) -> list[str]:
     """Crude, but the same in any language: "dropped" meets "drop", and "голова" meets "голову"."""
-    return {word[:4] for word in said}
+    return [word[:4] for word in said]
 
 
-def _closest(said: list[str], sentence: list[str], content: set[str]) -> tuple[float, int, int]:
+def _closest(
+    said: list[str], stems: list[str], sentence: list[str], content: set[str]
+) -> tuple[float, int, int]:
     """The stretch of `said` most like the sentence, with its clauses in either order."""
     best, size, target = (0.0, 0, 0), len(sentence), " ".join(sentence)
-    for start in range(max(1, len(said) - size + 3)):
-        if len(content & _stems(said[start : start + size + 2])) < NEAR_WORDS * len(content):
+    hits = [at for at, stem in enumerate(stems) if stem in content]
+    enough = math.ceil(NEAR_WORDS * len(content))
+    runs = zip(hits, hits[enough - 1 :], strict=False)
+    for start in {at for first, last in runs for at in range(max(0, last - size - 1), first + 1)}:
+        if len(content.intersection(stems[start : start + size + 2])) < enough:
             continue
         for stop in range(start + size - 2, start + size + 3):
             if length(stretch := said[start:stop]) > TERM_WORDS:

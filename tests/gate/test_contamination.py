@@ -74,6 +74,13 @@ def test_terms_and_phrases_that_train_holds_are_no_contamination(checks, text):
     assert checks.matches(text) == []
 
 
+@pytest.mark.parametrize("before", [0, 45, 125, 2000])
+def test_a_rewording_is_found_anywhere_in_a_long_paragraph(checks, before):
+    reworded = "That new inhaler makes my hand shake so bad that I drop the kettle"
+    [match] = checks.matches("filler " * before + reworded + " filler" * 300)
+    assert "inhaler makes my hand shake" in match.phrase
+
+
 def test_git_may_hold_four_words_of_train_and_no_more(checks):
     assert checks.is_clean("See ginger biscuits settle her, for one.")
     assert not checks.is_clean("See ginger biscuits settle her stomach, for one.")
