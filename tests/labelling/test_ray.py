@@ -76,7 +76,8 @@ def test_a_worker_dies_and_the_job_ends_whole_and_resumable(server, cluster):
     first = subprocess.run(command, capture_output=True, text=True, timeout=90)
     assert first.returncode == 3, first.stderr
     assert json.loads(first.stdout)["errors"] == {"the model refused": 1}
-    assert 0 < (Counter(texts_sent(server)) - Counter(texts)).total() <= CHUNK_ROWS
+    repeated = (Counter(texts_sent(server)) - Counter(texts)).total()
+    assert 0 < repeated <= 2 * CHUNK_ROWS  # Ray gives a replica two parcels at a time.
 
     server.reply = answer
     server.requests.clear()
@@ -84,7 +85,7 @@ def test_a_worker_dies_and_the_job_ends_whole_and_resumable(server, cluster):
     assert second.returncode == 0, second.stderr
     assert texts_sent(server) == [texts[5]]
     assert_labelled(texts)
-    assert side_file()["usage"]["calls"] == 601
+    assert 601 <= side_file()["usage"]["calls"] <= 601 + repeated
 
 
 @needs_ray

@@ -20,7 +20,7 @@ from promptopt.task.labelling.replica import Orders, Replica, Report
 log = logging.getLogger(__name__)
 
 MOST_CHUNKS_A_PARCEL = 16
-"""A worker that dies loses the parcel it was working on."""
+"""A worker that dies loses the parcels that it holds."""
 _PARCELS_A_REPLICA = 8
 _CONNECT_SECONDS = 10
 
