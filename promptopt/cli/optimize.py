@@ -1,4 +1,4 @@
-"""`optimize`, and the same loop by hand: `errors` and `submit`."""
+"""`optimize`, and `submit`, which puts hand edits through the same gate."""
 
 import sys
 from contextlib import nullcontext, redirect_stdout
@@ -91,28 +91,6 @@ def _ask(candidate: dict[str, Any]) -> bool:
     with redirect_stdout(sys.stderr):
         show_candidate(candidate)
         return typer.confirm("Commit it?", default=True)
-
-
-def errors(
-    task: TaskName,
-    model: ModelName = None,
-    stage: common.Stage = None,
-    train_rows: TrainRows = RunOptions.train_rows,
-    limit: Annotated[int, typer.Option(min=1, help="The most errors to list.")] = 40,
-    seed: common.Seed = 0,
-    as_json: Json = False,
-) -> None:
-    """Report what the working copy gets wrong on a sample of train.
-
-    Example: promptopt errors ade --train-rows 200
-    """
-    from promptopt.report.scores import show_errors
-
-    with common.progress(lambda: "scoring train"):
-        result = whole_task(task).errors(
-            model=model, stage=stage, rows=train_rows, limit=limit, seed=seed
-        )
-    emit(result, as_json, show_errors)
 
 
 def submit(

@@ -54,7 +54,7 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
         before = await session.evaluate(current, session.rows("dev", candidate), asking)
         session.look("dev", current.snapshot, model)
         session.look("dev", candidate.snapshot, model)
-        comparison = await challenge(before, lambda rows: candidate.predict(rows, asking))
+        comparison = await challenge(before, lambda r: candidate.predict(r, asking), hasty=False)
     after, version = comparison.evaluation, None
     if comparison.won and after:
         gain = before.scorer.gain_interval(before.counts, after.counts)

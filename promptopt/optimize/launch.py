@@ -6,6 +6,7 @@ from typing import Any
 
 from promptopt.data.rows import Row
 from promptopt.data.text import digest
+from promptopt.gate import screen
 from promptopt.history.version import Version
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.objective import Scorer
@@ -25,8 +26,7 @@ from promptopt.task.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
 
-SCREENED_SHARE = 0.5
-"""About this much of the train sample is asked again for each candidate."""
+SCREENED = screen.ERRORS + screen.RIGHT_ROWS
 
 _DECISIVE = ("seed", "train_rows", "only", "analyst_mode", "confidence")
 
@@ -134,7 +134,8 @@ class Launch:
         sample = train_sample(self.stage, self.options.train_rows, self.options.seed)
         labeller = models.get(self.stage.spec.model or self.model)
         each_round = labeller.estimate(replace(r, attempt=-1) for r in self.stage.requests(sample))
-        each_round += scaled(each_round, candidates * SCREENED_SHARE)
+        drafts = 0 if self.options.only == "miner" else analyst.DRAFT_ROWS
+        each_round += scaled(each_round, (candidates * SCREENED + drafts) / max(len(sample), 1))
         each_round += scaled(costs.full_pass(self.pipeline, self.dev), candidates)
         if self.options.only != "miner" and sample:
             all_wrong = Evaluation(
