@@ -1,6 +1,7 @@
 """A task opened for work: its working copy, rows, history and checks."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -19,7 +20,7 @@ from promptopt.stages.base import Asking
 from promptopt.task.dataset import Dataset
 from promptopt.task.evaluation import Evaluation
 from promptopt.task.pipeline import Pipeline
-from promptopt.task.snapshot import Snapshot
+from promptopt.task.snapshot import Snapshot, splits_path
 from promptopt.task.spec import DataSpec, TaskSpec
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,13 @@ class Session:
 
     @cached_property
     def dataset(self) -> Dataset:
+        path, repository = splits_path(self.task), self.history.repository
+        recorded = repository.read("HEAD", path).get(path) if repository else None
+        if recorded not in (None, self.working.files.get(path)):
+            raise InputError(
+                f"{path} was changed or deleted, which would move held-out rows into train. "
+                f"Put it back with `git restore {path}`."
+            )
         return Dataset.load(self.workspace.root, self.working)
 
     @cached_property
@@ -124,6 +132,7 @@ def score_record(evaluation: Evaluation, split: str, model: str) -> Score:
 def ignore_data(history: History, data: DataSpec) -> None:
     """So that a later `git add -A` does not commit the corpus."""
     for source in filter(None, (data.train, data.dev, data.test)):
-        path = history.workspace.root / source
+        name = re.split("[:@]", source)[1] if source.startswith("hf:") else source
+        path = history.workspace.root / name
         if path.exists() and history.repository and history.repository.ignore(path):
-            log.info("Git now ignores %s in this clone, as it holds corpus text.", source)
+            log.info("Git now ignores %s in this clone, as it holds corpus text.", name)

@@ -91,6 +91,18 @@ def test_every_form_makes_a_task_that_can_be_scored(cli, name, labels):
     assert name not in git("status", "--short")
 
 
+def test_a_hugging_face_folder_makes_a_task_and_stays_out_of_git(cli, tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    for split in ("train", "test"):
+        write_rows(f"hub/{split}.csv", rows_of("classify", split))
+    made = cli.json("init", "t", "--train", "hf:hub", "--test", "hf:hub@test")
+    assert [split["rows"] for split in made["splits"].values()] == [96, 24, 40]
+    assert "hub" not in git("status", "--short")
+
+
 def test_it_says_what_it_inferred_and_sends_nothing(cli, server):
     said = cli("init", "t", *write_corpus("classify"))
     for part in ("classify", "positive: 1", "text=text, label=label", "SmolLM2-1.7B", "--model"):
@@ -185,6 +197,14 @@ def test_a_reworded_dev_row_does_not_slip_into_train(cli):
     )
     assert members() == {**before, "dev": before["dev"] - {moved}}
     assert "no longer in all.jsonl" in cli("check", "t").err
+
+
+def test_losing_the_record_of_the_splits_stops_all_work_on_the_data(cli):
+    init(cli, CLASSES)
+    Path("tasks/t.splits.json").unlink()
+    assert "git restore tasks/t.splits.json" in cli.refused("errors", "t")
+    cli("restore", "t")
+    assert cli.json("eval", "t")["rows"] == 24
 
 
 def test_groups_and_duplicates_share_a_split(cli):
