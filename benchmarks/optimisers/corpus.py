@@ -43,8 +43,8 @@ def load(
     if kind.nothing is None:
         raise InputError(f"{folder}: the benchmark takes spans, or two classes.")
     files["train"] = _without(files["train"], files["dev"], files["test"])
-    size = dict(zip(SPLITS, sizes or [None] * 3, strict=True))
-    splits = {name: _draw(kind, files[name], size[name], positives, name) for name in SPLITS}
+    size = dict(zip(SPLITS, sizes, strict=True)) if sizes else {}
+    splits = {name: _draw(kind, files[name], size.get(name), positives, name) for name in SPLITS}
     if spare:
         unused = _without(_read(spare), splits["train"], files["dev"], files["test"])
         splits["test"] = _draw(kind, unused, len(splits["test"]), positives, "spare")

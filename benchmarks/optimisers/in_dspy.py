@@ -10,7 +10,7 @@ from typing import Any, Literal
 from urllib.request import urlopen
 
 import dspy
-from dspy.utils.exceptions import AdapterParseError, ContextWindowExceededError
+from dspy.utils.exceptions import AdapterParseError, LMInvalidRequestError
 
 SHOTS, NEIGHBOURS = 16, 6
 LEAST_F1 = 0.2
@@ -31,12 +31,15 @@ class SchemaLM(dspy.LM):
 
 
 class Forgiving(dspy.JSONAdapter):
-    """An unreadable answer or overlong prompt costs one row or proposal, and not the run."""
+    """An unreadable answer or overlong prompt costs one row or proposal, and not the run.
+
+    DSPy takes vLLM's word of an overlong prompt for any invalid request. peers.py tells them apart.
+    """
 
     def __call__(self, lm: Any, lm_kwargs: Any, signature: Any, demos: Any, inputs: Any) -> Any:
         try:
             return super().__call__(lm, lm_kwargs, signature, demos, inputs)
-        except (AdapterParseError, ContextWindowExceededError) as error:
+        except (AdapterParseError, LMInvalidRequestError) as error:
             print(f"Forgiven: {type(error).__name__} for {list(signature.output_fields)}")
             stand_in = None if "text" in inputs else inputs.get("basic_instruction", "")
             return [dict.fromkeys(signature.output_fields, stand_in)]

@@ -74,7 +74,7 @@ def _order(job: Job, proxy: Proxy) -> dict[str, Any]:
 def _check_fair(proxy: Proxy, phases: list[str]) -> None:
     """DSPy carries on after these faults, and its low score would then be the set-up's."""
     for rejection in proxy.rejections:
-        if "context length" not in rejection:
+        if "context length" not in rejection and "maximum model length" not in rejection:
             raise Stopped(f"The server rejected a request of DSPy's: {rejection[:300]}")
     for tally in map(proxy.tally, phases):
         if tally["with_schema"] < tally["calls"]:
