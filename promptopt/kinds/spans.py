@@ -8,7 +8,7 @@ import numpy as np
 
 from promptopt.data.rows import Row, Span, Value
 from promptopt.data.tags import parse_spans
-from promptopt.data.text import phrase_places, words
+from promptopt.data.text import fold, phrase_places, words
 from promptopt.errors import InputError
 from promptopt.kinds.align import align, token_range, without_overlaps
 from promptopt.kinds.base import Mistake, Prediction, Unusable, closed_object
@@ -129,9 +129,9 @@ class Spans:
         return {"predicted_spans": value}
 
     def read_output(self, cell: object, row: Row) -> Value:
-        spelt = {label.casefold(): label for label in self.labels}
+        spelt = {fold(label): label for label in self.labels}
         spans = parse_spans(cell, row)
-        return self._own([s._replace(type=spelt.get(s.type.casefold(), s.type)) for s in spans])
+        return self._own([s._replace(type=spelt.get(fold(s.type), s.type)) for s in spans])
 
     def cut(self, value: Value, start: int, end: int) -> Value:
         return tuple(_shift(s, -start) for s in _spans(value) if start <= s.start and s.end <= end)

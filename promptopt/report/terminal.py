@@ -3,7 +3,8 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from io import TextIOWrapper
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.table import Table
@@ -19,13 +20,20 @@ def plain(value: object, style: str = "") -> Text:
 
 def say(*parts: str | Text) -> None:
     text = Text.assemble(*(part if isinstance(part, Text) else plain(part) for part in parts))
-    Console(file=sys.stdout, soft_wrap=True).print(text)
+    Console(file=_stdout(), soft_wrap=True).print(text)
 
 
 def verbatim(text: str) -> None:
     """Tabs and trailing spaces stay. Only a terminal is kept from control characters."""
     shown = str(plain(text)) if sys.stdout.isatty() else text
-    sys.stdout.write(shown.encode(errors="backslashreplace").decode())
+    _stdout().write(shown)
+
+
+def _stdout() -> TextIO:
+    """What its encoding cannot hold is escaped."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return sys.stdout
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, wrap: int = -1) -> None:
@@ -35,7 +43,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, wrap: int
         grid.add_column(plain(header), overflow="fold", no_wrap=number != wrap % len(headers))
     for row in rows:
         grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    Console(file=sys.stdout).print(grid)
+    Console(file=_stdout()).print(grid)
 
 
 def figure(value: float | None) -> str:

@@ -99,7 +99,10 @@ def _in_order(
     if gold.id and (name := _twin(names, gold.id, "id")):
         given = [canonical_label(_cell(record, name)) for record in records]
         wanted = [canonical_label(column_value(row, gold.id)) for row in rows]
-        if set(given) == set(wanted) and len(set(given)) == len(given):
+        if strangers := set(given) - set(wanted):
+            record = next(r for r, key in zip(records, given, strict=True) if key in strangers)
+            raise InputError(f"{record.where}: no gold row has the id {_cell(record, name)!r}.")
+        if len(set(given)) == len(given):
             by_id = dict(zip(given, records, strict=True))
             records, given = [by_id[key] for key in wanted], wanted
         _require_same(name, zip(given, wanted, strict=True), rows, records)

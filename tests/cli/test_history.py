@@ -106,6 +106,13 @@ def test_the_unified_diff_is_a_patch_that_git_applies(cli):
     assert (RULES.read_text(), Path("prompts/t/ontology.yaml").exists()) == (edited, False)
 
 
+def test_text_that_stdout_cannot_encode_is_escaped(cli, monkeypatch):
+    RULES.write_text("g: [{id: a, text: café}]", encoding="utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = subprocess.run([sys.executable, "-m", "promptopt", "show", "t"], capture_output=True)
+    assert rb"caf\xe9" in done.stdout
+
+
 def test_history_imports_nothing_heavy(cli):
     for command in (["--help"], ["log", "t"], ["diff", "t"]):
         run = [sys.executable, "-X", "importtime", "-m", "promptopt", *command]

@@ -64,7 +64,7 @@ def test_repeated_ids_pair_by_position_or_not_at_all(cli):
     ("columns", "message"),
     [
         ({"pred": SAID[:5]}, "has 5 rows, and the gold 6"),
-        ({"id": "abcdez", "pred": SAID}, "p.csv:7: its id differs"),
+        ({"id": "abcdez", "pred": SAID}, "p.csv:7: no gold row has the id 'z'"),
         ({"text": TEXTS[::-1], "pred": SAID}, "p.csv:2: its text differs"),
         ({"id": IDS, "pred": [1, "", 0, 0, 0, 0]}, "p.csv:3: the prediction is empty"),
         ({"id": IDS, "output": SAID}, "Name it predicted_label"),
@@ -96,7 +96,7 @@ def test_exclude_by_and_positive(cli, gold):
 
 
 def test_span_predictions_in_any_form(cli):
-    offsets = [[{"start": 10, "end": 14, "type": "A", "text": "knee"}], [[3, 7, "b"]]]
+    offsets = [[{"start": 10, "end": 14, "type": "A", "text": "knee"}], [[3, 7, "ｂ"]]]
     texts = [" ".join(tokens) for tokens in TOKENS]
     golds = [
         conll("gold.conll", TAGS),
