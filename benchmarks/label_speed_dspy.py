@@ -12,7 +12,13 @@ import dspy
 
 
 class SchemaLM(dspy.LM):
+    """DSPy sends a schema to a model that it does not know only when told both of these."""
+
     supports_response_schema = True
+
+    @property
+    def supported_params(self) -> set[str]:
+        return {*super().supported_params, "response_format"}
 
 
 class Label(dspy.Signature):

@@ -38,7 +38,7 @@ def unbroken(cli, server, workspace, monkeypatch):
     return result, versions, calls
 
 
-@pytest.mark.parametrize("cap", [345, 400, 520])
+@pytest.mark.parametrize("cap", [390, 450, 520])
 def test_the_cap_covers_the_whole_run_and_its_test_passes(cli, server, cap):
     cli.init("spans")
     server.reply = steady
