@@ -12,13 +12,11 @@ from promptopt.models.keys import to_json
 from promptopt.models.logprobs import alternatives_wanted, label_probabilities
 from promptopt.models.request import Answer, Finish, Message, Tokens
 
-_FINISHES: dict[str | None, Finish] = {
-    None: "stop",
-    "stop": "stop",
-    "eos": "stop",
-    "length": "cut_off",
-    "model_length": "cut_off",
-    "content_filter": "refused",
+# Gateways pass on the words of the service behind them.
+_FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(("", "stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("length", "model_length", "max_tokens"), "cut_off"),
+    **dict.fromkeys(("content_filter", "refusal"), "refused"),
 }
 _INLINE_REASONING = re.compile(r"\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
 
@@ -60,13 +58,14 @@ class Chat:
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer:
         choice = reply["choices"][0]
-        message, reason = choice.get("message") or {}, choice.get("finish_reason")
+        message, reason = choice.get("message") or {}, (choice.get("finish_reason") or "").lower()
         if reason in ("error", "abort"):
             raise Transient(f"the server ended its answer with {reason!r}", maybe_billed=True)
         tokens = _tokens(reply.get("usage") or {})
         if message.get("refusal"):
             return Answer(message["refusal"], "refused", tokens=tokens)
-        logprobs = (choice.get("logprobs") or {}).get("content")
+        logprobs = choice.get("logprobs")
+        logprobs = logprobs.get("content") if isinstance(logprobs, dict) else None
         return Answer(
             _text(message.get("content") or ""),
             _FINISHES.get(reason, "invalid"),

@@ -30,7 +30,7 @@ _NAMED_BY = {
     "seed": r"\bseed\b",
     "logprobs": r"log.?prob",
     "schema": r"response.?format|schema|(text|output_config)\.format|grammar|structured output",
-    "prompt_cache": r"prompt_cache|cache_control",
+    "prompt_cache": r"prompt_cache|cache_control|content.{0,40}(be|expected) a (valid )?string",
     "store": r"\bstore\b",
 }
 _SHOWN_AS = {

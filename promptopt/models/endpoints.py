@@ -58,10 +58,12 @@ class Endpoint:
         if not _is_plain_url(url):
             # The value is not shown, since it may hold a secret.
             raise InputError(
-                f"{variable} must be an http:// or https:// address with no user name, password "
-                f"or query. A key belongs in {_variable(provider, 'API_KEY')}."
+                f"{variable} must be an http:// or https:// address with no space, user name, "
+                f"password or query. A key belongs in {_variable(provider, 'API_KEY')}."
             )
-        return cls(provider, model, url.rstrip("/"))
+        # People often give an address with the path that is added to it here.
+        added = r"/v1(/messages)?" if provider == "anthropic" else "/chat/completions"
+        return cls(provider, model, re.sub(f"{added}$", "", url.rstrip("/")))
 
     @property
     def name(self) -> str:
@@ -107,4 +109,4 @@ def _is_plain_url(url: str) -> bool:
         reachable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-    return reachable and "@" not in parts.netloc and not parts.query and not parts.fragment
+    return reachable and url.isprintable() and "@" not in parts.netloc and not set(url) & set("?# ")

@@ -24,6 +24,7 @@ _TOO_MUCH_OUTPUT = re.compile(
     r"max_\w*tokens.{0,80}(too large|less than|at most|exceed|greater than|maximum allowed)"
 )
 _FILTERED = re.compile(r"content_filter|content_policy|content filtering|invalid_prompt")
+_WEB_PAGE = re.compile(r"\s*<(?:.*?<title>([^<]*))?", re.DOTALL | re.IGNORECASE)
 
 
 class Transient(Exception):
@@ -66,6 +67,8 @@ class Complaint:
     def of(cls, status: int, body: Any, headers: Mapping[str, str] | None = None) -> "Complaint":
         if isinstance(body, bytes):
             body = body.decode(errors="replace")
+            if page := _WEB_PAGE.match(body):
+                body = f"a web page, titled {page[1]!r}" if page[1] else "a web page"
             with suppress(ValueError):
                 body = json.loads(body)
         if isinstance(body, list) and body:  # Gemini wraps its error in a list.

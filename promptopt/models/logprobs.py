@@ -25,9 +25,17 @@ def alternatives_wanted(choices: Sequence[str]) -> tuple[int, ...]:
 def label_probabilities(
     tokens: Sequence[Token] | None, choices: Sequence[str]
 ) -> dict[str, float] | None:
-    """Each choice's share of the probability, or None if the tokens do not settle it."""
-    if not tokens or not choices:
+    """Each choice's share of the probability.
+
+    Empty if this answer's tokens leave too much doubt, and None if they are of no use at all.
+    """
+    try:
+        return _weigh(tokens, choices) if tokens and choices else None
+    except (LookupError, TypeError, AttributeError):  # The answer itself may still be good.
         return None
+
+
+def _weigh(tokens: Sequence[Token], choices: Sequence[str]) -> dict[str, float] | None:
     pieces = [_bytes(token) for token in tokens]
     text = b"".join(pieces)
     matches = list(_VALUE_START.finditer(text))  # Reasoning may come first, and may quote it.
@@ -62,10 +70,10 @@ def label_probabilities(
     return None
 
 
-def _shares(mass: dict[str, float], doubt: float) -> dict[str, float] | None:
+def _shares(mass: dict[str, float], doubt: float) -> dict[str, float]:
     known = sum(mass.values())
     if not known > 0 or doubt > _BEARABLE_DOUBT * known:
-        return None
+        return {}
     return {choice: part / known for choice, part in mass.items()}
 
 

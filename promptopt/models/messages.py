@@ -11,7 +11,8 @@ from promptopt.models.draft import Call, encode, splice
 from promptopt.models.keys import to_json
 from promptopt.models.request import Answer, Finish, Message, Tokens
 
-_FINISHES: dict[str, Finish] = {
+_FINISHES: dict[str | None, Finish] = {
+    None: "stop",
     "end_turn": "stop",
     "stop_sequence": "stop",
     "max_tokens": "cut_off",
@@ -53,7 +54,7 @@ class Messages:
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer:
         text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
-        finish = _FINISHES.get(reply["stop_reason"], "invalid")
+        finish = _FINISHES.get(reply.get("stop_reason"), "invalid")
         tokens = _tokens(reply.get("usage") or {})
         return Answer("" if finish == "invalid" else text, finish, tokens=tokens)
 

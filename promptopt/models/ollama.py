@@ -29,7 +29,7 @@ class Ollama(Server):
 
     async def send(self, call: Call) -> Answer:
         answer = await super().send(call)
-        if not answer.tokens.input:
+        if not answer.tokens.input:  # It was turned away unread.
             return answer
         if not self._asked:
             self._context = await self._context_length()

@@ -59,7 +59,10 @@ class Answer:
     text: str
     finish: Finish = "stop"
     probabilities: Mapping[str, float] | None = None
-    """For each of the request's choices, summing to one, where the back end gives them."""
+    """For each of the request's choices, summing to one, where the back end gives them.
+
+    Empty where it does give them, but not for this answer.
+    """
     tokens: Tokens = Tokens()
 
 

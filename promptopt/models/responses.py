@@ -42,7 +42,7 @@ class ChatOrResponses:
             _write(call, self._chat.model, self._chat.effort)
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer:
-        return _read(reply, choices) if "output" in reply else self._chat.read(reply, choices)
+        return self._chat.read(reply, choices) if "choices" in reply else _read(reply, choices)
 
 
 def _write(call: Call, model: str, effort: str | None) -> None:

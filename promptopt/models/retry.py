@@ -99,4 +99,6 @@ def _fault(state: RetryCallState) -> Transient:
 
 def _wait(state: RetryCallState) -> float:
     asked = _fault(state).wait
-    return BACKOFF(state) if asked is None else asked
+    if asked == 0:  # Often a short wait rounded down. Taken as given, all tries would go at once.
+        return BACKOFF(state) / 10
+    return asked or BACKOFF(state)

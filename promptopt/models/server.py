@@ -49,7 +49,7 @@ class Server:
             reply = json.loads(content)
             error = reply.get("error")
         except _UNREADABLE:
-            raise Transient("the reply is not a JSON object", maybe_billed=True) from None
+            raise self._unreadable() from None
         if error:  # Gateways report a failure upstream with status 200.
             code = error.get("code") if isinstance(error, dict) else None
             return self.judge(call, Complaint.of(code if isinstance(code, int) else 502, reply))
@@ -59,7 +59,7 @@ class Server:
         try:
             answer = self._dialect.read(reply, choices)
         except _UNREADABLE:
-            raise Transient("the reply is not in the API's form", maybe_billed=True) from None
+            raise self._unreadable() from None
         if answer.finish == "stop" and not answer.text.strip():
             return replace(answer, finish="invalid")
         return answer
@@ -102,9 +102,8 @@ class Server:
             remedy = f"does not accept the key (401). Check {key}"
         elif status == 403:
             remedy = f"denies access ({said}). Check what {key} may use"
-        elif status == 404 or status < 400:
-            address = endpoint.variable("BASE_URL")
-            remedy = f"was not found at {endpoint.url} ({said}). Check its name and {address}"
+        elif status in (404, 405) or status < 400:
+            remedy = f"was not found at {endpoint.url} ({said}). Check its name and {self._address}"
         else:
             remedy = f"rejects the request ({said}). Correct that or name another model"
         return Stopped(f"{endpoint.name} {remedy}, then run the command again.")
@@ -117,6 +116,16 @@ class Server:
 
     async def close(self) -> None:
         await self.wire.close()
+
+    @property
+    def _address(self) -> str:
+        endpoint = self.endpoint
+        lacks_path = endpoint.provider != "anthropic" and "/v1" not in endpoint.url
+        return endpoint.variable("BASE_URL") + ", which usually ends in /v1" * lacks_path
+
+    def _unreadable(self) -> Transient:
+        cause = f"the reply is not in the API's form; if none is, check {self._address}"
+        return Transient(cause, maybe_billed=True)
 
     def _quote(self, complaint: Complaint) -> str:
         key, message = self.endpoint.key, complaint.message

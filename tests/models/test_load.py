@@ -115,6 +115,13 @@ def test_retry_after_is_honoured_shown_and_bounded(server, cache, monkeypatch, c
     assert slept == [7] and "trying again in 7.0 s" in caplog.text
 
 
+def test_a_wait_of_zero_still_backs_off(server, cache, monkeypatch, caplog):
+    monkeypatch.setattr(retry, "BACKOFF", lambda _: 1.0)
+    server.reply = in_turn(Reply("Slow down", status=429, headers={"Retry-After": "0"}), "fine")
+    ask(cache, "fake:m", [request()])
+    assert "trying again in 0.1 s" in caplog.text
+
+
 def test_error_bodies_of_any_shape_are_read():
     assert Complaint.of(429, b'[{"error": {"message": "slow"}}]').message == "slow"
     assert Complaint.of(400, b'{"error": "no model"}').message == "no model"

@@ -51,7 +51,7 @@ def test_probabilities_are_read_where_the_labels_part(steps, choices, first):
     ],
 )
 def test_a_figure_that_the_tokens_do_not_settle_is_withheld(steps, choices):
-    assert label_probabilities(tokens(*steps), choices) is None
+    assert not label_probabilities(tokens(*steps), choices)
 
 
 def test_any_split_of_a_certain_answer_gives_its_label():
