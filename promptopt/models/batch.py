@@ -10,7 +10,7 @@ from typing import IO, Any
 from promptopt.errors import Stopped
 from promptopt.models.batch_jobs import Jobs, Outcome, Row
 from promptopt.models.direct import Direct
-from promptopt.models.faults import Complaint, Redraft, Transient
+from promptopt.models.faults import Complaint, Redraft, Transient, Unexplained
 from promptopt.models.flight import Flight
 from promptopt.models.keys import prefix_key
 from promptopt.models.request import Answer
@@ -101,6 +101,11 @@ class Batched:
                     return server.judge(row.call, row.outcome)
             except Redraft as redraft:
                 squeeze = redraft.squeeze
+            except Unexplained as rejection:
+                raise Stopped(
+                    f"{server.fault(rejection.complaint)} Without --batch, a text that is "
+                    "rejected fails alone."
+                ) from None
             except Transient as fault:
                 if (failures := failures + 1) == _ROUNDS:
                     raise Stopped(

@@ -1,16 +1,20 @@
 """Sends requests to a server one by one, within its limits and the run's caps."""
 
+from dataclasses import replace
+
 from promptopt.models.account import Account
 from promptopt.models.draft import Call
-from promptopt.models.faults import Redraft, Transient
+from promptopt.models.faults import Redraft, Transient, Unexplained
 from promptopt.models.flight import Flight
 from promptopt.models.keys import prefix_key
-from promptopt.models.request import Answer
+from promptopt.models.request import Answer, Message
 from promptopt.models.retry import Retry
 from promptopt.models.server import Server
 from promptopt.models.settings import ModelSettings
 from promptopt.models.sizes import likely_input
 from promptopt.models.throttle import FirstAlone, PerMinute, Slots
+
+_HARMLESS = (Message("user", "Hello."),)
 
 
 class Direct:
@@ -37,7 +41,23 @@ class Direct:
     async def _send(self, flight: Flight) -> Answer:
         # A call keeps its slot while it waits to retry, so a struggling server gets a rest.
         async with self._slots:
-            return await self._retry(lambda: self._try(flight), flight.halt.sleep)
+            try:
+                return await self._persist(flight)
+            except Unexplained as rejection:
+                await self._check_others_pass(flight)
+                return self._server.turned_away(rejection.complaint)
+
+    async def _check_others_pass(self, flight: Flight) -> None:
+        """Sends the request with a harmless text, so that one row cannot block a job for good."""
+        probe = Flight(b"probe", replace(flight.request, turns=_HARMLESS), flight.halt)
+        probe.waiters = 1
+        try:
+            await self._persist(probe)
+        except Unexplained as rejection:
+            raise self._server.fault(rejection.complaint) from None
+
+    async def _persist(self, flight: Flight) -> Answer:
+        return await self._retry(lambda: self._try(flight), flight.halt.sleep)
 
     async def _try(self, flight: Flight) -> Answer:
         await self._slots.yield_if_over()

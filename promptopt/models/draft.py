@@ -17,6 +17,8 @@ from promptopt.models.request import Answer, Request
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Pick = tuple[Hashable, int, object]
+"""Where a lesson about a parameter applies, which of its values was sent, and that value."""
 
 _ROOM_TO_REASON = 25_000
 _ROOM_TO_REASON_A_LITTLE = 2_048
@@ -62,6 +64,8 @@ class Lessons:
     model: str
     steps: dict[Hashable, int] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
+    accepted: set[Pick] = field(default_factory=set)
+    """These are never given up: an error that names one is quoting a text, or an answer."""
     reasons_unasked: bool = False
 
     def learn(self, call: "Call", complaint: Complaint) -> bool:
@@ -69,7 +73,8 @@ class Lessons:
         # A model may be called "seed" or "thinking" too.
         quoted = re.escape(self.model.partition(":")[2])
         message = re.sub(rf"(?<!\w){quoted}(?!\w)", "", complaint.message)
-        name = _named(complaint.param, call) or _named(message, call)
+        untried = [name for name, pick in call.picks.items() if pick not in self.accepted]
+        name = _named(complaint.param, untried) or _named(message, untried)
         if name is None:
             return False
         scope, step, value = call.picks[name]
@@ -81,8 +86,8 @@ class Lessons:
         return True
 
 
-def _named(text: str, call: "Call") -> str | None:
-    found = {name: re.search(_NAMED_BY[name], text[:500], re.IGNORECASE) for name in call.picks}
+def _named(text: str, names: Sequence[str]) -> str | None:
+    found = {name: re.search(_NAMED_BY[name], text[:500], re.IGNORECASE) for name in names}
     places = {name: match.start() for name, match in found.items() if match}
     return min(places, key=places.__getitem__, default=None)
 
@@ -101,7 +106,7 @@ class Call:
         self.request = request
         self.squeeze = squeeze
         """How many times the server has said that the room for reasoning does not fit."""
-        self.picks: dict[str, tuple[Hashable, int, object]] = {}
+        self.picks: dict[str, Pick] = {}
         self._lessons = lessons
 
     def pick(self, name: str, *values: T | None) -> T | None:

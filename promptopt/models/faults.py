@@ -21,7 +21,7 @@ _TOO_LONG = re.compile(
     r"|request too large|reduce the length of the messages"
 )
 _TOO_MUCH_OUTPUT = re.compile(
-    r"max_\w*tokens.{0,80}(too large|less than|at most|exceed|greater than|maximum allowed)"
+    r"max_\w*tokens.{0,80}(too large|less than|at most|exceed|greater than|maximum allowed|range)"
 )
 _FILTERED = re.compile(r"content_filter|content_policy|content filtering|invalid_prompt")
 _WEB_PAGE = re.compile(r"\s*<(?:.*?<title>([^<]*))?", re.DOTALL | re.IGNORECASE)
@@ -93,6 +93,11 @@ class Complaint:
         return self.status == 413 or self._says(_TOO_LONG) or self._says(_TOO_MUCH_OUTPUT)
 
     @property
+    def cut_off(self) -> bool:
+        """OpenAI's reply when reasoning has used all the room for the answer."""
+        return "model output limit was reached" in self.message
+
+    @property
     def filtered(self) -> bool:
         return self._says(_FILTERED)
 
@@ -102,6 +107,13 @@ class Complaint:
 
     def _says(self, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.search(f"{self.codes} {self.message[:500]}".lower()))
+
+
+class Unexplained(Exception):
+    """A rejection that may hold for every request, or for this one's text alone."""
+
+    def __init__(self, complaint: Complaint) -> None:
+        self.complaint = complaint
 
 
 def no_probabilities(model: str) -> Stopped:

@@ -9,8 +9,8 @@ from typing import Any
 from promptopt.errors import Stopped
 from promptopt.models.draft import Call, Dialect, Lessons
 from promptopt.models.endpoints import Endpoint
-from promptopt.models.faults import Complaint, Redraft, Transient, no_probabilities
-from promptopt.models.request import Answer, Request, Tokens
+from promptopt.models.faults import Complaint, Redraft, Transient, Unexplained, no_probabilities
+from promptopt.models.request import Answer, Finish, Request, Tokens
 from promptopt.models.sizes import likely_input, likely_tokens
 from promptopt.models.wire import Rejected, Wire
 
@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
 _LONGEST_QUOTE = 300
+_ABOUT_TEXT = (400, 403, 422, 451)
+"""The statuses with which moderation and firewalls turn a text away."""
 
 
 class Server:
@@ -31,7 +33,7 @@ class Server:
         self._dialect = dialect
         self._lessons = Lessons(endpoint.name)
         self.dropped = self._lessons.dropped
-        self._warned = False
+        self._warned: set[Finish] = set()
 
     def draft(self, request: Request, squeeze: int = 0) -> Call:
         call = Call(request, self._lessons, squeeze)
@@ -53,6 +55,7 @@ class Server:
         if error:  # Gateways report a failure upstream with status 200.
             code = error.get("code") if isinstance(error, dict) else None
             return self.judge(call, Complaint.of(code if isinstance(code, int) else 502, reply))
+        self._lessons.accepted.update(call.picks.values())
         return self.heed(call.request, self.read(reply, call.request.choices))
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer:
@@ -75,9 +78,11 @@ class Server:
         return replace(answer, tokens=tokens)
 
     def judge(self, call: Call, complaint: Complaint) -> Answer:
-        """The answer if the request fails alone. Otherwise raises Redraft, Transient or Stopped."""
+        """The answer if it fails alone. Or raises Redraft, Transient, Unexplained or Stopped."""
         if complaint.out_of_money or complaint.status == 401:
             raise self.fault(complaint)
+        if complaint.cut_off:
+            return self.heed(call.request, Answer("", "cut_off"))
         if complaint.too_long:
             if call.most_output > call.request.max_tokens and call.squeeze < 2:
                 raise Redraft(call.squeeze + 1)
@@ -88,7 +93,7 @@ class Server:
             return Answer("", "refused")
         if self._lessons.learn(call, complaint):
             raise Redraft(call.squeeze)
-        raise self.fault(complaint)
+        raise Unexplained(complaint) if complaint.status in _ABOUT_TEXT else self.fault(complaint)
 
     def fault(self, complaint: Complaint) -> Transient | Stopped:
         endpoint, status = self.endpoint, complaint.status
@@ -109,13 +114,20 @@ class Server:
         return Stopped(f"{endpoint.name} {remedy}, then run the command again.")
 
     def too_long(self, why: str) -> Answer:
-        if not self._warned:
-            self._warned = True
-            log.warning("Requests too long for %s fail alone (%s)", self.endpoint.name, why)
-        return Answer("", "too_long")
+        return self._alone("too_long", f"Requests too long for {self.endpoint.name}", why)
+
+    def turned_away(self, complaint: Complaint) -> Answer:
+        which = f"Texts that {self.endpoint.name} turns away"
+        return self._alone("refused", which, self._quote(complaint))
 
     async def close(self) -> None:
         await self.wire.close()
+
+    def _alone(self, finish: Finish, which: str, why: str) -> Answer:
+        if finish not in self._warned:
+            self._warned.add(finish)
+            log.warning("%s fail alone (%s)", which, why)
+        return Answer("", finish)
 
     @property
     def _address(self) -> str:

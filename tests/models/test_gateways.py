@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from promptopt.errors import InputError, Stopped
-from promptopt.models import retry
+from promptopt.errors import BudgetSpent, InputError, Stopped
+from promptopt.models import Budget, retry
 from tests.fake_server import Reply
-from tests.models.kit import ANTHROPIC, OPENAI, ask, choice, request
+from tests.models.kit import ANTHROPIC, OPENAI, SERVED, ask, choice, in_turn, request, rows
 
 PAGE = '<html itemtype="http://schema.org"><title>Not here</title><p>Visit our store</p></html>'
 SAID = {"message": {"content": "Yes."}}
@@ -111,3 +111,56 @@ def test_a_doubtful_first_answer_is_not_taken_for_a_model_without_probabilities(
     for _ in range(2):
         assert ask(cache, "fake:m", [choice(needs_probabilities=True)])[0][0].finish == "invalid"
     assert len(server.requests) == 1
+
+
+def rejecting(text, status=400):
+    """The error quotes words that name parameters, as a post may."""
+    rejection = Reply("Risky: my temperature rose at the store, thinking of it", status=status)
+    return lambda messages, _: rejection if messages[-1]["content"] == text else "fine"
+
+
+@pytest.mark.parametrize("status", [400, 403])
+@pytest.mark.parametrize("name", SERVED)
+def test_a_text_that_is_turned_away_fails_alone(server, cache, caplog, name, status):
+    server.reply = rejecting("row 1", status)
+    answers, models = ask(cache, name, rows(3))
+    assert [answer.finish for answer in answers] == ["stop", "refused", "stop"]
+    assert (models.dropped, models.usage.calls) == ({}, 3) and "Risky" in caplog.text
+    server.reply = lambda *_: "fine"
+    assert ask(cache, name, rows(3))[0][1].finish == "stop"
+
+
+def test_the_harmless_call_keeps_to_the_cap(server, cache):
+    server.reply = rejecting("row 1")
+    with pytest.raises(BudgetSpent):
+        ask(cache, "fake:m", rows(3), budget=Budget(max_calls=2), concurrency=1)
+    assert server.counts["answered"] == 2
+
+
+@pytest.mark.parametrize("name", SERVED)
+def test_a_server_that_turns_every_text_away_stops_the_run(server, cache, name):
+    server.reply = in_turn("fine", Reply("This account is suspended", status=400))
+    with pytest.raises(Stopped, match="suspended"):
+        ask(cache, name, rows(9))
+
+
+def test_a_text_that_a_batch_turns_away_stops_it_with_a_remedy(server, cache):
+    server.reply = lambda *_: Reply("Risky", status=400)
+    with pytest.raises(Stopped, match=r"Risky.*Without --batch"):
+        ask(cache, OPENAI, rows(1), batch=True)
+
+
+@pytest.mark.parametrize(
+    ("message", "reasoning", "grows"),
+    [
+        ("Could not finish because max_tokens or model output limit was reached.", False, True),
+        ("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", True, False),
+    ],
+)
+def test_a_complaint_about_the_size_of_the_cap_keeps_the_cap(
+    server, cache, message, reasoning, grows
+):
+    server.reply = in_turn(Reply(message, status=400), "fine")
+    [answer], models = ask(cache, "fake:m", [request(reasoning=reasoning)])
+    first, second = (seen.body["max_tokens"] for seen in server.requests)
+    assert (answer.text, models.dropped, second > first) == ("fine", {}, grows)
