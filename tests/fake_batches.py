@@ -39,6 +39,8 @@ class Batches:
         self.paused = False
         self.expire = 0
         """So many of the next rows expire unanswered."""
+        self.cancel = False
+        """Those rows are cancelled instead."""
         self.lose_receipts = 0
         """So many of the next jobs are created, but the connection breaks before the reply."""
         self.most_queued = None
@@ -166,8 +168,8 @@ class Batches:
         async for name, status, result in self._answers(job):
             line = {"response": {"status_code": status, "body": result}, "error": None}
             if status is None:
-                state["status"] = "expired"
-                line = {"response": None, "error": {"code": "batch_expired", "message": "Expired"}}
+                state["status"] = ending = "cancelled" if self.cancel else "expired"
+                line = {"response": None, "error": {"code": f"batch_{ending}", "message": ending}}
             kind = "output_file_id" if status == 200 else "error_file_id"
             files[kind].append({"custom_id": name} | line)
         stored = {kind: self._store(kind, _lines(lines)) for kind, lines in files.items() if lines}
@@ -175,7 +177,8 @@ class Batches:
 
     async def _run_anthropic(self, job):
         async for name, status, body in self._answers(job):
-            outcomes = {None: {"type": "expired"}, 200: {"type": "succeeded", "message": body}}
+            unanswered = {"type": "canceled" if self.cancel else "expired"}
+            outcomes = {None: unanswered, 200: {"type": "succeeded", "message": body}}
             result = outcomes.get(status, {"type": "errored", "error": body})
             job.results.append({"custom_id": name, "result": result})
         url = f"{self._server.url}/messages/batches/{job.id}/results"

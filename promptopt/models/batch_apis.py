@@ -5,15 +5,17 @@ from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from typing import IO, Any, Protocol
 
+from promptopt.errors import Stopped
 from promptopt.models.draft import Call
 from promptopt.models.faults import Complaint
 from promptopt.models.wire import SdkWire
 
 Result = tuple[str | None, Any]
-"""A row's id, with its reply or a Complaint. An id of None stands for every row not yet named."""
+"""A row's id, with its reply or fault. An id of None stands for every row not yet named."""
 
 EXPIRED = Complaint(408, "the batch ended before this request was answered")
 
+_CANCELLED = "Someone cancelled the batch. To send what it left undone, run the command again."
 _CLOCK_SLACK = 24 * 3600
 """How far this machine's clock may be ahead of the provider's."""
 _TRANSFER_SECONDS = 1800
@@ -104,6 +106,8 @@ class OpenAIBatches:
             async with self.wire.client.files.with_streaming_response.content(file) as download:
                 async for line in _json_lines(download.iter_bytes()):
                     yield line["custom_id"], _openai_outcome(line)
+        if batch.status == "cancelled":
+            yield None, Stopped(_CANCELLED)
         if batch.status == "failed":
             errors = batch.errors.data if batch.errors else None
             yield None, Complaint.of(400, errors[0].to_dict() if errors else "the batch failed")
@@ -197,7 +201,8 @@ def _openai_outcome(line: dict[str, Any]) -> Any:
     if reply := line.get("response"):
         status = reply["status_code"]
         return reply["body"] if status == 200 else Complaint.of(status, reply["body"])
-    return Complaint.of(EXPIRED.status, line)
+    complaint = Complaint.of(EXPIRED.status, line)
+    return Stopped(_CANCELLED) if "batch_cancelled" in complaint.codes else complaint
 
 
 def _anthropic_outcome(result: dict[str, Any]) -> Any:
@@ -206,7 +211,7 @@ def _anthropic_outcome(result: dict[str, Any]) -> Any:
     if result["type"] == "errored":
         kind = result["error"]["error"]["type"]
         return Complaint.of(_ANTHROPIC_STATUSES.get(kind, 500), result["error"])
-    return EXPIRED
+    return Stopped(_CANCELLED) if result["type"] == "canceled" else EXPIRED
 
 
 async def _json_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[Any]:

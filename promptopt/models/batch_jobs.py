@@ -122,6 +122,10 @@ class Jobs:
         except Stopped as refusal:
             if tries > 1 or job.remote:
                 raise
+            if isinstance(refusal, Gone):
+                refusal = Stopped(
+                    f"{self.server.endpoint.url} has no batch API. Leave --batch out."
+                )
             self._settle_rest(job, rows, refusal)  # Turned down outright, so nothing is owed.
         lines.close()
 
@@ -158,7 +162,8 @@ class Jobs:
         except Gone:
             pass
         except Stopped as fault:
-            log.warning("Delete batch %s and its files yourself: %s", job.remote, fault)
+            name = job.remote or job.token
+            log.warning("If the provider still holds batch %s, delete it yourself: %s", name, fault)
         self._cache.execute("DELETE FROM batches WHERE token = ?", job.token)
 
     async def _wait(self, job: Job) -> None:

@@ -89,6 +89,23 @@ def test_expired_rows_are_sent_again_but_not_for_ever(server, cache, name):
 
 
 @both
+def test_a_cancelled_batch_is_sent_again_only_by_a_new_command(server, cache, name):
+    server.batches.expire, server.batches.cancel = 4, True
+    with pytest.raises(Stopped, match="cancelled the batch"):
+        ask(cache, name, rows(10), batch=True)
+    assert (sizes(server), kept(server)) == ([10], [])
+    assert texts(ask(cache, name, rows(10), batch=True)[0]) == asked(rows(10))
+    assert sizes(server) == [10, 4]
+
+
+@both
+def test_a_server_with_no_batch_api_is_named_as_such(server, cache, monkeypatch, name):
+    monkeypatch.setenv(f"{name.split(':')[0].upper()}_BASE_URL", f"{server.root}/other")
+    with pytest.raises(Stopped, match="has no batch API"):
+        ask(cache, name, rows(2), batch=True)
+
+
+@both
 def test_rows_meet_the_same_rules_as_direct_calls(server, cache, name):
     server.rules.always_reasons, server.rules.context = True, 3000
     answers, models = ask(cache, name, [request("long " * 5000), request()], batch=True)
