@@ -30,7 +30,11 @@ def find_column(names: Iterable[str], wanted: str) -> str | None:
 
 
 def is_usual(name: str) -> bool:
-    return len(name) < 40 and any(find_column(usual, name) for usual in USUAL_NAMES.values())
+    """`full_text` counts, but not `Some text`, which could be a title."""
+    if len(name) >= 40:
+        return False
+    joined = " " not in name and name.lower().endswith("_text")
+    return joined or any(find_column(usual, name) for usual in USUAL_NAMES.values())
 
 
 def candidates(names: Iterable[str], role: str) -> list[str]:

@@ -47,6 +47,8 @@ def format_of_name(path: Path) -> str:
 
 
 def input_format(source: str | Path, format: str | None = None) -> str:
+    if not str(source):  # An unset shell variable must not stand for the whole current folder.
+        raise InputError("The input's name is empty. Name a file.")
     if format is not None:
         if format not in READERS:
             raise InputError(f"Cannot read the format {format!r}. Use {', '.join(READERS)}.")

@@ -105,6 +105,21 @@ def test_a_value_that_is_a_usual_column_name_is_not_a_header(saved):
     assert values(saved("a.csv", "Inhalt,Art\ngut,tweet\n")) == [{"Inhalt": "gut", "Art": "tweet"}]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [",Inhalt\n0,gut\n1,schlecht\n", "full_text\nquestion\nfine\n", ",a_text\n0,post\n1,b"],
+)
+def test_a_header_with_one_name_is_not_a_title(saved, caplog, content):
+    assert len(values(saved("a.csv", content))) == 2 and not caplog.text
+
+
+def test_an_empty_name_is_not_the_current_folder(saved, tmp_path, monkeypatch):
+    saved("diary.txt", "private")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="name is empty"):
+        values("")
+
+
 def test_tsv_without_quoting_keeps_its_quotes_and_rows(saved):
     path = saved("a.tsv", 'text\tlabel\n"Never again\t1\nfine\t0\n"ok" she said\t0\n')
     assert [row["text"] for row in values(path)] == ['"Never again', "fine", '"ok" she said']

@@ -98,7 +98,8 @@ def test_xlsx_refuses_what_excel_cannot_hold(tmp_path, monkeypatch):
         written(tmp_path / "a.xlsx", [{"text": "a"}] * 3)
 
 
-def test_parquet_keeps_the_types_of_parquet_input(tmp_path):
+@pytest.mark.parametrize(("name", "format"), [("in.parquet", None), ("part-0", "parquet")])
+def test_parquet_keeps_the_types_of_parquet_input(tmp_path, name, format):
     table = pa.table(
         {
             "small": pa.array([1, None], pa.int8()),
@@ -110,9 +111,9 @@ def test_parquet_keeps_the_types_of_parquet_input(tmp_path):
             "map": pa.array([[("a", 1)], None], pa.map_(pa.string(), pa.int32())),
         }
     )
-    source = tmp_path / "in.parquet"
-    pq.write_table(table, source)
-    written(tmp_path / "out.parquet", [r.values for r in read_records(source)], source=source)
+    pq.write_table(table, source := tmp_path / name)
+    rows = [record.values for record in read_records(source, format)]
+    written(tmp_path / "out.parquet", rows, source=source, source_format=format)
     assert pq.read_table(tmp_path / "out.parquet").equals(pq.read_table(source))
 
 

@@ -33,10 +33,13 @@ def find_header(head: Sequence[Sequence[Any]]) -> int:
             return index
         widest = max(widest, _filled(cells))
     [(usual_width, _)] = Counter(map(len, head)).most_common(1)
-    wide = (
-        i for i, cells in enumerate(head) if 1 < usual_width <= len(cells) and _filled(cells) > 1
-    )
+    wide = (i for i, cells in enumerate(head) if 1 < usual_width <= len(cells) and _spread(cells))
     return next(wide, 0)
+
+
+def _spread(cells: Sequence[Any]) -> bool:
+    """Unlike a title. pandas and R give their column of row numbers no name."""
+    return _filled(cells) > 1 or (len(cells) == 2 and not is_empty(cells[1]))
 
 
 def _names(header: Sequence[Any], where: str) -> list[str]:

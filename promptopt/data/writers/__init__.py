@@ -90,6 +90,7 @@ def open_writer(
     format: str | None = None,
     *,
     source: str | Path | None = None,
+    source_format: str | None = None,
     escape: bool = True,
     id_column: str | None = None,
 ) -> Iterator[Writer]:
@@ -102,7 +103,8 @@ def open_writer(
         raise InputError(f"{path}: the output must be an ordinary file.")
     if source and path.exists() and Path(source).exists() and path.samefile(source):
         raise InputError(f"{path}: the output would overwrite the input. Choose another name.")
-    like = str(source) if source and format_of_name(Path(source)) == "parquet" else None
+    is_parquet = source and (source_format or format_of_name(Path(source))) == "parquet"
+    like = str(source) if is_parquet else None
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=path.parent) as spool:
         table = Table(spool, str(path), escape=escape and chosen.has_status, like=like)

@@ -62,7 +62,12 @@ class Output:
     def write(self, source: Source, journal: Journal) -> None:
         format, escape = self._options.format, self._options.escape
         with open_writer(
-            self.path, format, source=source.name, escape=escape, id_column=self._id_column
+            self.path,
+            format,
+            source=source.name,
+            source_format=self._options.input_format,
+            escape=escape,
+            id_column=self._id_column,
         ) as writer:
             for page in source.pages():
                 for _, key, row in page:
