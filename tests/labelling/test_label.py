@@ -117,6 +117,13 @@ def test_a_named_column_is_used_and_must_exist(server):
     assert texts_sent(server) == ["hello"]
 
 
+def test_a_named_text_column_wins_over_the_tasks_tokens(server):
+    freeze("t.json", SPANS, data={"train": "-", "columns": {"tokens": "tokens", "tags": "tags"}})
+    Path("in.csv").write_text("tokens,english\nnahm Aspirin,took aspirin\n")
+    label(text_column="english")
+    assert texts_sent(server) == ["took aspirin"]
+
+
 @pytest.mark.parametrize(
     ("last_line", "output", "options", "cause"),
     [

@@ -22,6 +22,7 @@ from tests.labelling.conftest import (
     COMMAND,
     answer,
     assert_labelled,
+    freeze,
     label,
     posts,
     refusing,
@@ -105,6 +106,13 @@ def test_workers_are_sent_only_to_a_model_that_the_user_chose(server, monkeypatc
         label(ray="auto")
 
 
+def test_bad_engine_settings_are_refused_before_the_cluster_is_sought(server):
+    freeze("t.json", model="vllm:m", models={"engine": {"vllm": {"tensor_parallel_size": 0}}})
+    write_texts(posts(1))
+    with pytest.raises(InputError, match="tensor_parallel_size"):
+        label(ray="not an address")
+
+
 def test_a_worker_with_another_address_for_the_model_sends_nothing(server, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Puts it back afterwards.
     chosen = {"fake:m": f"{server.url}/other"}
@@ -114,10 +122,11 @@ def test_a_worker_with_another_address_for_the_model_sends_nothing(server, monke
 
 @pytest.mark.parametrize(
     ("in_process", "parallel", "plan"),
-    [(False, 1, (2, 4, 0)), (True, 1, (6, 0, 1)), (True, 4, (1, 0, 4))],
+    [(False, (1, 1), (2, 4, 0)), (True, (None, 1), (6, 0, 1)), (True, (2, 2), (1, 0, 4))],
 )
 def test_a_model_in_process_gets_a_replica_for_each_set_of_gpus(in_process, parallel, plan):
-    settings = ModelSettings(engine={"vllm": {"tensor_parallel_size": parallel}})
+    sizes = {"tensor_parallel_size": parallel[0], "pipeline_parallel_size": parallel[1]}
+    settings = ModelSettings(engine={"vllm": sizes})
     nodes = [{"CPU": 8, "GPU": 2}, {"CPU": 16, "GPU": 4}]
     assert plan_for(nodes, Orders("", "", 1, settings, {}, in_process)) == plan
 

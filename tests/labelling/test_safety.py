@@ -73,6 +73,22 @@ def test_a_finished_job_needs_no_work_files(server):
     assert label()["usage"]["calls"] == 0
 
 
+def test_a_retry_without_the_work_files_does_not_pay_for_every_row_unasked(server):
+    server.reply = refusing("post number 0")
+    write_texts(posts(3))
+    label()
+    shutil.rmtree(".promptopt")
+    with pytest.raises(InputError, match="every row would be asked again"):
+        label()
+    assert label(overwrite=True)["usage"]["calls"] == len(server.requests) - 3 == 3
+
+
+@pytest.mark.parametrize("output", [".", "/"])
+def test_a_folder_is_refused_as_output(server, output):
+    with pytest.raises(InputError, match="ordinary file"):
+        label(output)
+
+
 def test_a_lost_output_or_a_second_format_costs_nothing(server):
     write_texts(posts(3))
     label()

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from promptopt.errors import InputError, Stopped
 from promptopt.models import ModelSettings
+from promptopt.models.local_setup import VllmSettings, read_settings
 from promptopt.task.labelling.chunks import CHUNK_ROWS, Chunk
 from promptopt.task.labelling.replica import Orders, Replica, Report
 
@@ -72,7 +73,8 @@ def plan_for(nodes: list[dict[str, float]], orders: Orders) -> Plan:
     """A replica a node, or a replica a GPU for a model that runs in process."""
     if not nodes:
         raise Stopped("The Ray cluster has no worker with a CPU. Start one, then run again.")
-    gpus = int(orders.settings.engine.get("vllm", {}).get("tensor_parallel_size", 1))
+    vllm = read_settings(VllmSettings, orders.settings.engine.get("vllm", {}), "vllm:")
+    gpus = (vllm.tensor_parallel_size or 1) * (vllm.pipeline_parallel_size or 1)
     if orders.in_process and (fit := sum(int(node.get("GPU", 0)) // gpus for node in nodes)):
         return Plan(fit, 0, gpus)
     # Half a node leaves room to restart the replica of a node that is lost.

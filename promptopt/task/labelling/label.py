@@ -100,6 +100,12 @@ def _label(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
     if (record := place.record()) and job.is_finished(record):
         log.info("%s is finished already.", place.output)
         return job.result(record, {})
+    written = record and not differences(record, job.identity) and place.output.exists()
+    if written and not (place.cache.exists() or place.journal.exists() or job.options.overwrite):
+        raise InputError(
+            f"The work files of {place.output} are gone from {place.work}, so every row would be "
+            "asked again. Put them back, or give --overwrite to do that."
+        )
     journal = stack.enter_context(closing(Journal(place.journal)))
     _take_up(job, journal)
     run = Run(job, journal, progress)

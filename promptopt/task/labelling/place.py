@@ -23,7 +23,7 @@ class Place:
     def __init__(self, output: Path) -> None:
         self.output = output
         real = output.resolve()  # Two names for one file must share one lock.
-        self.side = real.with_name(f"{real.name}.meta.json")
+        self.side = real.parent / f"{real.name}.meta.json"
         self.work = real.parent / WORK_FOLDER
         self.cache = self.work / "cache.sqlite"
         self.journal = self.work / f"{real.name}.rows.sqlite"

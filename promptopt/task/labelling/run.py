@@ -39,7 +39,10 @@ class Run:
                 with _collecting_seldom():
                     asyncio.run(self._here())
         except Stopped as stop:
-            raise type(stop)(f"{stop} {self._done:,} of {total:,} rows are finished.") from None
+            done = f"{self._done:,} of {total:,} rows are finished"
+            if options.ray is None:
+                done += ", and any answers for the others are kept"
+            raise type(stop)(f"{stop} {done}.") from None
 
     async def _here(self) -> None:
         job, journal = self._job, self._journal
@@ -77,8 +80,8 @@ class Run:
         names = job.frozen.pipeline.model_names(job.model)
         served = [name for name in names if check_name(name)[0] not in ENGINES]
         async with job.models() as models:
-            for name in served:
-                models.get(name)  # Refuses a model that this user has not chosen.
+            for name in names:
+                models.get(name)  # Refuses bad settings, and a model that this user has not chosen.
         self.spent = models.spent
         chosen = {name: Endpoint.of(name).url for name in served}
         return Orders(

@@ -34,7 +34,8 @@ def columns_for(source: str | Path, task: Columns, options: LabelOptions) -> Col
     given = Columns(text=options.text_column, tokens=options.tokens_column, id=options.id_column)
     if named := given.model_dump(exclude_none=True):
         infer_columns(source, given, format=options.input_format, labelled=False)
-    return task.model_copy(update=named)
+    # The task's tokens would take the place of a named text that they do not spell.
+    return task.model_copy(update={"tokens": None} | named if given.text else named)
 
 
 class Source:
