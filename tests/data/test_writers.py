@@ -15,7 +15,7 @@ from promptopt.data.read import read_rows
 from promptopt.data.records import read_records
 from promptopt.data.rows import Row, Span
 from promptopt.data.tags import parse_spans
-from promptopt.data.writers import open_writer, output_format, xlsx
+from promptopt.data.writers import PREDICTION_COLUMNS, open_writer, output_format, xlsx
 from promptopt.errors import InputError
 
 TABLES = ["csv", "tsv", "jsonl", "parquet", "xlsx"]
@@ -27,8 +27,10 @@ TOKENISED = Row("A rash", columns={"ID": "007"}, given_tokens=((0, 1), (2, 6)))
 
 def written(path, rows, **options):
     with open_writer(path, **options) as writer:
-        for values in rows:
-            writer.write(values)
+        for number, values in enumerate(rows, 1):
+            own = {name: value for name, value in values.items() if name not in PREDICTION_COLUMNS}
+            prediction = {name: values[name] for name in values if name not in own}
+            writer.write_row(Row("", columns=own, where=f"row {number}"), prediction)
     return [record.values for record in read_records(path)]
 
 
@@ -192,7 +194,7 @@ def test_earlier_predictions_in_the_input_are_kept_apart(tmp_path):
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(saved):
     path = saved("a.csv", "old")
     with pytest.raises(KeyboardInterrupt), open_writer(path) as writer:
-        writer.write({"text": "new"})
+        writer.write_row(Row("new", columns={"text": "new"}), {})
         raise KeyboardInterrupt
     assert (list(path.parent.iterdir()), path.read_text()) == ([path], "old")
 

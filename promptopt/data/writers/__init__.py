@@ -49,9 +49,6 @@ class Writer:
         self._table = table
         self._id_column = id_column
 
-    def write(self, values: Mapping[str, Any]) -> None:
-        self._add(dict(values), f"{self._table.name}:row {self._table.size + 1}")
-
     def write_row(self, row: Row, prediction: Mapping[str, Any]) -> None:
         """`prediction` holds PREDICTION_COLUMNS: spans as `Span`s, and None for a failed value."""
         if not self._format.has_status:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from promptopt.errors import Stopped
+from promptopt.errors import BudgetSpent, Stopped
 from promptopt.kinds.base import Prediction
 from promptopt.models import Usage, check_name
 from promptopt.models.endpoints import ENGINES, Endpoint
@@ -40,7 +40,7 @@ class Run:
                     asyncio.run(self._here())
         except Stopped as stop:
             done = f"{self._done:,} of {total:,} rows are finished"
-            if options.ray is None:
+            if isinstance(stop, BudgetSpent):  # Rows finish a chunk at a time.
                 done += ", and any answers for the others are kept"
             raise type(stop)(f"{stop} {done}.") from None
 
