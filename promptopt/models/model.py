@@ -60,6 +60,13 @@ class Model:
             raise faults[0]
         return [answers[index] for index in range(len(listed))]
 
+    def recall(self, request: Request) -> Answer | None:
+        """What `ask` would give, if that needs no call."""
+        answer = self._account.cache.get(self._key(request))
+        if answer and answer.finish == "cut_off":
+            answer = self._account.cache.get(self._key(_larger(request, answer)))
+        return None if answer and _lacks_probabilities(request, answer) else answer
+
     def estimate(self, requests: Iterable[Request]) -> Usage:
         """Likely usage of the requests that are not cached, counting duplicates once."""
         estimator, total = self._estimator(), Usage()
@@ -98,9 +105,7 @@ class Model:
     async def _ask(self, request: Request, halt: Halt) -> Answer:
         answer = await self._answer(request, halt)
         if answer.finish == "cut_off":
-            # Reasoning may have used far more than the room for the visible answer.
-            room = max(4 * request.max_tokens, 2 * answer.tokens.output)
-            larger = await self._answer(replace(request, max_tokens=room), halt)
+            larger = await self._answer(_larger(request, answer), halt)
             answer = answer if larger.finish == "too_long" else larger
         if _lacks_probabilities(request, answer):
             return replace(answer, finish="invalid")
@@ -160,6 +165,11 @@ class DryModel(Model):
         if new and request.attempt == 0:
             self._account.ledger.breakdown[self.name, request.stage] += estimator.usage(request)
         return Answer("", "invalid")
+
+
+def _larger(request: Request, cut_off: Answer) -> Request:
+    """Reasoning may have used far more than the room for the visible answer."""
+    return replace(request, max_tokens=max(4 * request.max_tokens, 2 * cut_off.tokens.output))
 
 
 def _lacks_probabilities(request: Request, answer: Answer) -> bool:

@@ -25,6 +25,8 @@ class Asking:
     """Rows in one request."""
     attempt: int = 0
     """Raise it to ask anew, instead of replaying cached answers."""
+    retrying: bool = False
+    """Usable answers from earlier attempts stand, so only what failed is asked anew."""
     on_train: bool = False
     """The rows are train rows, which must not be shown to themselves as examples."""
 

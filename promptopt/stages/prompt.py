@@ -113,6 +113,12 @@ class PromptStage:
             for index, prediction in await self._ask_packed(model, rows, requests, asking.pack):
                 decided[index] = prediction
                 del requests[index]
+        for earlier in range(asking.attempt * TRIES if asking.retrying else 0):
+            for index, request in list(requests.items()):
+                if known := model.recall(_retry(request, earlier)):
+                    decided[index] = self._read(known, rows[index])
+                    if not decided[index].error:
+                        del requests[index]
         for attempt in range(asking.attempt * TRIES, (asking.attempt + 1) * TRIES):
             answers = await model.ask_all([_retry(r, attempt) for r in requests.values()])
             for index, answer in zip(list(requests), answers, strict=True):

@@ -16,6 +16,7 @@ from promptopt.errors import BudgetSpent, InputError, Stopped
 from promptopt.task.labelling import label_file
 from tests.fake_server import Reply
 from tests.labelling.conftest import (
+    SPANS,
     answer,
     asked,
     assert_labelled,
@@ -64,6 +65,24 @@ def test_a_stopped_job_pays_for_no_answer_twice(server, pack):
     label(pack=pack, concurrency=3)
     assert answered == Counter(posts(500))
     assert_labelled(posts(500))
+
+
+def test_a_retry_asks_only_for_the_part_of_a_row_that_failed(server):
+    freeze("t.json", SPANS, pipeline={"type": "each", "window": 40, "stage": {"type": "prompt"}})
+    sentences = [f"Sentence number {n} is right here now." for n in range(10)]
+    server.reply = refusing(sentences[4])
+    write_texts([" ".join(sentences)])
+    assert [label()["usage"]["calls"] for _ in range(3)] == [10, 1, 1]
+    server.reply = answer
+    assert label()["failed"] == 0
+
+
+def test_a_job_in_which_every_row_fails_stops_early(server):
+    server.reply = refusing("post")
+    write_texts(posts(6000))
+    with pytest.raises(Stopped, match=r"all failed \(the model refused\)"):
+        label()
+    assert len(server.requests) < 4000
 
 
 def test_a_finished_job_needs_no_work_files(server):

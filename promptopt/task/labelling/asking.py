@@ -37,7 +37,7 @@ async def ask_chunks(
 
     try:
         for chunk in chunks:
-            own = replace(asking, attempt=chunk.attempt)
+            own = replace(asking, attempt=chunk.attempt, retrying=True)
             task = asyncio.create_task(pipeline.predict(chunk.rows, own))
             task.add_done_callback(finished.put_nowait)
             running[task] = chunk

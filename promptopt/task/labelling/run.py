@@ -19,6 +19,9 @@ from promptopt.task.labelling.journal import Breakdown, Journal
 from promptopt.task.labelling.options import Progress
 from promptopt.task.labelling.replica import Orders
 
+HOPELESS_ROWS = 2000
+"""So many new rows failing on end show that the rest would be paid for only to fail too."""
+
 
 class Run:
     def __init__(self, job: Job, journal: Journal, progress: Progress) -> None:
@@ -27,7 +30,7 @@ class Run:
         self.spent = Usage()
         """What this machine has used for the job, over all its runs."""
         self._job, self._journal, self._progress = job, journal, progress
-        self._done = journal.labelled
+        self._done, self._failing = journal.labelled, 0
 
     def ask(self) -> None:
         total, options = self._job.source.rows, self._job.options
@@ -93,6 +96,14 @@ class Run:
             chunk.numbers, predictions, 1 if chunk.attempt else self._job.options.pack
         )
         self._count(chunk)
+        if not chunk.attempt:
+            useless = all(prediction.value is None for prediction in predictions)
+            self._failing = self._failing + len(predictions) if useless else 0
+        if self._failing >= HOPELESS_ROWS:
+            raise Stopped(
+                f"The last {self._failing:,} rows all failed ({predictions[-1].error}). Check the "
+                "model with `promptopt eval` before you go on."
+            )
 
     def _count(self, chunk: Chunk) -> None:
         self._done += chunk.copies
