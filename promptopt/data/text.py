@@ -54,6 +54,11 @@ def placed_words(text: str) -> tuple[list[str], Offsets]:
     return [match[0] for match in found], tuple(places)
 
 
+def byte_size(text: str) -> int:
+    """In UTF-8. A post that was cut short may end in half an emoji."""
+    return len(text.encode(errors="surrogatepass"))
+
+
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 

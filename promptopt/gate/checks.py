@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from promptopt.data.corpus import Corpus, fragments
 from promptopt.data.rows import Row
-from promptopt.data.text import digest, phrase_places, words
+from promptopt.data.text import byte_size, digest, phrase_places, words
 from promptopt.errors import CheckFailed
 from promptopt.gate.contamination import HeldOut, Match, Passage, content_words
 from promptopt.program.items import TEMPLATE
@@ -115,13 +115,16 @@ def size_fault(candidate: Pipeline, current: Pipeline, stage: str) -> str | None
     return None
 
 
+def passed_limits(pipeline: Pipeline, stage: str) -> list[tuple[str, int]]:
+    sizes = _sizes(pipeline, stage)
+    return [(name, cap) for name, cap in pipeline.spec.limits if sizes[name] > cap]
+
+
 def _sizes(pipeline: Pipeline, name: str) -> dict[str, int]:
     stage = pipeline.prompt(name)
     program, rows = stage.prompt.program, stage.lessons.rows[:200]
-    typical = sum(len(row.text.encode()) for row in rows) / max(len(rows), 1)
-    size = (
-        sum(len(message.content.encode()) for message in stage.prefix) + program.nearest * typical
-    )
+    typical = sum(byte_size(row.text) for row in rows) / max(len(rows), 1)
+    size = sum(byte_size(message.content) for message in stage.prefix) + program.nearest * typical
     return {
         "prompt_tokens": round(size / 4),
         "rules": len(program.section("rules")),

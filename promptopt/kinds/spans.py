@@ -8,7 +8,7 @@ import numpy as np
 
 from promptopt.data.rows import Row, Span, Value
 from promptopt.data.tags import parse_spans
-from promptopt.data.text import fold, phrase_places, words
+from promptopt.data.text import byte_size, fold, phrase_places, words
 from promptopt.errors import InputError
 from promptopt.kinds.align import align, token_range, without_overlaps
 from promptopt.kinds.base import Mistake, Prediction, Unusable, closed_object
@@ -59,7 +59,7 @@ class Spans:
 
     def answer_tokens(self, row: Row) -> int:
         keys = sum(6 + len(label.encode()) // 2 for label in self.labels)
-        return 16 + keys + len(row.text.encode()) * (4 if self.indexed else 1) // 2
+        return 16 + keys + byte_size(row.text) * (4 if self.indexed else 1) // 2
 
     def answer(self, row: Row, value: Value) -> dict[str, Any]:
         answer: dict[str, list[Any]] = {label: [] for label in self.labels}

@@ -1,5 +1,6 @@
 """The edits that an analyst may suggest: their schema, and their reading into trials."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from promptopt.models import Answer
 from promptopt.optimize.run import Trial, new_item
 from promptopt.program.edits import Add, Edit, Move, Remove, Replace
 from promptopt.program.items import Item
+from promptopt.program.render import as_json
 from promptopt.stages.prompt import PromptStage
 
 EDITS = 3
@@ -71,7 +73,8 @@ def said_in(answer: Answer) -> Any:
     """A cut-off answer is discarded whole. Raises Unusable."""
     if answer.finish != "stop":
         raise Unusable("the answer was cut off or withheld")
-    return decode(answer.text)
+    # JSON can spell half an emoji, which no file can hold.
+    return json.loads(as_json(decode(answer.text)).encode(errors="replace"))
 
 
 def read_edits(said: Any, stage: PromptStage) -> list[Edit]:
