@@ -1,16 +1,16 @@
 """The first version of a prompt program: the best that labels, guideline and train allow."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
 from promptopt.data.rows import Row
-from promptopt.data.text import digest
+from promptopt.data.text import byte_size, digest
 from promptopt.kinds.base import Kind
 from promptopt.kinds.starter import starter_template, starter_wording
 from promptopt.program import yaml_files
-from promptopt.program.edits import Add, apply
+from promptopt.program.edits import Add
 from promptopt.program.items import TEMPLATE, Item, Program
 from promptopt.program.render import compile_template
 from promptopt.stages.lessons import Lessons
@@ -18,6 +18,8 @@ from promptopt.task.sampling import balanced
 from promptopt.task.terms import Terms
 
 EXAMPLES, MOST_EXAMPLES = 8, 16
+EXAMPLE_BYTES = 12_000
+"""In all: half of what a prompt may grow to, which leaves a small model room for the text."""
 TERMS_IN_ALL, TERMS_A_LABEL = 240, 10
 
 HEADINGS = {
@@ -55,13 +57,24 @@ def starter_program(
         ]
     edits += [edit for edit in _terms(kind, lessons, wording) if is_clean(edit.item.text or "")]
     edits += _examples(kind, lessons, Random(seed))
-    return apply(Program(folder, {TEMPLATE: starter_template(kind), **HEADINGS}), *edits)
+    return _program(folder, kind, edits)
 
 
 def filter_program(folder: str, kind: Kind, instruction: str) -> Program:
     """A recipe's own question, which the gold does not answer: so no terms and no examples."""
     edit = Add(section="instruction", item=Item(id="task", text=instruction))
-    return apply(Program(folder, {TEMPLATE: starter_template(kind), **HEADINGS}), edit)
+    return _program(folder, kind, [edit])
+
+
+def _program(folder: str, kind: Kind, additions: Sequence[Add]) -> Program:
+    """Each file is written once: applying the edits would read it again for every item."""
+    sections: dict[str, dict[str, list[dict[str, Any]]]] = {}
+    for add in additions:
+        sections.setdefault(add.section, {}).setdefault(add.group, []).append(add.item.written())
+    files = {TEMPLATE: starter_template(kind), **HEADINGS}
+    for name, groups in sections.items():
+        files[f"{name}.yaml"] += yaml_files.dump(groups[""] if name == "instruction" else groups)
+    return Program(folder, files)
 
 
 def _say(template: str, **values: Any) -> str:
@@ -83,6 +96,8 @@ def _examples(kind: Kind, lessons: Lessons, random: Random) -> Iterator[Add]:
     ordinary = rows[len(rows) // 8 : len(rows) * 3 // 4]
     count = min(max(EXAMPLES, len(kind.labels)), MOST_EXAMPLES, len(rows) // 2)
     chosen = balanced(ordinary, lambda row: kind.stratum(row.gold or ()), random)[:count]
+    while sum(byte_size(row.text) for row in chosen) > EXAMPLE_BYTES:
+        chosen.pop()
     random.shuffle(chosen)
     for number, row in enumerate(chosen, start=1):
         item = Item(id=f"example-{number}", row=digest(row.text))
