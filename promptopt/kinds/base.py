@@ -23,6 +23,8 @@ class Prediction:
     """Parts of the answer that were thrown away, such as quotes absent from the text."""
     stage: str = ""
     """The stage that decided."""
+    repeats: int = 0
+    """Calls that had to be made again, whether now or when they were cached."""
 
 
 class Mistake(NamedTuple):

@@ -51,13 +51,13 @@ class Each:
 
     def _merge(self, parts: list[tuple[Window, Prediction]]) -> Prediction:
         """One failed window fails the row: its spans are unknown, not absent."""
-        values = []
+        values, repeats = [], sum(prediction.repeats for _, prediction in parts)
         for window, prediction in parts:
             if prediction.value is None:
-                return prediction
+                return replace(prediction, repeats=repeats)
             values.append((window.start, window.stop, prediction.value))
         dropped = sum(prediction.dropped for _, prediction in parts)
-        return replace(parts[0][1], value=self._join(values), dropped=dropped)
+        return replace(parts[0][1], value=self._join(values), dropped=dropped, repeats=repeats)
 
 
 def _pieces(row: Row, size: int) -> list[tuple[Window, Row]]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal
 
 from pydantic import Field
@@ -84,10 +85,16 @@ class PromptStage:
             for row, examples in zip(rows, shown, strict=True)
         ]
 
+    def shows(self, row: Row) -> bool:
+        """Whether this train row is a fixed example, or akin to one."""
+        return not self._shown.isdisjoint(self.lessons.kin(row))
+
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
-        """The train rows that are not fixed examples, nor akin to one."""
-        shown = {key for row in self.prompt.examples.values() for key in self.lessons.kin(row)}
-        return [row for row in rows if shown.isdisjoint(self.lessons.kin(row))]
+        return [row for row in rows if not self.shows(row)]
+
+    @cached_property
+    def _shown(self) -> set[tuple[str, str]]:
+        return {key for row in self.prompt.examples.values() for key in self.lessons.kin(row)}
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
         model, cut = asking.models.get(self.spec.model or asking.model), self.threshold
@@ -122,7 +129,9 @@ class PromptStage:
         for attempt in range(asking.attempt * TRIES, (asking.attempt + 1) * TRIES):
             answers = await model.ask_all([_retry(r, attempt) for r in requests.values()])
             for index, answer in zip(list(requests), answers, strict=True):
-                decided[index] = self._read(answer, rows[index])
+                repeats = decided[index].repeats + attempt % TRIES
+                repeats += _needed_more_room(requests[index], answer)
+                decided[index] = replace(self._read(answer, rows[index]), repeats=repeats)
                 if not decided[index].error or answer.finish not in ("stop", "invalid"):
                     del requests[index]
             if not requests:
@@ -164,6 +173,12 @@ class PromptStage:
         except Unusable as error:
             return Prediction(None, str(error), stage=self.name)
         return replace(prediction, stage=self.name)
+
+
+def _needed_more_room(request: Request, answer: Answer) -> bool:
+    """Then the model made a second, larger call for it."""
+    visible = answer.tokens.output - answer.tokens.reasoning
+    return answer.finish == "cut_off" or visible > request.max_tokens
 
 
 def _retry(request: Request, attempt: int) -> Request:
