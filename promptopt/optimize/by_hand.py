@@ -78,6 +78,7 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
 def adopt(session: Session, *, force: bool) -> Version:
     """The version that a run starts from. Hand edits become one, without the dev comparison."""
     session.pipeline(session.working)
+    ignore_data(session.history, session.spec.data)
     if version := session.unedited:
         session.checks.require_uncontaminated(session.working)
         return version

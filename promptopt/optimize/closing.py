@@ -1,11 +1,11 @@
 """How a run ends: prune, fit a threshold, and only then score test."""
 
 from collections import Counter
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager
 from typing import Any
 
-from promptopt.errors import BudgetSpent
 from promptopt.history.compare import blame
+from promptopt.models import Usage
 from promptopt.optimize.run import PRUNE, THRESHOLD, Trial
 from promptopt.optimize.search import Search, Standing
 from promptopt.optimize.session import score_record
@@ -19,19 +19,19 @@ PRUNINGS = 6
 
 def room_to_prune(search: Search) -> AbstractContextManager[None]:
     """Keeps one dev pass back from the rounds, once there is something to prune."""
-    if not search.asking.models.budget.capped or not _removals(search):
-        return nullcontext()
-    usage = search.costs.full_pass(search.current.pipeline, search.current.dev.rows)
-    return search.asking.models.holding_back(usage.calls, usage.cost or 0)
+    run, models, usage = search.run, search.asking.models, Usage()
+    if not run.waiting:  # A round that is resumed keeps what it began with.
+        if models.budget.capped and _removals(search):
+            usage = search.costs.full_pass(search.current.pipeline, search.current.dev.rows)
+        run.to_prune = usage.calls, usage.cost or 0
+    return models.holding_back(*run.to_prune)
 
 
 async def prune(search: Search) -> None:
     """Removes what proposers added and dev no longer misses. A person's items are left alone."""
     run = search.run
-    while (
-        sum(t.strategy == PRUNE and t.round == run.rounds and bool(t.verdict) for t in run.trials)
-        < PRUNINGS
-    ):
+    tried = [t for t in run.trials if t.strategy == PRUNE and t.round == run.rounds and t.verdict]
+    for _ in range(PRUNINGS - len(tried)):
         untried = (
             t for t in _removals(search) if not ((known := run.earlier(t)) and known.verdict)
         )
@@ -54,8 +54,7 @@ async def fit_threshold(search: Search) -> None:
         edits=[],
         settings={"thresholds": thresholds},
     )
-    with suppress(BudgetSpent):
-        await _attempt(search, trial)
+    await _attempt(search, trial)
 
 
 async def score_test(search: Search) -> dict[str, Any]:
@@ -98,9 +97,12 @@ def _removals(search: Search) -> list[Trial]:
     The newest additions have just shown their worth. Fixed items do not stand in for retrieval.
     """
     newest = max((t.version or 0 for t in search.run.trials if not t.closes), default=0)
+    history, stage = search.session.history, search.stage.name
+    by_hand = (v for v in history.versions if v.proposer == "person" and v.gate != "restored")
+    theirs = {key for version in by_hand for key in version.items}  # Even if reworded since.
     added: dict[int, list[str]] = {}
-    for item in blame(search.session.history, search.current.version):
-        ours = item["stage"] == search.stage.name and item["proposer"] != "person"
+    for item in blame(history, search.current.version):
+        ours = item["stage"] == stage and f"{stage}/{item['id']}" not in theirs
         prunable = (
             ours and item["section"] != "instruction" and not item.keys() & {"locked", "nearest"}
         )
@@ -121,8 +123,7 @@ async def _test(search: Search, standing: Standing) -> Evaluation:
     session, pipeline = search.session, standing.pipeline
     test = await session.evaluate(pipeline, session.rows("test", pipeline), search.asking)
     session.look("test", pipeline.snapshot, search.asking.model)
-    pairs = zip(test.rows, test.predictions, strict=True)
-    search.run.keep_predictions(f"{standing.version.name}-test", pairs)
+    search.run.keep_evaluation(f"{standing.version.name}-test", test)
     return test
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from promptopt.data.rows import Row
@@ -35,25 +34,23 @@ class Costs:
         usage = pipeline.estimate(sample, self._models, self._model, cached=False)
         return scaled(usage, pipeline.calls(rows) / max(usage.calls, 1))
 
-    def reserve(self, last: Pipeline, failing: float = 0) -> Usage:
-        """The test passes of the first and last versions. `failing` rows are asked twice."""
+    def reserve(self, last: Pipeline, repeats: float = 0, call_cost: float = 0) -> Usage:
+        """The test passes of the first and last versions, by the run's experience so far.
+
+        `repeats` are extra calls for each one planned. Reasoning can make a real call dearer than
+        any estimate, so none counts for less than `call_cost`.
+        """
         passes = self._first_test + self.full_pass(last, self._test)
-        padded = scaled(passes, 1 + SPARE_CALLS + 2 * failing)
+        padded = scaled(passes, 1 + SPARE_CALLS + 2 * repeats)
         if padded.cost is None:
             return padded
-        # Reasoning can make real calls dearer than any estimate.
+        return replace(padded, cost=max(padded.cost, padded.calls * call_cost) * (1 + SPARE_COST))
+
+    def call_cost(self) -> float:
+        """The mean of the labelling calls that this process has made."""
         asked = (u for (_, stage), u in self._models.breakdown.items() if stage != "analyst")
         seen = sum(asked, Usage())
-        cost = max(padded.cost, padded.calls * (seen.cost or 0) / max(seen.calls, 1))
-        return replace(padded, cost=cost * (1 + SPARE_COST))
-
-    def keeping_enough(self, *contenders: Pipeline, failing: float) -> AbstractContextManager[None]:
-        """Holds back the reserve for whichever of these ends up last."""
-        if not self._models.budget.capped:
-            return nullcontext()
-        reserves = [self.reserve(pipeline, failing) for pipeline in contenders]
-        calls, cost = max(r.calls for r in reserves), max(r.cost or 0 for r in reserves)
-        return self._models.holding_back(calls, cost)
+        return (seen.cost or 0) / max(seen.calls, 1)
 
     def require_room(self, needed: Usage) -> None:
         calls, dollars = self._models.left

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse, islice
 from random import Random
 from typing import Any, NamedTuple
 
@@ -70,16 +71,21 @@ def train_sample(stage: PromptStage, size: int, seed: int, turn: int = 0) -> lis
     """
     kind, skip = stage.kind, turn * size // 3
     rows = balanced(stage.lessons.rows, lambda r: kind.stratum(r.gold or ()), Random(seed), skip)
-    return stage.unseen(rows[: 4 * size + len(stage.prompt.examples)])[:size]
+    if not (sample := list(islice(filterfalse(stage.shows, rows), size))):
+        raise InputError(
+            "Every train row is an example in the prompt, or of an example's group, so none is "
+            f"left to find errors in. Remove some from {stage.prompt.program.path('examples')}."
+        )
+    return sample
 
 
 async def error_report(
-    stage: PromptStage, rows: Sequence[Row], asking: Asking, seed: int
+    stage: PromptStage, rows: Sequence[Row], asking: Asking, seed: int, objective: str | None = None
 ) -> ErrorReport:
-    if not rows:
-        raise InputError("Every train row is an example in the prompt, so none is left to test on.")
+    """By the objective's metric, pooled, as the sample is small. A filter has its own."""
+    metric = objective.partition("/")[0] if objective and not stage.spec.asks else None
     predictions = await stage.predict(rows, replace(asking, on_train=True))
-    return ErrorReport(stage, Evaluation(Scorer(stage.kind, rows), predictions), seed)
+    return ErrorReport(stage, Evaluation(Scorer(stage.kind, rows, metric), predictions), seed)
 
 
 def case_of(kind: Kind, row: Row, prediction: Prediction) -> Case:

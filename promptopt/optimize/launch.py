@@ -6,7 +6,8 @@ from typing import Any
 
 from promptopt.data.rows import Row
 from promptopt.data.text import digest
-from promptopt.gate import screen
+from promptopt.gate import noise, screen
+from promptopt.gate.checks import passed_limits
 from promptopt.history.version import Version
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.objective import Scorer
@@ -110,7 +111,7 @@ class Launch:
         caps = (kept | self._caps()) or default_caps
         limits = Limits(rounds=self.options.rounds, patience=self.options.patience, **caps)
         if limits != run.limits:
-            run.limits = limits
+            run.limits, run.closed = limits, False
             run.stopped = run.reason_to_stop()
         return run
 
@@ -124,6 +125,13 @@ class Launch:
             )
         elif run.rounds:
             log.info("Resuming run %s in round %d.", run.id, run.rounds)
+        for name, cap in passed_limits(self.pipeline, self.stage.name):
+            log.warning(
+                "The prompt is already past `limits: {%s: %d}`, so edits that add to that are "
+                "refused. Raise the limit in the task file.",
+                name,
+                cap,
+            )
         calls, dollars = run.limits.max_calls, run.limits.max_cost
         caps = [f"{calls:,} calls"] if calls is not None else []
         caps += [f"${dollars:g}"] if dollars is not None else []
@@ -135,9 +143,9 @@ class Launch:
         labeller = models.get(self.stage.spec.model or self.model)
         each_round = labeller.estimate(replace(r, attempt=-1) for r in self.stage.requests(sample))
         drafts = 0 if self.options.only == "miner" else analyst.DRAFT_ROWS
-        each_round += scaled(each_round, (candidates * SCREENED + drafts) / max(len(sample), 1))
+        each_round += scaled(each_round, (candidates * SCREENED + drafts) / len(sample))
         each_round += scaled(costs.full_pass(self.pipeline, self.dev), candidates)
-        if self.options.only != "miner" and sample:
+        if self.options.only != "miner":
             all_wrong = Evaluation(
                 Scorer(self.stage.kind, sample), [Prediction(None)] * len(sample)
             )
@@ -146,4 +154,6 @@ class Launch:
                 models.get(self.analyst), report, self.options.analyst_mode
             )
         start = self.pipeline.estimate(self.dev, models, self.model)
+        if models.get(self.model).paid:
+            start += costs.full_pass(self.pipeline, self.dev[: noise.ROWS])
         return start + scaled(each_round, rounds) + costs.reserve(self.pipeline)

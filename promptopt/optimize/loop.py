@@ -12,16 +12,18 @@ async def loop(search: Search) -> dict[str, Any]:
     """Every step is saved as it ends, so a run that is killed goes on from where it was."""
     run = search.run
     try:
-        while not run.stopped:
+        while not search.is_over():
             with closing.room_to_prune(search):
                 await play_round(search)
-            run.stopped = run.reason_to_stop()
     except BudgetSpent:
         run.stopped = "budget"
     run.save()
-    with suppress(BudgetSpent):
-        await closing.prune(search)
-    await closing.fit_threshold(search)
+    if not run.closed:
+        for step in (closing.prune, closing.fit_threshold):
+            with suppress(BudgetSpent):
+                await step(search)
+        run.closed = True
+        run.save()
     return await closing.score_test(search)
 
 

@@ -72,7 +72,8 @@ async def errors(
     prompt = session.pipeline(session.working).prompt(stage)
     async with session.models() as models:
         asking = Asking(models, session.model(session.working, session.unedited))
-        report = await error_report(prompt, train_sample(prompt, rows, seed), asking, seed)
+        sample = train_sample(prompt, rows, seed)
+        report = await error_report(prompt, sample, asking, seed, session.spec.objective)
     evidence = Evidence(report, Concordance(prompt.kind, Corpus(prompt.lessons.rows)))
     found = {**report.as_dict(), "habits": evidence.habits(), **evidence.errors(*listing)}
     return {"task": session.task, **found, **models.report()}

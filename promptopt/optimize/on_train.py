@@ -26,10 +26,10 @@ async def evaluate(search: Search, round: int) -> ErrorReport:
     options = search.options
     search.status.round, search.status.doing = round, "scoring train"
     rows = train_sample(search.stage, options.train_rows, options.seed, turn=round - 1)
+    seed, objective = options.seed * 1000 + round, search.session.spec.objective
     with search.keeping_enough():
-        report = await error_report(search.stage, rows, search.asking, options.seed * 1000 + round)
-    pairs = zip(rows, report.evaluation.predictions, strict=True)
-    search.run.keep_predictions(f"rounds/{round:02}/train", pairs)
+        report = await error_report(search.stage, rows, search.asking, seed, objective)
+    search.run.keep_evaluation(f"rounds/{round:02}/train", report.evaluation)
     search.run.keep(f"rounds/{round:02}/report.json", as_json(report.as_dict()))
     search.report = round, report
     return report
@@ -66,7 +66,7 @@ async def screen(search: Search, trial: Trial, candidate: Pipeline) -> None:
     report = await evaluate(search, search.run.rounds)
     search.status.doing = f"trying {trial.proposer}, {trial.strategy}, on train"
     stage, rows = candidate.prompt(report.stage.name), report.evaluation.rows
-    keys, unseen = [digest(row.text) for row in rows], set(map(id, stage.unseen(rows)))
+    keys = [digest(row.text) for row in rows]
     mentioned = {word for text in _texts(trial.edits) for word in content_words(words(text))}
     with search.keeping_enough():
         result = await screening.screen(
@@ -75,11 +75,10 @@ async def screen(search: Search, trial: Trial, candidate: Pipeline) -> None:
             lambda some: stage.predict(some, replace(search.asking, on_train=True)),
             targets=[index for index, key in enumerate(keys) if key in trial.targets],
             at_risk=[i for i, row in enumerate(rows) if mentioned.intersection(words(row.text))],
-            skip=[index for index, row in enumerate(rows) if id(row) not in unseen],
+            skip=[index for index, row in enumerate(rows) if stage.shows(row)],
             seed=report.seed,
         )
-    pairs = ((rows[index], made) for index, made in sorted(result.predictions.items()))
-    search.run.keep_predictions(f"{search.run.folder_of(trial)}/train", pairs)
+    search.run.keep_predictions(f"{search.run.folder_of(trial)}/train", rows, result.predictions)
     trial.screened, trial.train_rows = result.gain, len(result.predictions)
     trial.fixed, trial.broken = [keys[i] for i in result.fixed], [keys[i] for i in result.broken]
     if result.passed:

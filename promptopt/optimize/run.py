@@ -1,7 +1,7 @@
 """One run's record under `runs/`: every proposal and verdict, saved after each step."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from secrets import token_hex
@@ -17,6 +17,7 @@ from promptopt.history.version import Proposer, Version
 from promptopt.kinds.base import Prediction
 from promptopt.program.edits import Edit
 from promptopt.program.items import Item
+from promptopt.task.evaluation import Evaluation
 from promptopt.task.snapshot import Snapshot
 
 FORMAT = 1
@@ -57,7 +58,7 @@ class Trial(BaseModel):
     train_rows: int = 0
     dev_rows: int = 0
     calls: int = 0
-    cost: float | None = 0.0
+    cost: float | None = None
     """With `calls`, the run's total when the verdict fell."""
 
     @property
@@ -82,9 +83,15 @@ class Run(BaseModel):
     limits: Limits = Limits()
     noise: float | None = None
     """The gain on dev that the model's own unsteadiness could give."""
+    call_cost: float = 0.0
+    """What a labelling call has cost on average."""
+    to_prune: tuple[int, float] = (0, 0.0)
+    """The calls and dollars that the present round leaves for pruning."""
     rounds: int = 0
     trials: list[Trial] = []
     stopped: str | None = None
+    closed: bool = False
+    """The last version is settled, and test may have been seen."""
     _folder: Path = PrivateAttr()
 
     @classmethod
@@ -164,17 +171,22 @@ class Run(BaseModel):
     def folder_of(self, trial: Trial) -> str:
         return f"candidates/{self.number(trial):03}"
 
-    def keep_predictions(self, name: str, pairs: Iterable[tuple[Row, Prediction]]) -> None:
+    def keep_evaluation(self, name: str, evaluation: Evaluation) -> None:
+        self.keep_predictions(name, evaluation.rows, dict(enumerate(evaluation.predictions)))
+
+    def keep_predictions(
+        self, name: str, rows: Sequence[Row], predictions: Mapping[int, Prediction]
+    ) -> None:
         lines = (
             {
-                "row": row.where,
-                "gold": row.gold,
+                "row": rows[index].where,
+                "gold": rows[index].gold,
                 "predicted": p.value,
                 "error": p.error or None,
                 "probabilities": p.probabilities,
                 "stage": p.stage,
             }
-            for row, p in pairs
+            for index, p in sorted(predictions.items())
         )
         self.keep(
             f"{name}.jsonl", "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from promptopt.errors import CheckFailed, InputError
@@ -38,6 +39,11 @@ class Standing:
     pipeline: Pipeline
     dev: Evaluation
 
+    @cached_property
+    def repeats(self) -> float:
+        """Extra calls on dev, for each one planned."""
+        return sum(p.repeats for p in self.dev.predictions) / self.pipeline.calls(self.dev.rows)
+
 
 @dataclass
 class Search:
@@ -68,6 +74,15 @@ class Search:
     @property
     def stage(self) -> PromptStage:
         return self.current.pipeline.prompt(self.options.stage)
+
+    def is_over(self) -> bool:
+        """Asked before each round, so that a resumed run stops where an unbroken one would."""
+        run = self.run
+        run.stopped = run.stopped or run.reason_to_stop()
+        if not run.stopped and not run.waiting and (why := self._dead_end()):
+            log.info("No further round can help: %s.", why)
+            run.stopped = "plateau"
+        return bool(run.stopped)
 
     def edited(self, edits: Sequence[Edit]) -> Snapshot:
         """Never written to the working copy unless it is accepted."""
@@ -102,8 +117,7 @@ class Search:
                 tie=pruning,
                 hasty=trial.strategy != THRESHOLD,  # Its answers are all in the cache.
             )
-        pairs = ((dev.rows[index], made) for index, made in sorted(result.predictions.items()))
-        self.run.keep_predictions(f"{self.run.folder_of(trial)}/dev", pairs)
+        self.run.keep_predictions(f"{self.run.folder_of(trial)}/dev", dev.rows, result.predictions)
         after = result.evaluation
         if after:
             trial.dev, trial.gain = after.score, after.score - dev.score
@@ -126,15 +140,30 @@ class Search:
         log.info("[%s] %s, %s: %s; %s", self.status, trial.proposer, trial.strategy, outcome, why)
 
     def keeping_enough(self, *candidates: Pipeline) -> AbstractContextManager[None]:
-        """Whatever is spent inside leaves enough for the closing test passes."""
-        predictions = [*self.first.dev.predictions, *self.current.dev.predictions]
-        failing = sum(prediction.value is None for prediction in predictions) / len(predictions)
-        return self.costs.keeping_enough(self.current.pipeline, *candidates, failing=failing)
+        """Whatever is spent inside leaves enough for the test passes, whichever prompt is last."""
+        run, models = self.run, self.asking.models
+        if not models.budget.capped:
+            return nullcontext()
+        if call_cost := self.costs.call_cost():
+            run.call_cost = call_cost
+            run.save()
+        repeats = (self.first.repeats + self.current.repeats) / 2
+        contenders = self.current.pipeline, *candidates
+        reserves = [self.costs.reserve(last, repeats, run.call_cost) for last in contenders]
+        calls, cost = max(r.calls for r in reserves), max(r.cost or 0 for r in reserves)
+        return models.holding_back(calls, cost)
 
     def scored(self, standing: Standing) -> Version:
         """As history has it now, which may be with more scores than when the run began."""
         version = self.session.history.exactly(standing.version.number, standing.version.hash)
         return version.scored(score_record(standing.dev, "dev", self.asking.model))
+
+    def _dead_end(self) -> str | None:
+        if self.current.dev.score >= 1:
+            return "the dev score is perfect"
+        if all(map(self.stage.shows, self.stage.lessons.rows)):
+            return "every train row is now an example, or of an example's group"
+        return None
 
     def _commit(self, trial: Trial, candidate: Pipeline, dev: Evaluation) -> None:
         self.run.save()
@@ -157,6 +186,7 @@ class Search:
             rescored=[self.scored(before)],
         )
         self.current = Standing(version, candidate, dev)
+        self.run.keep_evaluation(f"{version.name}-dev", dev)
         trial.version, self.status.best = version.number, dev.score
 
     def _for_review(self, trial: Trial, candidate: Pipeline, after: Evaluation) -> dict[str, Any]:
@@ -176,7 +206,5 @@ class Search:
         pipeline = session.pipeline(session.history.snapshot(version))
         dev = await session.evaluate(pipeline, session.rows("dev", pipeline), self.asking)
         session.look("dev", pipeline.snapshot, self.asking.model)
-        self.run.keep_predictions(
-            f"{version.name}-dev", zip(dev.rows, dev.predictions, strict=True)
-        )
+        self.run.keep_evaluation(f"{version.name}-dev", dev)
         return Standing(version, pipeline, dev)

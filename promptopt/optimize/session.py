@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -108,7 +109,11 @@ class Session:
 
     async def evaluate(self, pipeline: Pipeline, rows: Sequence[Row], asking: Asking) -> Evaluation:
         scorer = Scorer(pipeline.kind, rows, self.spec.objective)
-        return Evaluation(scorer, await pipeline.predict(rows, asking))
+        predictions = await pipeline.predict(rows, asking)
+        if causes := Counter(p.error for p in predictions if p.value is None):
+            commonest = "; ".join(f"{cause} ({count:,})" for cause, count in causes.most_common(3))
+            log.warning("%s", f"{causes.total():,} of {len(rows):,} rows failed: {commonest}.")
+        return Evaluation(scorer, predictions)
 
     def _relabelled(self, snapshot: Snapshot) -> Dataset:
         """Today's data under an earlier version's labels."""

@@ -7,12 +7,13 @@ import sys
 import zlib
 from collections import Counter
 from pathlib import Path
+from random import Random
 
 import pytest
 
-from tests.corpora import FALSE_FRIEND, labeller
+from tests.corpora import FALSE_FRIEND, SYMPTOMS, labeller
 from tests.fake_server import Reply
-from tests.optimize.scripts import SINGLE, hashes, is_analyst, rule, trials
+from tests.optimize.scripts import SINGLE, hashes, is_analyst, rule, trials, with_analyst
 
 RUN = ("optimize", "t", "--rounds", 2, "--train-rows", 40, *SINGLE)
 
@@ -22,6 +23,11 @@ def steady(messages, schema):
     if is_analyst(schema):
         return json.dumps({"edits": [rule(f"Skip {FALSE_FRIEND}.")]})
     return labeller(messages, schema)
+
+
+def failing_after(calls, reply):
+    answered = iter(range(calls, 0, -1))
+    return lambda m, s: reply(m, s) if next(answered, 0) else Reply("Bad key", status=401)
 
 
 @pytest.fixture
@@ -38,7 +44,7 @@ def unbroken(cli, server, workspace, monkeypatch):
     return result, versions, calls
 
 
-@pytest.mark.parametrize("cap", [390, 450, 520])
+@pytest.mark.parametrize("cap", [390, 420, 450])
 def test_the_cap_covers_the_whole_run_and_its_test_passes(cli, server, cap):
     cli.init("spans")
     server.reply = steady
@@ -53,6 +59,27 @@ def test_the_cap_covers_the_whole_run_and_its_test_passes(cli, server, cap):
     assert cap < len(server.requests) <= cap + 300
 
 
+def broken_at_first(server):
+    def reply(messages, schema):
+        return steady(messages, schema) if server.requests[-1].body["temperature"] else "{"
+
+    return reply
+
+
+def long_winded(server):
+    return lambda messages, schema: "{" + " " * 400 + steady(messages, schema)[1:]
+
+
+@pytest.mark.parametrize("habit", [broken_at_first, long_winded])
+def test_the_test_passes_are_paid_for_when_every_row_takes_two_calls(cli, server, habit):
+    cli.init("spans")
+    server.reply = habit(server)
+    result = cli.json("optimize", "t", "--only", "miner", "--max-calls", 900)
+    assert (result["stopped"], result["test"]["failed"]) == ("budget", 0)
+    assert result["version"] > 1
+    assert len(server.requests) <= 900
+
+
 def test_a_cap_in_dollars_holds(cli, server, monkeypatch):
     monkeypatch.setenv("FAKE_PRICES", "10,10,10")
     cli.init("spans")
@@ -62,6 +89,22 @@ def test_a_cap_in_dollars_holds(cli, server, monkeypatch):
     assert 1 < result["usage"]["cost"] <= 3
 
 
+def test_a_resumed_run_remembers_that_calls_cost_more_than_estimated(cli, server, monkeypatch):
+    monkeypatch.setenv("FAKE_PRICES", "0,0,100")
+    cli.init("classify")
+    command = ("optimize", "t", "--only", "miner", "--max-cost", 0.41)
+
+    def wordy(messages, schema):
+        return "{" + " " * 55 + labeller(messages, schema)[1:]
+
+    server.reply = failing_after(112, wordy)
+    cli.refused(*command, status=1)
+    server.reply = wordy
+    result = cli.json(*command)
+    assert result["stopped"] == "budget"
+    assert result["run_usage"]["cost"] <= 0.41
+
+
 def test_a_paid_run_has_a_default_budget_and_prints_it_first(cli, monkeypatch):
     monkeypatch.setenv("FAKE_PRICES", "0.1,0.01,0.5")
     cli.init("spans")
@@ -69,7 +112,11 @@ def test_a_paid_run_has_a_default_budget_and_prints_it_first(cli, monkeypatch):
     assert outcome.err.startswith("Budget for the whole run: $5.")
 
 
-def test_a_run_in_which_no_round_fits_is_refused_and_names_a_cap_that_works(cli, server):
+@pytest.mark.parametrize("prices", ["", "1,1,1"])
+def test_a_run_in_which_no_round_fits_is_refused_and_names_a_cap_that_works(
+    cli, server, monkeypatch, prices
+):
+    monkeypatch.setenv("FAKE_PRICES", prices)
     cli.init("spans")
     server.reply = steady
     message = cli.refused("optimize", "t", "--max-calls", 200, *SINGLE)
@@ -120,6 +167,32 @@ def test_a_run_stopped_again_and_again_ends_as_an_unbroken_one(cli, server, unbr
     assert answered == calls == outcome.json["run_usage"]["calls"]
 
 
+def test_a_resumed_round_keeps_as_much_for_pruning_as_it_began_with(cli, server, monkeypatch):
+    def guessing(messages, schema):
+        if not is_analyst(schema):
+            return labeller(messages, schema)
+        dice = Random(zlib.crc32(messages[-1]["content"].encode()))
+        edits = [rule("Mark " + ", ".join(dice.sample(SYMPTOMS, 7))) for _ in range(3)]
+        return json.dumps({"edits": edits})
+
+    cli.init("spans")
+    shutil.copytree(".", "../copy")
+    command = ("optimize", "t", "--only", "analyst", "--train-rows", 40, *SINGLE)
+    command += ("--max-calls", 500)
+    server.reply = guessing
+    cli(*command)
+    versions = hashes(cli)
+    assert len(versions) == 4
+
+    monkeypatch.chdir("../copy")
+    while len(hashes(cli)) < 3:
+        server.reply = failing_after(55, guessing)
+        cli.refused(*command, status=1)
+    server.reply = guessing
+    cli(*command)
+    assert hashes(cli) == versions
+
+
 def test_a_run_killed_outright_ends_as_an_unbroken_one(cli, server, unbroken):
     _, versions, calls = unbroken
     for fatal in (calls // 3, calls * 3 // 4):
@@ -154,6 +227,18 @@ def test_a_run_killed_between_a_commit_and_its_note_does_not_commit_twice(cli, s
     server.reply = steady
     assert cli.json(*RUN)["run"] == run["id"]
     assert hashes(cli) == versions
+
+
+def test_a_run_killed_after_its_last_verdict_plays_no_extra_round(cli, server):
+    cli.init("classify")
+    command = ("optimize", "t", "--only", "analyst", "--rounds", 1, *SINGLE)
+    server.reply = with_analyst([rule("Think it over.")])
+    cli(*command)
+    [path] = Path("runs").glob("t-*/run.json")
+    run = json.loads(path.read_text())
+    path.write_text(json.dumps({k: v for k, v in run.items() if k not in ("stopped", "closed")}))
+    again = cli.json(*command)
+    assert (again["rounds"], again["usage"]["calls"]) == (1, 0)
 
 
 def test_a_finished_run_costs_nothing_again_and_a_new_seed_starts_another(cli, server):

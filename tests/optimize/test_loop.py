@@ -91,6 +91,7 @@ def test_the_run_folder_keeps_every_candidate_verdict_and_prediction(cli, server
     for name, size in (
         ("candidates/001/dev", 60),
         ("v1-dev", 60),
+        ("v2-dev", 60),
         ("v1-test", 40),
         ("v2-test", 40),
     ):
