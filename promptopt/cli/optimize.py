@@ -1,5 +1,6 @@
 """`optimize`, and `submit`, which puts hand edits through the same gate."""
 
+import signal
 import sys
 from contextlib import nullcontext, redirect_stdout
 from typing import Annotated, Any, Literal
@@ -53,6 +54,8 @@ def optimize(
 ) -> None:
     """Improve the prompt, committing each edit that raises the dev score. Run again to resume.
 
+    Exits 3 if some rows of the closing score failed.
+
     Example: promptopt optimize ade --model openai:gpt-6-luna --max-cost 2
     """
     from promptopt.report.scores import show_run
@@ -83,14 +86,21 @@ def optimize(
             status=status,
         )
     emit(result, as_json, show_run)
+    if not dry_run and result["test"].get("failed", result["dev"]["failed"]):
+        raise typer.Exit(3)
 
 
 def _ask(candidate: dict[str, Any]) -> bool:
     from promptopt.report.versions import show_candidate
 
-    with redirect_stdout(sys.stderr):
-        show_candidate(candidate)
-        return typer.confirm("Commit it?", default=True)
+    # asyncio would put Ctrl-C off until after the answer, and so after the commit.
+    deferring = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):
+            show_candidate(candidate)
+            return typer.confirm("Commit it?", default=True)
+    finally:
+        signal.signal(signal.SIGINT, deferring)
 
 
 def submit(

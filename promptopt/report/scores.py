@@ -106,7 +106,7 @@ def show_run(result: Result) -> None:
         return
     first, last = f"v{result['first_version']}", f"v{result['version']}"
     counts = ", ".join(f"{count} {verdict}" for verdict, count in result["candidates"].items())
-    say(f"Stopped after {result['rounds']} rounds: {_STOPPED[result['stopped']]}.")
+    say(f"Stopped after {_counted(result['rounds'], 'round')}: {_STOPPED[result['stopped']]}.")
     say(f"Candidates: {counts or 'none'}. Details are in runs/{result['run']}/.\n")
     scored = {
         split: result[split] for split in ("dev", "test") if result[split]["after"] is not None
@@ -119,9 +119,15 @@ def show_run(result: Result) -> None:
     headline = f"{result['task']} {last}: {split} {result['objective']} {figure(best['after'])}"
     caveat = "" if split == "test" else "; optimistic, since dev chose this version"
     say("\n", plain(headline, "bold"), f" (95%: {between(best['interval'])}){caveat}")
-    looks = f"{result['looks']['dev']} prompts on dev, {result['looks']['test']} on test"
+    looks = (
+        f"{_counted(result['looks']['dev'], 'prompt')} on dev, {result['looks']['test']} on test"
+    )
     say(f"{best['failed']:,} of {best['rows']:,} rows failed. Scored so far: {looks}.")
     show_usage(result)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _show_movement(headers: list[str], scored: dict[str, Result]) -> None:
