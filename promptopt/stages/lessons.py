@@ -12,11 +12,14 @@ from promptopt.data.text import digest, duplicate_key
 
 # Similarities are held for this many pairs of rows at once.
 _PAIRS = 4_000_000
+# Every candidate in a run asks about the same dev rows. The bound keeps `label`'s memory flat.
+_REMEMBERED = 20_000
 
 
 class Lessons:
     def __init__(self, rows: Sequence[Row], group: str | None = None) -> None:
         self.rows, self._group = rows, group
+        self._found: dict[tuple[str, int], list[Row]] = {}
 
     @cached_property
     def by_hash(self) -> dict[str, Row]:
@@ -35,6 +38,17 @@ class Lessons:
 
     def nearest(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
         """For each row, the lessons most like it by character TF-IDF, the likest last."""
+        if leave_out:
+            return self._search(rows, count, leave_out=True)
+        if len(self._found) > _REMEMBERED:
+            self._found.clear()
+        keys = [(digest(row.text), count) for row in rows]
+        new = {key: row for key, row in zip(keys, rows, strict=True) if key not in self._found}
+        found = self._search([*new.values()], count, leave_out=False)
+        self._found.update(zip(new, found, strict=True))
+        return [self._found[key] for key in keys]
+
+    def _search(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
         vectorizer, index = self._index
         found = []
         step = max(1, _PAIRS // len(self.rows))

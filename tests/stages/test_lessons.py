@@ -23,6 +23,14 @@ def test_a_train_row_is_not_shown_itself_its_duplicates_or_its_group():
     assert found == ["lunch", "sore eye", "a sore knee cap"]
 
 
+def test_earlier_searches_do_not_change_later_ones(monkeypatch):
+    monkeypatch.setattr("promptopt.stages.lessons._REMEMBERED", 8)
+    used = Lessons(ROWS, "author")
+    for count, leave_out in [(2, False), (2, False), (2, True), (3, False), (2, False)]:
+        fresh = Lessons(ROWS, "author").nearest(ROWS, count, leave_out=leave_out)
+        assert used.nearest(ROWS[::-1] * 2, count, leave_out=leave_out) == fresh[::-1] * 2
+
+
 def test_rows_on_one_line_of_a_json_array_are_not_kin(tmp_path):
     path = tmp_path / "rows.json"
     path.write_text(json.dumps([{"text": text, "label": "y"} for text in TEXTS[2:]]))
