@@ -78,7 +78,7 @@ def test_a_retry_asks_only_for_the_part_of_a_row_that_failed(server):
 
 
 def test_a_job_in_which_every_row_fails_stops_early(server):
-    server.reply = refusing("post")
+    server.reply = lambda messages, schema: Reply("No.", finish="refused")
     write_texts(posts(6000))
     with pytest.raises(Stopped, match=r"all failed \(the model refused\)"):
         label()
