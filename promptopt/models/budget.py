@@ -76,6 +76,10 @@ class Ledger:
             self._held_back = before
             self._freed.set()
 
+    def require(self, calls: int, cost: float) -> None:
+        if calls and (cap := self._passed_cap(Charge(calls, cost))):
+            raise BudgetSpent(self._explain(cap))
+
     async def reserve(self, bound: float) -> None:
         """Takes room for one call, waiting if only other calls' reservations are in the way."""
         async with self._queue:

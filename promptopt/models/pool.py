@@ -97,6 +97,10 @@ class Models:
         """Inside the block, this much of the caps cannot be spent."""
         return self._ledger.holding_back(calls, cost)
 
+    def require(self, usage: Usage) -> None:
+        """Raises BudgetSpent unless the caps have room for all of this."""
+        self._ledger.require(usage.calls, usage.cost or 0)
+
     def _engine(self, name: str) -> Model:
         provider, model = check_name(name)
         engine = self.settings.engine.get(provider, {})

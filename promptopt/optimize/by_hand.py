@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from promptopt.errors import CheckFailed
+from promptopt.errors import CheckFailed, InputError
 from promptopt.files import write_text
 from promptopt.gate.checks import size_fault
 from promptopt.gate.dev import challenge
@@ -15,6 +15,7 @@ from promptopt.models import Usage
 from promptopt.optimize.session import Session, ignore_data, score_record
 from promptopt.stages.base import Asking
 from promptopt.task.pipeline import Pipeline
+from promptopt.task.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -97,17 +98,19 @@ def adopt(session: Session, *, force: bool) -> Version:
 
 
 def restore(history: History, version: Version) -> dict[str, Any]:
-    """Brings a version back as a new one. Uncommitted edits are put aside, not lost."""
+    """Makes a version the latest. Uncommitted edits are put aside, and `local_only` stays."""
     history.check_ready()
     workspace, task, latest = history.workspace, history.task, history.find(None)
     snapshot, working = history.snapshot(version), workspace.working_copy(task)
+    if version.hash != latest.hash and _is_local_only(working):
+        snapshot = snapshot.with_settings({} if _is_local_only(snapshot) else {"local_only": True})
     saved = None
     if working.files and working.hash not in {known.hash for known in history.versions}:
         saved = workspace.runs / "saved" / f"{task}-{working.hash[:8]}"
         for path, text in working.files.items():
             write_text(saved / path, text)
         log.warning("Your uncommitted edits are saved in %s.", saved.relative_to(workspace.root))
-    if version.hash == latest.hash:
+    if snapshot.hash == latest.hash:
         for path in {*working.files, *snapshot.files}:
             replace_unchanged(
                 workspace.root / path, working.files.get(path), snapshot.files.get(path)
@@ -116,6 +119,13 @@ def restore(history: History, version: Version) -> dict[str, Any]:
         origin = Origin(proposer="person", gate="restored", reason=f"Restore {version.name}")
         latest = history.add(snapshot, origin, seen=working, scores=version.scores)
     return {"version": latest.number, "restored": version.number, "saved": saved and str(saved)}
+
+
+def _is_local_only(snapshot: Snapshot) -> bool:
+    try:
+        return snapshot.spec.model_settings.local_only
+    except InputError:  # Restoring is the way out of a broken task file.
+        return False
 
 
 def _commit(session: Session, gate: Gate, reason: str) -> Version:

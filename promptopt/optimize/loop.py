@@ -34,9 +34,10 @@ async def play_round(search: Search) -> None:
         mined = on_train.ask_miner(search, report)
         run.begin_round(mined + await on_train.ask_analyst(search, report, mined))
 
-    for trial in run.waiting:
-        if trial.screened is None and (candidate := search.check(trial)):
-            await on_train.screen(search, trial, candidate)
+    with suppress(BudgetSpent), search.keeping_a_dev_pass():
+        for trial in run.waiting:
+            if trial.screened is None and (candidate := search.check(trial)):
+                await on_train.screen(search, trial, candidate)
 
     # Each is built anew on the latest version, so edits that win apart must also win together.
     while best := run.most_promising():

@@ -107,8 +107,11 @@ class Search:
     async def gate(self, trial: Trial, candidate: Pipeline) -> None:
         self.status.doing = f"trying {trial.proposer}, {trial.strategy}, on dev"
         dev, pruning = self.current.dev, trial.strategy == PRUNE
-        self.session.look("dev", candidate.snapshot, self.asking.model)
+        models = self.asking.models
         with self.keeping_enough(candidate):
+            if models.budget.capped:  # A win takes all of dev, so part of a pass would buy nothing.
+                models.require(candidate.estimate(dev.rows, models, self.asking.model))
+            self.session.look("dev", candidate.snapshot, self.asking.model)
             result = await challenge(
                 dev,
                 lambda rows: candidate.predict(rows, self.asking),
@@ -138,6 +141,12 @@ class Search:
         self.run.save()
         outcome = f"accepted as v{trial.version}" if trial.version else verdict
         log.info("[%s] %s, %s: %s; %s", self.status, trial.proposer, trial.strategy, outcome, why)
+
+    def keeping_a_dev_pass(self) -> AbstractContextManager[None]:
+        if not self.asking.models.budget.capped:
+            return nullcontext()
+        usage = self.costs.full_pass(self.current.pipeline, self.current.dev.rows)
+        return self.asking.models.holding_back(usage.calls, usage.cost or 0)
 
     def keeping_enough(self, *candidates: Pipeline) -> AbstractContextManager[None]:
         """Whatever is spent inside leaves enough for the test passes, whichever prompt is last."""

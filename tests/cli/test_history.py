@@ -78,6 +78,16 @@ def test_a_quotation_of_train_is_refused_with_a_reference_that_works(cli):
     assert "Corpus text" in submit(cli, "--force", status=1)["reason"]
 
 
+def test_restore_keeps_a_later_local_only(cli):
+    task = Path("tasks/t.yaml")
+    task.write_text(task.read_text() + "local_only: true\n")
+    add_rule(WINNER)
+    submit(cli)
+    cli("restore", "t@v1")
+    assert "local_only: true" in task.read_text()
+    assert WINNER not in RULES.read_text()
+
+
 def test_restore_makes_a_new_version_and_saves_uncommitted_edits(cli):
     first = RULES.read_text()
     add_rule(WINNER)

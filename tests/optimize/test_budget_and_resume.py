@@ -122,7 +122,7 @@ def test_a_run_in_which_no_round_fits_is_refused_and_names_a_cap_that_works(
     message = cli.refused("optimize", "t", "--max-calls", 200, *SINGLE)
     assert server.requests == []
     enough = int(message.rpartition("at least ")[2].rstrip(".\n"))
-    assert cli.json("optimize", "t", "--max-calls", enough, *SINGLE)["candidates"]
+    assert cli.json("optimize", "t", "--max-calls", enough, *SINGLE)["version"] == 2
 
 
 def test_a_dry_run_sends_nothing_and_does_not_underestimate(cli, server, monkeypatch):
