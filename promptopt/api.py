@@ -173,10 +173,16 @@ class Task:
         session = self._session()
         found = _named(session.history, version)
         snapshot = session.history.snapshot(found) if found else session.working
-        prompt = session.pipeline_without_data(snapshot).prompt(stage)
+        pipeline = session.pipeline_without_data(snapshot)
+        prompt = pipeline.prompt(stage)
         row = Row(text or "<text>", columns={name: f"<{name}>" for name in prompt.spec.context})
-        [request] = prompt.requests([row])
-        return {"messages": [m._asdict() for m in request.messages], "schema": request.schema}
+        seen = {
+            name: rows for name, _, rows in pipeline.spec.pipeline.lessons(pipeline.kind, [row])
+        }
+        first, *later = (
+            [m._asdict() for m in r.messages] for r in prompt.requests(seen[prompt.name])
+        )
+        return {"messages": first, "later_windows": later, "schema": prompt.kind.schema}
 
     def diff(self, old: str | None = None, new: str | None = None, *, rows: bool = False) -> Result:
         """By default, the latest version against the one before it. `rows` adds dev text."""

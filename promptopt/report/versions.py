@@ -1,7 +1,7 @@
 """Results of `log`, `show`, `diff` and `blame`."""
 
 import json
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from promptopt.report.evidence import show_row
@@ -58,7 +58,7 @@ def show_version(result: Result) -> None:
 
 
 def show_messages(result: Result) -> None:
-    for message in result["messages"]:
+    for message in chain(result["messages"], *result["later_windows"]):
         say(plain(f"--- {message['role']}", "bold"))
         verbatim(message["content"] + "\n")
 

@@ -138,3 +138,11 @@ def test_a_newer_format_is_refused(cli, pattern):
     path.write_text(re.sub(r'(format"?): 1', r"\1: 99", path.read_text()))
     git("commit", "-am", "From the future")
     assert "upgrade" in cli.refused("eval", "t")
+
+
+def test_the_messages_for_a_long_text_are_those_of_its_windows(cli):
+    text = "One plain sentence after another. " * 50
+    shown = cli.json("show", "t", "--messages", "--text", text)
+    asked = [messages[-1]["content"] for messages in (shown["messages"], *shown["later_windows"])]
+    assert len(asked) == 2
+    assert " ".join(asked) == text.strip()
