@@ -24,16 +24,17 @@ def demo(
     from promptopt.api import Task
     from promptopt.data.records import read_records
     from promptopt.optimize.demo import MODEL, TASK, sample_workspace
-    from promptopt.task.labelling import label_file
+    from promptopt.task.labelling import LabelOptions, label_file
 
     sample_workspace(folder)
     task, status = Task(TASK, folder), Status()
     frozen, output = folder / f"{TASK}.json", task.workspace.runs / "labelled.jsonl"
+    unlabelled = folder / "tasks" / TASK / "unlabelled.csv"
     with common.progress(status.line):
         run = task.optimize(OPTIONS, model=model or MODEL, status=status)
         status.doing = "labelling"
         task.freeze(frozen)
-        label_file(frozen, folder / "tasks" / TASK / "unlabelled.csv", output)
+        label_file(frozen, unlabelled, output, LabelOptions(overwrite=True))
     diff = task.diff(f"v{run['first_version']}")
     labelled = [record.values for record in read_records(output)]
     result = {**run, "workspace": str(folder), "diff": diff, "labelled": labelled}
@@ -53,5 +54,6 @@ def _show(result: dict[str, Any]) -> None:
         say(row["text"])
         spans = [f"{span['type']}: {span['text']}" for span in row["predicted_spans"] or ()]
         say(plain(f"  {row.get('prediction_error') or '; '.join(spans) or 'no spans'}", "cyan"))
-    say("\nThe sample is synthetic and model-labelled. To look around:")
+    say("\nThe sample is synthetic and model-labelled, and too small to prove a slight gain.")
+    say("--model names another model for the demo. To look around:")
     say(f"  cd {result['workspace']} && promptopt log {result['task']}")
