@@ -67,13 +67,13 @@ class Model:
             answer = self._account.cache.get(self._key(_larger(request, answer)))
         return None if answer and _lacks_probabilities(request, answer) else answer
 
-    def estimate(self, requests: Iterable[Request]) -> Usage:
-        """Likely usage of the requests that are not cached, counting duplicates once."""
+    def estimate(self, requests: Iterable[Request], *, cached: bool = True) -> Usage:
+        """Likely usage, counting duplicates once; less what is already answered, if `cached`."""
         estimator, total = self._estimator(), Usage()
         seen: set[bytes] = set()
         for request in requests:
             key = self._key(request)
-            if key not in seen and self._account.cache.get(key) is None:
+            if key not in seen and not (cached and self._account.cache.get(key)):
                 seen.add(key)
                 total += estimator.usage(request)
         return total

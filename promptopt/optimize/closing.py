@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from promptopt.history.compare import blame
-from promptopt.models import Usage
 from promptopt.optimize.run import PRUNE, THRESHOLD, Trial
 from promptopt.optimize.search import Search, Standing
 from promptopt.optimize.session import score_record
@@ -19,11 +18,9 @@ PRUNINGS = 6
 
 def room_to_prune(search: Search) -> AbstractContextManager[None]:
     """Keeps one dev pass back from the rounds, once there is something to prune."""
-    run, models, usage = search.run, search.asking.models, Usage()
+    run, models = search.run, search.asking.models
     if not run.waiting:  # A round that is resumed keeps what it began with.
-        if models.budget.capped and _removals(search):
-            usage = search.costs.full_pass(search.current.pipeline, search.current.dev.rows)
-        run.to_prune = usage.calls, usage.cost or 0
+        run.to_prune = search.dev_pass() if models.budget.capped and _removals(search) else (0, 0)
     return models.holding_back(*run.to_prune)
 
 

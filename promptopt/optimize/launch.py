@@ -1,11 +1,8 @@
 """All that is settled before a run spends anything: version, models, caps, and whether it fits."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
-from promptopt.data.rows import Row
-from promptopt.data.text import digest
 from promptopt.gate import noise, screen
 from promptopt.gate.checks import passed_limits
 from promptopt.history.version import Version
@@ -23,7 +20,7 @@ from promptopt.optimize.run import Limits, Run
 from promptopt.optimize.search import Search
 from promptopt.optimize.session import Session
 from promptopt.stages.base import Asking
-from promptopt.task.evaluation import Evaluation
+from promptopt.task.evaluation import Evaluation, fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -96,14 +93,13 @@ class Launch:
 
     def _open(self, latest: Version, default_caps: dict[str, Any]) -> Run:
         """A resumed run keeps its caps unless new ones are given."""
-        rows: list[Row] = [*self.session.dataset.train, *self.dev]
         basis = {
             "task": self.session.task,
             "model": self.model,
             "analyst": self.analyst,
             "objective": self.objective,
             "stage": self.stage.name,
-            "data": digest(repr([(row.text, row.gold) for row in rows])),
+            "data": fingerprint([*self.session.dataset.train, *self.dev]),
             **{name: getattr(self.options, name) for name in _DECISIVE},
         }
         run = Run.open(self.session.workspace.runs, self.session.task, basis, latest)
@@ -141,7 +137,7 @@ class Launch:
     def _estimate(self, models: Models, costs: Costs, rounds: int, candidates: int) -> Usage:
         sample = train_sample(self.stage, self.options.train_rows, self.options.seed)
         labeller = models.get(self.stage.spec.model or self.model)
-        each_round = labeller.estimate(replace(r, attempt=-1) for r in self.stage.requests(sample))
+        each_round = labeller.estimate(self.stage.requests(sample), cached=False)
         drafts = 0 if self.options.only == "miner" else analyst.DRAFT_ROWS
         each_round += scaled(each_round, (candidates * SCREENED + drafts) / len(sample))
         each_round += scaled(costs.full_pass(self.pipeline, self.dev), candidates)

@@ -143,10 +143,14 @@ class Search:
         log.info("[%s] %s, %s: %s; %s", self.status, trial.proposer, trial.strategy, outcome, why)
 
     def keeping_a_dev_pass(self) -> AbstractContextManager[None]:
+        return self.asking.models.holding_back(*self.dev_pass())
+
+    def dev_pass(self) -> tuple[int, float]:
+        """The calls and dollars to keep back for one; none where there is no cap."""
         if not self.asking.models.budget.capped:
-            return nullcontext()
+            return 0, 0
         usage = self.costs.full_pass(self.current.pipeline, self.current.dev.rows)
-        return self.asking.models.holding_back(usage.calls, usage.cost or 0)
+        return usage.calls, usage.cost or 0
 
     def keeping_enough(self, *candidates: Pipeline) -> AbstractContextManager[None]:
         """Whatever is spent inside leaves enough for the test passes, whichever prompt is last."""

@@ -42,7 +42,7 @@ class Evaluation:
     @property
     def fingerprint(self) -> str:
         """Equal for two evaluations of the same rows against the same gold."""
-        return digest(repr([(row.text, row.gold) for row in self.rows]))
+        return fingerprint(self.rows)
 
     def summary(self, by: str | None = None) -> dict[str, Any]:
         kind, values = self.scorer.kind, [prediction.value for prediction in self.predictions]
@@ -65,3 +65,7 @@ class Evaluation:
             sized = {name: {**table[name], "rows": len(at)} for name, at in groups.items()}
             summary["by_column"] = {"column": column, "groups": sized, "mean": means}
         return summary
+
+
+def fingerprint(rows: Sequence[Row]) -> str:
+    return digest(repr([(row.text, row.gold) for row in rows]))

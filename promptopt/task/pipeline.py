@@ -1,7 +1,6 @@
 """A snapshot made ready to label rows. `eval`, `optimize` and `label` all run this."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from promptopt.data.columns import find_column
 from promptopt.data.rows import Row
@@ -78,8 +77,8 @@ class Pipeline:
         usage = Usage()
         for name, _, seen in self.spec.pipeline.lessons(self.kind, rows):
             stage = self.prompts[name]
-            requests = (r if cached else replace(r, attempt=-1) for r in stage.requests(seen))
-            usage += models.get(stage.spec.model or model).estimate(requests)
+            asked = models.get(stage.spec.model or model)
+            usage += asked.estimate(stage.requests(seen), cached=cached)
         return usage
 
     def _check_context(self) -> None:

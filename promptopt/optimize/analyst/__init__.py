@@ -2,7 +2,6 @@
 
 import logging
 import re
-from dataclasses import replace
 from typing import Literal
 
 from promptopt.models import Model, Usage
@@ -43,7 +42,7 @@ async def propose(model: Model, desk: Desk, mode: Mode) -> list[Trial]:
 def estimate(model: Model, report: ErrorReport, mode: Mode) -> Usage:
     """The analyst's own calls in a typical round. An agent's drafts add up to DRAFT_ROWS more."""
     way = agent if _is_agent(model, mode) else small if is_small(model.name) else single
-    return model.estimate(replace(request, attempt=-1) for request in way.typical(report))
+    return model.estimate(way.typical(report), cached=False)
 
 
 def is_small(name: str) -> bool:
