@@ -1,5 +1,6 @@
 """Language models behind one request type, with cache, retries and budget."""
 
+from promptopt.models.adapter import Adapter
 from promptopt.models.budget import Budget
 from promptopt.models.consent import choose
 from promptopt.models.endpoints import check_name
@@ -11,6 +12,7 @@ from promptopt.models.usage import Usage
 
 __all__ = [
     "CHOICE_KEY",
+    "Adapter",
     "Answer",
     "Backend",
     "Budget",

@@ -20,6 +20,7 @@ def request_key(identity: str, effort: str | None, request: Request) -> bytes:
         float(request.temperature),
         request.reasoning and (effort or True),
         request.attempt,
+        *([request.adapter.identity] if request.adapter else []),
     )
     return hashlib.sha256(prefix_key(request.prefix) + to_json(own).encode()).digest()[:16]
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 
 from promptopt.errors import Stopped
+from promptopt.models.adapter import Adapter
+from promptopt.models.local_adapters import Adapters
 from promptopt.models.local_chat import Chat, Ids, common_length
 from promptopt.models.local_decode import Decoder, Job
 from promptopt.models.local_runner import Context, Feed, Read, Runner
@@ -29,23 +31,28 @@ class Limits(NamedTuple):
 @dataclass
 class _Row:
     job: Job
+    adapter: Adapter | None
     size: int
     """The most tokens that it can add to the cache."""
     feeds: list[Feed]
 
 
 class LocalEngine:
-    def __init__(self, runner: Runner, chat: Chat, decoder: Decoder, limits: Limits) -> None:
+    def __init__(
+        self, runner: Runner, adapters: Adapters, chat: Chat, decoder: Decoder, limits: Limits
+    ) -> None:
+        self._adapters = adapters
         self._runner, self._chat, self._decoder, self._limits = runner, chat, decoder, limits
         # Grouped by prefix, so that requests which alternate between many do not evict each other.
-        self._waiting: dict[tuple[Message, ...], dict[int, Request]] = {}
+        self._waiting: dict[tuple[Adapter | None, tuple[Message, ...]], dict[int, Request]] = {}
         self._rows: dict[int, _Row] = {}
-        self._prefixes: dict[Ids, Context] = {}  # Least recently used first.
+        # Least recently used first. What one adapter has read is of no use to another.
+        self._prefixes: dict[tuple[Adapter | None, Ids], Context] = {}
         self._unbilled = 0  # Prefix tokens read for the next row, which are not cached ones.
         self._prompt = lru_cache(maxsize=4)(chat.prompt)
 
     def add(self, ticket: int, request: Request) -> None:
-        self._waiting.setdefault(request.prefix, {})[ticket] = request
+        self._waiting.setdefault((request.adapter, request.prefix), {})[ticket] = request
 
     def drop(self, ticket: int) -> None:
         self._rows.pop(ticket, None)
@@ -79,14 +86,15 @@ class LocalEngine:
             # Comparing tokens finds the shared part whatever the template and tokenizer do.
             blank = self._prompt((*request.prefix, Message("user", "")))
             prefix = prompt[: common_length(prompt[:-1], blank)]
-            start = self._read_prefix(prefix)
+            start = self._read_prefix(request.adapter, prefix)
             if len(start.tokens) < len(prefix):
                 return
             tokens = Tokens(input=len(prompt), cached=max(0, len(prefix) - self._unbilled))
             self._unbilled = 0
             self.drop(ticket)
             job = self._decoder.job(request, prompt, start, tokens)
-            self._rows[ticket] = _Row(job, len(prompt) - len(prefix) + request.max_tokens, [])
+            size = len(prompt) - len(prefix) + request.max_tokens
+            self._rows[ticket] = _Row(job, request.adapter, size, [])
             yield from self._resume(ticket, None)
 
     def _has_room(self) -> bool:
@@ -97,31 +105,35 @@ class LocalEngine:
             and sum(len(f.tokens) for row in rows for f in row.feeds) < self._limits.step_tokens
         )
 
-    def _read_prefix(self, prefix: Ids) -> Context:
+    def _read_prefix(self, adapter: Adapter | None, prefix: Ids) -> Context:
         """Get up to one step further with a prefix, starting from the kept one most like it."""
-        context = self._prefixes.pop(prefix, None) or self._most_like(prefix)
+        context = self._prefixes.pop((adapter, prefix), None) or self._most_like(adapter, prefix)
         done = len(context.tokens)
         if chunk := prefix[done : done + self._limits.step_tokens]:
+            self._adapters.wear(adapter)
             context = self._runner.run([Feed(context, chunk)])[0].context
             self._unbilled += len(chunk)
         kept = self._prefixes
         while kept and (
             len(kept) >= PREFIXES_KEPT
-            or sum(map(len, kept)) + len(prefix) > self._limits.cache_tokens / 2
+            or sum(len(ids) for _, ids in kept) + len(prefix) > self._limits.cache_tokens / 2
         ):
             del kept[next(iter(kept))]
-        kept[prefix] = context
+        kept[adapter, prefix] = context
         return context
 
-    def _most_like(self, prefix: Ids) -> Context:
-        lengths = ((kept, common_length(kept.tokens, prefix)) for kept in self._prefixes.values())
+    def _most_like(self, adapter: Adapter | None, prefix: Ids) -> Context:
+        own = (kept for (reader, _), kept in self._prefixes.items() if reader == adapter)
+        lengths = ((kept, common_length(kept.tokens, prefix)) for kept in own)
         usable = (self._runner.cut(kept, length) for kept, length in lengths if length)
         return max(usable, key=lambda context: len(context.tokens), default=Context())
 
     def _advance(self) -> Iterator[tuple[int, Answer]]:
-        if feeds := [feed for row in self._rows.values() for feed in row.feeds]:
-            reads = iter(self._runner.run(feeds))
-            for ticket, row in list(self._rows.items()):
+        for adapter in dict.fromkeys([row.adapter for row in self._rows.values()]):
+            rows = {ticket: row for ticket, row in self._rows.items() if row.adapter == adapter}
+            self._adapters.wear(adapter)
+            reads = iter(self._runner.run([feed for row in rows.values() for feed in row.feeds]))
+            for ticket, row in rows.items():
                 yield from self._resume(ticket, [next(reads) for _ in row.feeds])
 
     def _resume(self, ticket: int, reads: list[Read] | None) -> Iterator[tuple[int, Answer]]:

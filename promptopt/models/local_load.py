@@ -8,6 +8,7 @@ import transformers
 from transformers.utils.logging import set_tqdm_hook
 
 from promptopt.errors import InputError
+from promptopt.models.local_adapters import Adapters
 from promptopt.models.local_chat import Chat
 from promptopt.models.local_decode import Decoder
 from promptopt.models.local_engine import Limits, LocalEngine
@@ -22,8 +23,8 @@ def load_engine(weights: Weights, settings: LocalSettings) -> LocalEngine:
     device = pick_device(settings.device)
     dtype = fast_dtype(device) if settings.dtype == "auto" else getattr(torch, settings.dtype)
     log.info("Loading %s (%s, %s)", weights.source, device, str(dtype).removeprefix("torch."))
-    chat = Chat(_pretrained(transformers.AutoTokenizer, weights))
-    model = _pretrained(
+    chat = Chat(pretrained(transformers.AutoTokenizer, weights))
+    model = pretrained(
         transformers.AutoModelForCausalLM, weights, dtype=dtype, use_safetensors=True
     )
     try:
@@ -45,27 +46,36 @@ def load_engine(weights: Weights, settings: LocalSettings) -> LocalEngine:
         log.info("local: runs %s models one row at a time; vllm: is faster", config.model_type)
         runner, rows = PlainRunner(model), 1
 
-    native = getattr(config, "max_position_embeddings", None) or chat.tokenizer.model_max_length
     limits = Limits(
-        context=min(native, settings.max_model_len or native),
+        context=context_length(model, chat, settings.max_model_len),
         rows=rows,
         step_tokens=512 if on_cpu else 4096,
         cache_tokens=max(
             1, int(settings.cache_gb * 2**30 / _token_values(config) / dtype.itemsize)
         ),
     )
+    ends = end_tokens(model, chat)
+    decoder = Decoder(chat, ends, config.vocab_size, limits.context, limits.step_tokens)
+    return LocalEngine(runner, Adapters(model), chat, decoder, limits)
+
+
+def context_length(model: Any, chat: Chat, most: int | None) -> int:
+    stated = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    native: int = stated or chat.tokenizer.model_max_length
+    return min(native, most or native)
+
+
+def end_tokens(model: Any, chat: Chat) -> list[int]:
     stated = model.generation_config.eos_token_id
     ends = [chat.tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])]
-    ends = [end for end in dict.fromkeys(ends) if end is not None]
-    decoder = Decoder(chat, ends, config.vocab_size, limits.context, limits.step_tokens)
-    return LocalEngine(runner, chat, decoder, limits)
+    return [end for end in dict.fromkeys(ends) if end is not None]
 
 
 def gpu_share(weights: Weights, settings: LocalSettings) -> float:
     device = pick_device(settings.device)
     if device.type != "cuda":
         return 0.0
-    config = _pretrained(transformers.AutoConfig, weights)
+    config = pretrained(transformers.AutoConfig, weights)
     auto: Any = transformers.AutoModelForCausalLM
     with torch.device("meta"):
         outline = auto.from_config(config, trust_remote_code=False)
@@ -94,7 +104,7 @@ def _cpu_has_bfloat16() -> bool:
     return has_onednn and torch.cpu._is_avx512_bf16_supported()
 
 
-def _pretrained(auto: Any, weights: Weights, **options: Any) -> Any:
+def pretrained(auto: Any, weights: Weights, **options: Any) -> Any:
     # The bar for reading weights would tear the run's own display. Downloads keep theirs.
     hook = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
@@ -125,6 +135,7 @@ class _LaidOutLinear(torch.nn.Module):
         super().__init__()
         self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), None)
         self._bias = linear.bias
+        self.in_features, self.out_features = linear.in_features, linear.out_features
 
     def forward(self, rows: torch.Tensor) -> Any:
         return torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, "none", [], "")

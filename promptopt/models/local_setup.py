@@ -10,26 +10,28 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from promptopt.errors import InputError
+from promptopt.models.adapter import CONFIG, TENSORS, Adapter
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
-class LocalSettings(BaseModel, frozen=True, allow_inf_nan=False):
+class EngineSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    adapter: str | None = None
+    """For the requests that name none of their own."""
     revision: str | None = None
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     dtype: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
     max_model_len: PositiveInt | None = None
+
+
+class LocalSettings(EngineSettings, frozen=True):
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     batch_size: PositiveInt | None = None
     cache_gb: PositiveFloat = 4
 
 
-class VllmSettings(BaseModel, frozen=True, allow_inf_nan=False):
+class VllmSettings(EngineSettings, frozen=True):
     """All but `adapter` go to vLLM under these names. None leaves its default."""
 
-    adapter: str | None = None
-    revision: str | None = None
-    dtype: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
-    max_model_len: PositiveInt | None = None
     quantization: str | None = Field(None, pattern=r"^[\w-]+$")
     kv_cache_dtype: str | None = Field(None, pattern=r"^\w+$")
     gpu_memory_utilization: float = Field(0.85, gt=0, le=1)
@@ -38,6 +40,7 @@ class VllmSettings(BaseModel, frozen=True, allow_inf_nan=False):
     cpu_offload_gb: NonNegativeFloat | None = None
     max_num_seqs: PositiveInt | None = None
     max_num_batched_tokens: PositiveInt | None = None
+    max_loras: PositiveInt | None = None
     block_size: PositiveInt | None = None
     enable_prefix_caching: bool | None = None
     enforce_eager: bool | None = None
@@ -95,6 +98,18 @@ def find_weights(name: str, revision: str | None = None, marker: str = "config.j
         ) from error
     commit = Path(path).parent.name
     return Weights(name, commit, f"{name}@{commit}")
+
+
+def find_adapter(name: str) -> Adapter:
+    """An adapter that the engine settings name: a folder, or a repository on the Hub."""
+    found = find_weights(name, marker=CONFIG)
+    if found.commit is None:
+        return Adapter(found.identity, Path(found.source))
+
+    from huggingface_hub import snapshot_download
+
+    folder = snapshot_download(name, revision=found.commit, allow_patterns=[CONFIG, TENSORS])
+    return Adapter(found.identity, Path(folder))
 
 
 def _stamp(folder: Path) -> str:

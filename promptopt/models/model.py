@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 
-from promptopt.errors import Stopped
+from promptopt.errors import InputError, Stopped
 from promptopt.models.account import Account
 from promptopt.models.estimate import Estimator
 from promptopt.models.faults import no_probabilities
@@ -30,6 +30,7 @@ class Model:
         """Whether a cap on dollars can be kept."""
         self.width = sender.width
         """How many requests to keep open at once to keep the model busy."""
+        self.in_process = in_process
         self._sender = sender
         self._account = account
         self._effort = effort
@@ -100,6 +101,8 @@ class Model:
         return self._sender.identity
 
     def _key(self, request: Request) -> bytes:
+        if request.adapter and not self.in_process:
+            raise InputError(f"{self.name} cannot take an adapter. Name a local: or vllm: model.")
         return request_key(self._identity, self._effort, request)
 
     async def _ask(self, request: Request, halt: Halt) -> Answer:

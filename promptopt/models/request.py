@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
+from promptopt.models.adapter import Adapter
+
 CHOICE_KEY = "label"
 
 Finish = Literal["stop", "cut_off", "refused", "too_long", "invalid"]
@@ -31,6 +33,8 @@ class Request:
     reasoning: bool = False
     """False asks for as little reasoning as the model allows."""
     needs_probabilities: bool = False
+    adapter: Adapter | None = None
+    """Only the engines in this process take one."""
     attempt: int = 0
     """Part of the cache key and the sampling seed: a replay repeats it, a retry raises it."""
     rows: int = 1

@@ -1,15 +1,12 @@
 """Drives vLLM step by step. Its own batch call would let one bad prompt abort all the others."""
 
-import json
 import logging
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from multiprocessing import active_children
-from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
 from vllm import LLM, RequestOutput, SamplingParams
 from vllm.exceptions import VLLMValidationError
 from vllm.inputs import tokens_input
@@ -18,6 +15,7 @@ from vllm.sampling_params import MAX_LOGPROB_TOKEN_IDS, RequestOutputKind, Struc
 from vllm.v1.engine.exceptions import EngineDeadError
 
 from promptopt.errors import InputError, Stopped
+from promptopt.models.adapter import Adapter
 from promptopt.models.local_chat import Chat, Ids, out_of_room, sampling_seed, styled
 from promptopt.models.local_choices import Fork, choose, spell, weigh
 from promptopt.models.local_setup import VllmSettings, Weights
@@ -29,7 +27,8 @@ log = logging.getLogger(__name__)
 _Call = tuple[Ids, SamplingParams]
 _Job = Generator[list[_Call], list[RequestOutput], Answer]
 
-_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_LORA_RANKS = (32, 64, 128, 256, 320, 512)
+"""vLLM fixes the highest rank when it starts. The first covers the adapters of every recipe."""
 _JOINING = 256
 """Requests tokenised in one step, so that the first answers do not wait for the last prompts."""
 
@@ -37,30 +36,21 @@ _JOINING = 256
 @dataclass
 class _Row:
     job: _Job
+    lora: LoRARequest | None
     outputs: dict[str, RequestOutput | None] = field(default_factory=dict)
     """By vLLM's request id, in the order asked."""
 
 
 class VllmEngine:
-    def __init__(self, weights: Weights, adapter: Weights | None, settings: VllmSettings) -> None:
-        options = settings.model_dump(exclude={"adapter", "revision"}, exclude_none=True)
-        self._lora = None
-        if adapter:
-            folder = _adapter_folder(adapter)
-            options |= {"enable_lora": True, "max_lora_rank": _lora_rank(folder)}
-            self._lora = LoRARequest("adapter", 1, str(folder))
-        others = set(active_children())
-        llm = _start(weights, options)
-        self._guard = Guard(child.pid for child in set(active_children()) - others if child.pid)
-        self._engine = llm.llm_engine
-        self._limit: int = self._engine.model_config.max_model_len
+    """vLLM starts at the first step, when it is known whether any request has an adapter."""
+
+    def __init__(self, weights: Weights, settings: VllmSettings) -> None:
+        self._weights, self._settings = weights, settings
+        self._guard: Guard | None = None
+        self._rank = 0
+        self._loras: dict[Adapter, LoRARequest] = {}
         self._waiting: dict[int, Request] = {}
         self._rows: dict[int, _Row] = {}
-        try:
-            self._chat = Chat(llm.get_tokenizer())
-        except InputError:
-            self.close()
-            raise
 
     def add(self, ticket: int, request: Request) -> None:
         self._waiting[ticket] = request
@@ -81,15 +71,43 @@ class VllmEngine:
             ) from error
 
     def close(self) -> None:
-        self._engine.engine_core.shutdown()
-        self._guard.dismiss()
+        if self._guard:
+            self._engine.engine_core.shutdown()
+            self._guard.dismiss()
+            self._guard = None
+
+    def _restart(self, rank: int) -> None:
+        self.close()
+        options = self._settings.model_dump(exclude={"adapter", "revision"}, exclude_none=True)
+        if rank:
+            options |= {"enable_lora": True, "max_lora_rank": rank}
+        others = set(active_children())
+        llm = _start(self._weights, options)
+        self._guard = Guard(child.pid for child in set(active_children()) - others if child.pid)
+        self._engine, self._rank = llm.llm_engine, rank
+        self._limit: int = self._engine.model_config.max_model_len
+        self._chat = Chat(llm.get_tokenizer())
 
     def _admit(self) -> Iterator[tuple[int, Answer]]:
-        for ticket in list(islice(self._waiting, _JOINING)):
-            request = self._waiting.pop(ticket)
+        joining = dict(islice(self._waiting.items(), _JOINING))
+        rank = max((_room_for(r.adapter) for r in joining.values() if r.adapter), default=0)
+        if not self._guard or rank > self._rank:
+            if self._rows:
+                return
+            self._restart(rank)
+        for ticket, request in joining.items():
+            del self._waiting[ticket]
             answer = self._choose if request.choices else self._write
-            self._rows[ticket] = _Row(answer(request, self._chat.prompt(request.messages)))
+            job = answer(request, self._chat.prompt(request.messages))
+            self._rows[ticket] = _Row(job, request.adapter and self._lora(request.adapter))
             yield from self._resume(ticket)
+
+    def _lora(self, adapter: Adapter) -> LoRARequest:
+        """vLLM knows an adapter by its number, and its cached prefixes by its name."""
+        if adapter not in self._loras:
+            number = len(self._loras) + 1
+            self._loras[adapter] = LoRARequest(adapter.identity, number, str(adapter.folder))
+        return self._loras[adapter]
 
     def _collect(self) -> Iterator[tuple[int, Answer]]:
         # With nothing to do, vLLM's step would wait for ever.
@@ -112,7 +130,7 @@ class VllmEngine:
             return
         row.outputs = {f"{ticket}.{index}": None for index in range(len(calls))}
         for name, (ids, params) in zip(row.outputs, calls, strict=True):
-            self._engine.add_request(name, tokens_input(list(ids)), params, lora_request=self._lora)
+            self._engine.add_request(name, tokens_input(list(ids)), params, lora_request=row.lora)
 
     def _write(self, request: Request, prompt: Ids) -> _Job:
         if (room := min(request.max_tokens, self._limit - len(prompt))) < 1:
@@ -172,26 +190,10 @@ def _start(weights: Weights, options: dict[str, Any]) -> LLM:
         ) from error
 
 
-def _adapter_folder(adapter: Weights) -> Path:
-    if adapter.commit is None:
-        folder = Path(adapter.source)
-    else:
-        wanted = ["adapter_config.json", "adapter_model.safetensors"]
-        folder = Path(
-            snapshot_download(adapter.source, revision=adapter.commit, allow_patterns=wanted)
-        )
-    if not (folder / "adapter_model.safetensors").is_file():
-        raise InputError(f"{adapter.source} has no adapter_model.safetensors. Save it with peft.")
-    return folder
-
-
-def _lora_rank(folder: Path) -> int:
-    config = folder / "adapter_config.json"
-    try:
-        rank = json.loads(config.read_bytes())["r"]
-        return min(size for size in _LORA_RANKS if size >= rank)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{config} needs a rank `r` of at most {_LORA_RANKS[-1]}.") from error
+def _room_for(adapter: Adapter) -> int:
+    if adapter.rank > _LORA_RANKS[-1]:
+        raise InputError(f"{adapter.folder}: vLLM takes ranks of at most {_LORA_RANKS[-1]}.")
+    return min(size for size in _LORA_RANKS if size >= adapter.rank)
 
 
 def _parts(fork: Fork) -> list[Ids]:
