@@ -25,5 +25,5 @@ install: .venv/installed
 # The samples are copied into the environment, so a change to them installs again.
 .venv/installed: pyproject.toml constraints.txt $(SAMPLES)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,ray,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,ray,dev]'
 	touch $@

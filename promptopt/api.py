@@ -1,7 +1,6 @@
 """What the commands do, as Python. Each result is the object that `--json` prints."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from promptopt.history.version import Version
 from promptopt.history.versions import History
 from promptopt.optimize.options import RunOptions, Status
 from promptopt.task.workspace import Workspace
+from promptopt.training.options import TrainOptions
 
 if TYPE_CHECKING:
     from promptopt.optimize.session import Session
@@ -38,6 +38,20 @@ class Task:
         _choose(options.model)
         return init(Path(workspace), name, options)
 
+    def train(
+        self,
+        options: TrainOptions | None = None,
+        *,
+        model: str | None = None,
+        progress: Callable[[str], None] = lambda doing: None,
+    ) -> Result:
+        """Fits the trainable stages, and commits them as one version."""
+        from promptopt.optimize.train import train
+
+        _choose(model)
+        with self.workspace.lock(self.name):
+            return _wait(train(self._session(model), options or TrainOptions(), progress))
+
     def optimize(
         self,
         options: RunOptions | None = None,
@@ -52,11 +66,11 @@ class Task:
 
         options = options or RunOptions()
         if dry_run:
-            return asyncio.run(Launch(self._session(model, objective, exclude), options).dry_run())
+            return _wait(Launch(self._session(model, objective, exclude), options).dry_run())
         _choose(model, options.analyst)
         with self.workspace.lock(self.name):
             launch = Launch(self._session(model, objective, exclude), options)
-            return asyncio.run(launch.run(status or Status()))
+            return _wait(launch.run(status or Status()))
 
     def evaluate(
         self,
@@ -75,9 +89,23 @@ class Task:
 
         _choose(model)
         session = self._session(model, objective, exclude)
-        return asyncio.run(
-            evaluate(session, _named(session.history, version), split, limit, by, pack)
-        )
+        return _wait(evaluate(session, _named(session.history, version), split, limit, by, pack))
+
+    def ablate(
+        self,
+        version: str | None = None,
+        *,
+        split: str = "dev",
+        model: str | None = None,
+        limit: int | None = None,
+        by: str | None = None,
+    ) -> Result:
+        """Scores the pipeline beside the other ways of using its parts."""
+        from promptopt.optimize.ablate import ablate
+
+        _choose(model)
+        session = self._session(model)
+        return _wait(ablate(session, _named(session.history, version), split, limit, by))
 
     def errors(
         self,
@@ -95,7 +123,7 @@ class Task:
 
         _choose(model)
         listing = Listing(category, label, page, limit)
-        return asyncio.run(errors(self._session(model), stage, rows, seed, listing))
+        return _wait(errors(self._session(model), stage, rows, seed, listing))
 
     def search(
         self, phrase: str, *, stage: str | None = None, page: int = 1, limit: int = 40
@@ -110,7 +138,7 @@ class Task:
         from promptopt.optimize.audit import audit
 
         _choose(model)
-        return asyncio.run(audit(self._session(model), limit, ask))
+        return _wait(audit(self._session(model), limit, ask))
 
     def compare(
         self,
@@ -127,14 +155,14 @@ class Task:
 
         sides = [Side.named(a), Side.named(b)]
         _choose(model, *(side.model for side in sides))
-        return asyncio.run(score_both(self._session(model, objective, exclude), sides, split))
+        return _wait(score_both(self._session(model, objective, exclude), sides, split))
 
     def submit(self, why: str, *, model: str | None = None, force: bool = False) -> Result:
         from promptopt.optimize.by_hand import submit
 
         _choose(model)
         with self.workspace.lock(self.name):
-            return asyncio.run(submit(self._session(model), why, force=force))
+            return _wait(submit(self._session(model), why, force=force))
 
     def check(self, file: Path | None = None) -> Result:
         """Dev and test text in the working copy, or in any text file."""
@@ -236,3 +264,9 @@ def _choose(*names: str | None) -> None:
 
     for name in filter(None, names):
         choose(name)
+
+
+def _wait(work: Coroutine[Any, Any, Result]) -> Result:
+    from promptopt.waiting import result_of  # asyncio is slow to import.
+
+    return result_of(work)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from promptopt.cli import by_hand, demo, history, label, measure, optimize, setup
+from promptopt.cli import by_hand, demo, history, label, measure, optimize, setup, train
 from promptopt.cli.common import Notices
 from promptopt.errors import PromptoptError
 
@@ -22,8 +22,10 @@ app = typer.Typer(
 for command in (
     demo.demo,
     setup.init,
+    train.train,
     optimize.optimize,
     measure.eval,
+    train.ablate,
     by_hand.compare,
     by_hand.errors,
     optimize.submit,

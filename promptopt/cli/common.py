@@ -34,6 +34,10 @@ Exclude = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN=VALUE", help="Leave such rows out of scores; * is a wildcard."),
 ]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="STAGE.KEY=VALUE", help="Change a stage's setting."),
+]
 Labels = Annotated[
     str | None, typer.Option(metavar="A,B", help="The classes, or the span types to keep.")
 ]
@@ -68,6 +72,19 @@ def parse_exclude(pairs: list[str] | None) -> dict[str, list[str]]:
             raise InputError(f"--exclude takes COLUMN=VALUE, not {pair!r}.")
         exclude.setdefault(column, []).append(value)
     return exclude
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """Each value is read as YAML, as it would be in the task file."""
+    from promptopt.program import yaml_files
+
+    settings = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set takes STAGE.KEY=VALUE, not {pair!r}.")
+        settings[key.strip()] = yaml_files.plain(yaml_files.load(value, f"--set {key}"))
+    return settings
 
 
 def emit(result: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]], None]) -> None:

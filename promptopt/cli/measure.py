@@ -9,13 +9,14 @@ from promptopt.cli import common
 from promptopt.cli.common import Column, Json, emit
 
 By = Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each of its values.")]
+Limit = Annotated[int | None, typer.Option(min=1, help="Score a sample of this size.")]
 
 
 def eval(
     task: common.TaskAt,
     split: Annotated[str, typer.Option(help="train, dev or test.")] = "dev",
     model: common.ModelName = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Score a sample of this size.")] = None,
+    limit: Limit = None,
     by: By = None,
     objective: common.Objective = None,
     exclude: common.Exclude = None,

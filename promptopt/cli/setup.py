@@ -21,7 +21,10 @@ def init(
     labels: common.Labels = None,
     positive: common.Positive = None,
     guideline: Annotated[Path | None, typer.Option(help="A text file that seeds v1.")] = None,
-    recipe: Annotated[str | None, typer.Option(help="prompt, windows or first-person.")] = None,
+    recipe: Annotated[
+        str | None, typer.Option(help="A ready-made pipeline, such as cascade.")
+    ] = None,
+    settings: common.Settings = None,
     style: Annotated[
         str | None, typer.Option(help="How spans are given: quotes or indices.")
     ] = None,
@@ -71,6 +74,7 @@ def init(
         style=style,
         guideline=guideline,
         recipe=recipe,
+        settings=common.parse_settings(settings),
         model=model,
         objective=objective,
         exclude=common.parse_exclude(exclude),

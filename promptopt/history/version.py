@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 FORMAT = 1
 
-Proposer = Literal["person", "analyst", "miner"]
-Gate = Literal["initial", "accepted", "ungated", "forced", "restored"]
+Proposer = Literal["person", "analyst", "miner", "trainer"]
+Gate = Literal["initial", "accepted", "ungated", "forced", "restored", "trained"]
 
 
 class Score(BaseModel, frozen=True):

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from promptopt.data.rows import Row, Value
 from promptopt.kinds.counts import Counts
 
+UNASKED = "no model was asked"
+
 
 class Unusable(ValueError):
     """An answer from which no label can be read without guessing."""
@@ -25,6 +27,15 @@ class Prediction:
     """The stage that decided."""
     repeats: int = 0
     """Calls that had to be made again, whether now or when they were cached."""
+    doubtful: bool = False
+    """The stage found the row ambiguous, and `value` is only its fallback."""
+    steps: tuple["Prediction", ...] = ()
+    """What the stages inside said on the way to this, in order."""
+
+    @property
+    def unasked(self) -> bool:
+        """It stands in for an answer in a rehearsal. Take it for the dearest case."""
+        return self.error == UNASKED
 
 
 class Mistake(NamedTuple):

@@ -63,6 +63,14 @@ class Scorer:
     def score(self, counts: Counts) -> float:
         return float(np.mean([self._of(counts[group].sum(axis=0)) for group in self._groups]))
 
+    def mixed(self, before: Counts, after: Counts, takes: Counts, weights: Counts) -> Counts:
+        """For each line of `takes`, the score if the rows that it marks had `after`'s counts."""
+        scores = []
+        for at in self._groups:
+            change = np.tensordot(takes[:, at] * weights[at], after[at] - before[at], axes=1)
+            scores.append(self._of(np.tensordot(weights[at], before[at], axes=1) + change))
+        return np.asarray(np.mean(scores, axis=0))
+
     def interval(self, counts: Counts) -> Interval:
         """95%, by a bootstrap over rows that allows for what a small sample has not shown."""
         random, share = np.random.default_rng(0), len(self._groups) ** -0.5

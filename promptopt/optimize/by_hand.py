@@ -51,12 +51,15 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
             return _verdict(None, fault)
     model = session.model(session.working, None)
     async with session.models() as models:
-        asking = Asking(models, model)
+        asking = Asking(models, model, learning=True)
         before = await session.evaluate(current, session.rows("dev", candidate), asking)
         session.look("dev", current.snapshot, model)
         session.look("dev", candidate.snapshot, model)
         comparison = await challenge(before, lambda r: candidate.predict(r, asking), hasty=False)
-    after, version = comparison.evaluation, None
+        after, version = comparison.evaluation, None
+        if comparison.won and after:
+            before = await session.as_usual(current, before, asking)
+            after = await session.as_usual(candidate, after, asking)
     if comparison.won and after:
         gain = before.scorer.gain_interval(before.counts, after.counts)
         version = session.history.add(

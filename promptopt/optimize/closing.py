@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 from promptopt.history.compare import blame
@@ -71,7 +72,7 @@ async def score_test(search: Search) -> dict[str, Any]:
         "version": search.current.version.number,
         "objective": search.current.dev.scorer.objective,
         "model": search.asking.model,
-        "dev": _movement(search.first.dev, search.current.dev),
+        "dev": _movement(search.first.usual, search.current.usual),
         "test": _movement(tests[0], tests[-1]) if tests else {"before": None, "after": None},
         "looks": {split: session.looks(split) for split in ("dev", "test")},
         "rounds": run.rounds,
@@ -118,7 +119,8 @@ def _removals(search: Search) -> list[Trial]:
 
 async def _test(search: Search, standing: Standing) -> Evaluation:
     session, pipeline = search.session, standing.pipeline
-    test = await session.evaluate(pipeline, session.rows("test", pipeline), search.asking)
+    asking = replace(search.asking, learning=False)
+    test = await session.evaluate(pipeline, session.rows("test", pipeline), asking)
     session.look("test", pipeline.snapshot, search.asking.model)
     search.run.keep_evaluation(f"{standing.version.name}-test", test)
     return test

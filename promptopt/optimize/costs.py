@@ -1,19 +1,30 @@
 """What a run will cost, and how much of its caps to keep for the closing test passes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.models import Models, Usage
+from promptopt.stages.base import Asking
 from promptopt.task.pipeline import Pipeline
+from promptopt.waiting import result_of
 
 DEFAULT_DOLLARS, DEFAULT_CALLS = 5.0, 5000
 """The cap on a paid run when the user sets none: in calls if a price is unknown."""
 
 SAMPLE = 32
 SPARE_CALLS, SPARE_COST = 0.03, 0.25
+
+
+def default_caps(models: Models, names: Iterable[str]) -> dict[str, Any]:
+    paid = [model for model in map(models.get, names) if model.paid]
+    if not paid:
+        return {}
+    priced = all(model.priced for model in paid)
+    return {"max_cost": DEFAULT_DOLLARS} if priced else {"max_calls": DEFAULT_CALLS}
 
 
 def scaled(usage: Usage, factor: float) -> Usage:
@@ -24,15 +35,18 @@ def scaled(usage: Usage, factor: float) -> Usage:
 
 
 class Costs:
-    def __init__(self, models: Models, model: str, first: Pipeline, test: Sequence[Row]) -> None:
-        self._models, self._model, self._test = models, model, test
-        self._first_test = first.estimate(test, models, model)
+    def __init__(self, asking: Asking, first: Pipeline, test: Sequence[Row]) -> None:
+        self._asking, self._models, self._test = asking, asking.models, test
+        self._first_test = first.estimate(test, asking)
 
     def full_pass(self, pipeline: Pipeline, rows: Sequence[Row]) -> Usage:
         """With none of it cached, as for a prompt that is not written yet."""
-        sample = rows[:: max(1, len(rows) // SAMPLE)]
-        usage = pipeline.estimate(sample, self._models, self._model, cached=False)
-        return scaled(usage, pipeline.calls(rows) / max(usage.calls, 1))
+        usage = Usage()
+        for stage, seen in result_of(pipeline.rehearse(rows, self._asking)):
+            sample = stage.planned(seen[:: max(1, len(seen) // SAMPLE)], self._asking)
+            some = stage.model(self._asking).estimate(sample, cached=False)
+            usage += scaled(some, len(seen) / max(some.calls, 1))
+        return usage
 
     def reserve(self, last: Pipeline, repeats: float = 0, call_cost: float = 0) -> Usage:
         """The test passes of the first and last versions, by the run's experience so far.

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import filterfalse, islice
 from random import Random
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from promptopt.kinds.objective import Scorer
 from promptopt.stages.base import Asking
 from promptopt.stages.prompt import PromptStage
 from promptopt.task.evaluation import Evaluation
+from promptopt.task.pipeline import Pipeline
 from promptopt.task.sampling import balanced
 
 SHOWN_CASES = 24
@@ -64,13 +65,22 @@ class ErrorReport:
         }
 
 
-def train_sample(stage: PromptStage, size: int, seed: int, turn: int = 0) -> list[Row]:
+async def study_sample(
+    pipeline: Pipeline, stage: PromptStage, asking: Asking, size: int, seed: int, turn: int = 0
+) -> list[Row]:
+    """Train rows of the sort that reach the stage, as the stages around it hand them over."""
+    pick = partial(_sample, stage, size, seed, turn)
+    asking = replace(asking, on_train=True, learning=True)
+    return await pipeline.root.study(stage.name, stage.lessons.rows, pick, asking)
+
+
+def _sample(stage: PromptStage, size: int, seed: int, turn: int, pool: Sequence[Row]) -> list[Row]:
     """Even over the labels, since a plain sample of rare positives may show no miss at all.
 
     Each turn replaces a third of the sample, so an unchanged prompt pays only for that third.
     """
     kind, skip = stage.kind, turn * size // 3
-    rows = balanced(stage.lessons.rows, lambda r: kind.stratum(r.gold or ()), Random(seed), skip)
+    rows = balanced(pool, lambda r: kind.stratum(r.gold or ()), Random(seed), skip)
     if not (sample := list(islice(filterfalse(stage.shows, rows), size))):
         raise InputError(
             "Every train row is an example in the prompt, or of an example's group, so none is "

@@ -12,11 +12,12 @@ from promptopt.history.versions import History
 from promptopt.kinds.objective import Scorer
 from promptopt.optimize.agent_guide import write_guide
 from promptopt.optimize.session import ignore_data
-from promptopt.task.create import TaskOptions, draft_task, positives, recipe
+from promptopt.task.create import TaskOptions, draft_task, positives
 from promptopt.task.dataset import Dataset
 from promptopt.task.pipeline import Pipeline
+from promptopt.task.recipe import Wording, recipe
 from promptopt.task.snapshot import Snapshot, program_folder
-from promptopt.task.starter import filter_program, starter_program
+from promptopt.task.starter import starter_program
 from promptopt.task.workspace import Workspace, check_task_name
 
 log = logging.getLogger(__name__)
@@ -59,21 +60,18 @@ def _with_programs(
 ) -> Snapshot:
     spec, task = snapshot.spec, snapshot.task
     kind = spec.build()
-    instructions = recipe(options.recipe or kind.default_recipe).get("instructions", {})
+    prompts = recipe(options.recipe or kind.default_recipe).prompts
     for stage, own_kind, _ in spec.pipeline.lessons(kind, []):
-        folder = program_folder(task, stage)
-        if stage in instructions:
-            program = filter_program(folder, own_kind, str(instructions[stage]))
-        else:
-            program = starter_program(
-                folder,
-                own_kind,
-                dataset.lessons(spec)[stage],
-                task=task,
-                guideline=guideline,
-                seed=options.seed,
-                is_clean=checks.is_clean,
-            )
+        program = starter_program(
+            program_folder(task, stage),
+            own_kind,
+            dataset.lessons(spec)[stage],
+            own=prompts.get(stage, Wording(from_train=True)),
+            task=task,
+            guideline=guideline,
+            seed=options.seed,
+            is_clean=checks.is_clean,
+        )
         snapshot = snapshot.with_program(program)
     return snapshot
 

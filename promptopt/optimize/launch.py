@@ -1,6 +1,7 @@
 """All that is settled before a run spends anything: version, models, caps, and whether it fits."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from promptopt.gate import noise, screen
@@ -8,11 +9,11 @@ from promptopt.gate.checks import passed_limits
 from promptopt.history.version import Version
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.objective import Scorer
-from promptopt.models import Budget, Models, Usage
+from promptopt.models import Budget, Usage
 from promptopt.optimize import analyst
 from promptopt.optimize.by_hand import adopt
-from promptopt.optimize.costs import DEFAULT_CALLS, DEFAULT_DOLLARS, Costs, scaled
-from promptopt.optimize.error_report import ErrorReport, train_sample
+from promptopt.optimize.costs import Costs, default_caps, scaled
+from promptopt.optimize.error_report import ErrorReport, study_sample
 from promptopt.optimize.loop import loop
 from promptopt.optimize.on_train import MINED_A_ROUND
 from promptopt.optimize.options import RunOptions, Status
@@ -21,6 +22,7 @@ from promptopt.optimize.search import Search
 from promptopt.optimize.session import Session
 from promptopt.stages.base import Asking
 from promptopt.task.evaluation import Evaluation, fingerprint
+from promptopt.waiting import result_of
 
 log = logging.getLogger(__name__)
 
@@ -44,35 +46,37 @@ class Launch:
         session = self.session
         session.history.check_ready()
         async with session.models() as models:
-            default = self._default_caps(models)
+            default = default_caps(models, self._names)
         run = self._open(adopt(session, force=self.options.force), default)
         limits = run.limits
         async with session.models(Budget(limits.max_calls, limits.max_cost, run.id)) as models:
             for name in self._names:
                 models.get(name)
             first = session.history.snapshot(session.history.exactly(run.first, run.first_hash))
-            costs = Costs(models, self.model, session.pipeline(first), self.test)
+            asking = Asking(models, self.model, learning=True)
+            costs = Costs(asking, session.pipeline(first), self.test)
             if not models.spent.calls and not run.rounds:
-                costs.require_room(self._estimate(models, costs, rounds=1, candidates=1))
+                costs.require_room(self._estimate(asking, costs, rounds=1, candidates=1))
             self._announce(run)
             run.save()
             status.rounds, status.max_calls = limits.rounds, limits.max_calls
             status.calls = lambda: models.spent.calls
-            search = Search(session, run, self.options, Asking(models, self.model), costs, status)
+            search = Search(session, run, self.options, asking, costs, status)
             await search.begin()
             return await loop(search)
 
     async def dry_run(self) -> dict[str, Any]:
         """With every round played and every candidate taking all of dev, at today's prompt size."""
         async with self.session.models(dry_run=True) as models:
-            costs = Costs(models, self.model, self.pipeline, self.test)
+            asking = Asking(models, self.model, learning=True)
+            costs = Costs(asking, self.pipeline, self.test)
             per_round = {"analyst": analyst.EDITS, "miner": MINED_A_ROUND}
             candidates = (
                 per_round[self.options.only] if self.options.only else sum(per_round.values())
             )
-            whole = self._estimate(models, costs, self.options.rounds, candidates)
-            least = self._estimate(models, costs, rounds=1, candidates=1)
-            caps = self._caps() or self._default_caps(models)
+            whole = self._estimate(asking, costs, self.options.rounds, candidates)
+            least = self._estimate(asking, costs, rounds=1, candidates=1)
+            caps = self._caps() or default_caps(models, self._names)
         return {"dry_run": True, "estimate": whole.as_dict(), "least": least.as_dict(), **caps}
 
     @property
@@ -84,14 +88,7 @@ class Launch:
         given = {"max_calls": self.options.max_calls, "max_cost": self.options.max_cost}
         return {name: cap for name, cap in given.items() if cap is not None}
 
-    def _default_caps(self, models: Models) -> dict[str, Any]:
-        paid = [model for model in map(models.get, self._names) if model.paid]
-        if not paid:
-            return {}
-        priced = all(model.priced for model in paid)
-        return {"max_cost": DEFAULT_DOLLARS} if priced else {"max_calls": DEFAULT_CALLS}
-
-    def _open(self, latest: Version, default_caps: dict[str, Any]) -> Run:
+    def _open(self, latest: Version, default: dict[str, Any]) -> Run:
         """A resumed run keeps its caps unless new ones are given."""
         basis = {
             "task": self.session.task,
@@ -104,7 +101,7 @@ class Launch:
         }
         run = Run.open(self.session.workspace.runs, self.session.task, basis, latest)
         kept = run.limits.model_dump(include={"max_calls", "max_cost"}, exclude_none=True)
-        caps = (kept | self._caps()) or default_caps
+        caps = (kept | self._caps()) or default
         limits = Limits(rounds=self.options.rounds, patience=self.options.patience, **caps)
         if limits != run.limits:
             run.limits, run.closed = limits, False
@@ -134,10 +131,13 @@ class Launch:
         if caps:
             log.info("Budget for the whole run: %s.", " and ".join(caps))
 
-    def _estimate(self, models: Models, costs: Costs, rounds: int, candidates: int) -> Usage:
-        sample = train_sample(self.stage, self.options.train_rows, self.options.seed)
-        labeller = models.get(self.stage.spec.model or self.model)
-        each_round = labeller.estimate(self.stage.requests(sample), cached=False)
+    def _estimate(self, asking: Asking, costs: Costs, rounds: int, candidates: int) -> Usage:
+        models, options = asking.models, self.options
+        rehearsing = replace(asking, rehearsal=True)
+        sample = result_of(
+            study_sample(self.pipeline, self.stage, rehearsing, options.train_rows, options.seed)
+        )
+        each_round = self.stage.model(asking).estimate(self.stage.requests(sample), cached=False)
         drafts = 0 if self.options.only == "miner" else analyst.DRAFT_ROWS
         each_round += scaled(each_round, (candidates * SCREENED + drafts) / len(sample))
         each_round += scaled(costs.full_pass(self.pipeline, self.dev), candidates)
@@ -149,7 +149,7 @@ class Launch:
             each_round += analyst.estimate(
                 models.get(self.analyst), report, self.options.analyst_mode
             )
-        start = self.pipeline.estimate(self.dev, models, self.model)
+        start = self.pipeline.estimate(self.dev, asking)
         if models.get(self.model).paid:
             start += costs.full_pass(self.pipeline, self.dev[: noise.ROWS])
         return start + scaled(each_round, rounds) + costs.reserve(self.pipeline)

@@ -5,10 +5,11 @@ from random import Random
 from typing import Any, NamedTuple
 
 from promptopt.data.corpus import Corpus
+from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.history.version import Version
 from promptopt.kinds.objective import group_rows
-from promptopt.optimize.error_report import error_report, train_sample
+from promptopt.optimize.error_report import error_report, study_sample
 from promptopt.optimize.evidence import Concordance, Evidence
 from promptopt.optimize.session import Session
 from promptopt.stages.base import Asking
@@ -41,15 +42,14 @@ async def evaluate(
     if split == "train":
         if not (rows := pipeline.unseen(rows)):
             raise InputError(
-                "Every train row is an example in the prompt, or of an example's group."
+                "Every train row was trained on, or is an example in the prompt or of an "
+                "example's group, so none is left to score."
             )
     elif session.checks.contamination(snapshot):
         log.warning(
             "This prompt holds held-out text, so its score is inflated. See `promptopt check`."
         )
-    if limit is not None and limit < len(rows):
-        # Drawn at random, because files are often sorted by label.
-        rows = [rows[index] for index in sorted(Random(0).sample(range(len(rows)), limit))]
+    rows = some(rows, limit)
     if by:
         group_rows(rows, by)  # A wrong column is refused before anything is spent.
     async with session.models() as models:
@@ -62,17 +62,27 @@ async def evaluate(
         "split": split,
         "looks": session.looks(split),
     }
-    return {**about, "model": model, **evaluation.summary(by), **models.report()}
+    findings = pipeline.root.findings(rows, evaluation.predictions)
+    asked = {"model": model if pipeline.prompts else None, **models.report()}
+    return {**about, **evaluation.summary(by), "findings": findings, **asked}
+
+
+def some(rows: list[Row], limit: int | None) -> list[Row]:
+    """Drawn at random, because files are often sorted by label."""
+    if limit is None or limit >= len(rows):
+        return rows
+    return [rows[index] for index in sorted(Random(0).sample(range(len(rows)), limit))]
 
 
 async def errors(
     session: Session, stage: str | None, rows: int, seed: int, listing: Listing
 ) -> dict[str, Any]:
     """The working copy's train error report, as the analyst would get it."""
-    prompt = session.pipeline(session.working).prompt(stage)
+    pipeline = session.pipeline(session.working)
+    prompt = pipeline.prompt(stage)
     async with session.models() as models:
         asking = Asking(models, session.model(session.working, session.unedited))
-        sample = train_sample(prompt, rows, seed)
+        sample = await study_sample(pipeline, prompt, asking, rows, seed)
         report = await error_report(prompt, sample, asking, seed, session.spec.objective)
     evidence = Evidence(report, Concordance(prompt.kind, Corpus(prompt.lessons.rows)))
     found = {**report.as_dict(), "habits": evidence.habits(), **evidence.errors(*listing)}

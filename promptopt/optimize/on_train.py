@@ -10,7 +10,7 @@ from promptopt.gate import screen as screening
 from promptopt.gate.contamination import content_words
 from promptopt.optimize import analyst
 from promptopt.optimize.desk import Desk
-from promptopt.optimize.error_report import Case, ErrorReport, case_of, error_report, train_sample
+from promptopt.optimize.error_report import Case, ErrorReport, case_of, error_report, study_sample
 from promptopt.optimize.run import Trial
 from promptopt.optimize.search import Search
 from promptopt.program.edits import Add, Edit, Replace
@@ -25,9 +25,12 @@ async def evaluate(search: Search, round: int) -> ErrorReport:
         return search.report[1]
     options = search.options
     search.status.round, search.status.doing = round, "scoring train"
-    rows = train_sample(search.stage, options.train_rows, options.seed, turn=round - 1)
     seed, objective = options.seed * 1000 + round, search.session.spec.objective
     with search.keeping_enough():
+        pipeline, size = search.current.pipeline, options.train_rows
+        rows = await study_sample(
+            pipeline, search.stage, search.asking, size, options.seed, round - 1
+        )
         report = await error_report(search.stage, rows, search.asking, seed, objective)
     search.run.keep_evaluation(f"rounds/{round:02}/train", report.evaluation)
     search.run.keep(f"rounds/{round:02}/report.json", as_json(report.as_dict()))

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from promptopt.errors import CheckFailed, InputError
@@ -38,11 +37,11 @@ class Standing:
     version: Version
     pipeline: Pipeline
     dev: Evaluation
-
-    @cached_property
-    def repeats(self) -> float:
-        """Extra calls on dev, for each one planned."""
-        return sum(p.repeats for p in self.dev.predictions) / self.pipeline.calls(self.dev.rows)
+    """As the gate sees them: a stage that rations its rows gives a prompt more than usual."""
+    usual: Evaluation
+    """As `eval` gives them. These are the ones that go on record."""
+    repeats: float
+    """Extra calls on dev, for each one planned."""
 
 
 @dataclass
@@ -110,7 +109,7 @@ class Search:
         models = self.asking.models
         with self.keeping_enough(candidate):
             if models.budget.capped:  # A win takes all of dev, so part of a pass would buy nothing.
-                models.require(candidate.estimate(dev.rows, models, self.asking.model))
+                models.require(candidate.estimate(dev.rows, self.asking))
             self.session.look("dev", candidate.snapshot, self.asking.model)
             result = await challenge(
                 dev,
@@ -132,7 +131,7 @@ class Search:
         ):
             self.decide(trial, "declined", result.reason)
         else:
-            self._commit(trial, candidate, after)
+            await self.commit(trial, candidate, after)
             self.decide(trial, "accepted", result.reason)
 
     def decide(self, trial: Trial, verdict: Verdict, why: str) -> None:
@@ -169,7 +168,7 @@ class Search:
     def scored(self, standing: Standing) -> Version:
         """As history has it now, which may be with more scores than when the run began."""
         version = self.session.history.exactly(standing.version.number, standing.version.hash)
-        return version.scored(score_record(standing.dev, "dev", self.asking.model))
+        return version.scored(score_record(standing.usual, "dev", self.asking.model))
 
     def _dead_end(self) -> str | None:
         if self.current.dev.score >= 1:
@@ -178,15 +177,16 @@ class Search:
             return "every train row is now an example, or of an example's group"
         return None
 
-    def _commit(self, trial: Trial, candidate: Pipeline, dev: Evaluation) -> None:
+    async def commit(self, trial: Trial, candidate: Pipeline, dev: Evaluation) -> None:
         self.run.save()
         before, session = self.current, self.session
+        usual = await session.as_usual(candidate, dev, self.asking)
         origin = Origin(
             proposer=trial.proposer,
             gate="accepted",
             reason=session.checks.redact(trial.reason)[:LONGEST_REASON] or trial.strategy,
             analyst=self.run.basis["analyst"] if trial.proposer == "analyst" else None,
-            gain=dev.scorer.gain_interval(before.dev.counts, dev.counts),
+            gain=dev.scorer.gain_interval(before.usual.counts, usual.counts),
             dev_looks=session.looks("dev"),
             run=self.run.id,
             trial=self.run.number(trial),
@@ -195,11 +195,10 @@ class Search:
             candidate.snapshot,
             origin,
             seen=before.pipeline.snapshot,
-            scores=[score_record(dev, "dev", self.asking.model)],
+            scores=[score_record(usual, "dev", self.asking.model)],
             rescored=[self.scored(before)],
         )
-        self.current = Standing(version, candidate, dev)
-        self.run.keep_evaluation(f"{version.name}-dev", dev)
+        self.current = self._stand(version, candidate, dev, usual)
         trial.version, self.status.best = version.number, dev.score
 
     def _for_review(self, trial: Trial, candidate: Pipeline, after: Evaluation) -> dict[str, Any]:
@@ -219,5 +218,13 @@ class Search:
         pipeline = session.pipeline(session.history.snapshot(version))
         dev = await session.evaluate(pipeline, session.rows("dev", pipeline), self.asking)
         session.look("dev", pipeline.snapshot, self.asking.model)
-        self.run.keep_evaluation(f"{version.name}-dev", dev)
-        return Standing(version, pipeline, dev)
+        usual = await session.as_usual(pipeline, dev, self.asking)
+        return self._stand(version, pipeline, dev, usual)
+
+    def _stand(
+        self, version: Version, pipeline: Pipeline, dev: Evaluation, usual: Evaluation
+    ) -> Standing:
+        self.run.keep_evaluation(f"{version.name}-dev", usual)
+        repeats = sum(p.repeats for p in dev.predictions)
+        planned = pipeline.calls(dev.rows, self.asking) if repeats else 1
+        return Standing(version, pipeline, dev, usual, repeats / planned)

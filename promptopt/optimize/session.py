@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -84,7 +85,7 @@ class Session:
     def pipeline_without_data(self, snapshot: Snapshot) -> Pipeline:
         """For rendering alone, which needs the data only if the programs refer to it."""
         try:
-            return Pipeline(snapshot)
+            return Pipeline(snapshot, weights=self.workspace.weights)
         except MissingRows as missing:
             try:
                 self.dataset  # noqa: B018 (loads it)
@@ -93,6 +94,11 @@ class Session:
         return self.pipeline(snapshot)
 
     def rows(self, split: str, pipeline: Pipeline) -> list[Row]:
+        if split == "dev" and any(fit.final for fit in pipeline.spec.fitted.values()):
+            raise InputError(
+                "`train --final` taught this version from dev too, so dev cannot judge it. Score "
+                "it with `eval --split test`, or restore the version before it to go on improving."
+            )
         same = pipeline.spec.labels == self.spec.labels
         dataset = self.dataset if same else self._relabelled(pipeline.snapshot)
         return dataset.scored(split, self.spec)
@@ -114,6 +120,12 @@ class Session:
             commonest = "; ".join(f"{cause} ({count:,})" for cause, count in causes.most_common(3))
             log.warning("%s", f"{causes.total():,} of {len(rows):,} rows failed: {commonest}.")
         return Evaluation(scorer, predictions)
+
+    async def as_usual(self, pipeline: Pipeline, found: Evaluation, asking: Asking) -> Evaluation:
+        """An evaluation made while learning, as `eval` would give it. It needs no new answer."""
+        if not any(stage.rations for stage in pipeline.root.walk()):
+            return found
+        return await self.evaluate(pipeline, found.rows, replace(asking, learning=False))
 
     def _relabelled(self, snapshot: Snapshot) -> Dataset:
         """Today's data under an earlier version's labels."""

@@ -45,7 +45,8 @@ def _show_shared(shared: dict[str, int]) -> None:
 def show_scores(result: Result) -> None:
     if "split" in result:
         name = f"v{result['version']}" if result["version"] else "(edited working copy)"
-        say(f"{result['task']} {name} on {result['split']}, with {result['model']}")
+        model = f", with {result['model']}" if result["model"] else ""
+        say(f"{result['task']} {name} on {result['split']}{model}")
     headline = f"{result['objective']} {figure(result['score'])}"
     say(plain(headline, "bold"), f" (95%: {between(result['interval'])})")
     dropped = f", {result['dropped']:,} spans dropped" if result["dropped"] else ""
@@ -59,9 +60,22 @@ def show_scores(result: Result) -> None:
         _show_groups("label", result["by_label"])
     if by := result.get("by_column"):
         _show_groups(by["column"], {**by["groups"], f"mean over {by['column']}": by["mean"]})
-    if "usage" in result:
+    for title, lines in result.get("findings", {}).items():
+        _show_finding(title, lines)
+    if result.get("model"):
         say()
         show_usage(result)
+
+
+def _show_finding(title: str, lines: list[Result]) -> None:
+    def cell(value: object) -> str:
+        if value is None or isinstance(value, float):
+            return figure(value)
+        return f"{value:,}" if isinstance(value, int) else str(value)
+
+    if lines:
+        say("\n", plain(title, "bold"))
+        table([*lines[0]], ([cell(value) for value in line.values()] for line in lines), wrap=0)
 
 
 def _show_groups(title: str, groups: dict[str, dict[str, float]]) -> None:

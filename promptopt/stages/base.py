@@ -1,17 +1,29 @@
 """A stage turns a batch of rows into one prediction a row."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from promptopt.data.rows import Row
+from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
 from promptopt.models import Models
 from promptopt.program.items import Program
 from promptopt.stages.lessons import Lessons
+from promptopt.stages.weights import Fit, WeightStore
+
+if TYPE_CHECKING:
+    from promptopt.stages.prompt import PromptStage
+
+NAME = r"^\w[\w-]*$"
+
+Asked = tuple["PromptStage", Sequence[Row]]
+Pick = Callable[[Sequence[Row]], list[Row]]
+Findings = dict[str, list[dict[str, Any]]]
+"""Tables by title. Each line maps column names to numbers or short texts, never corpus text."""
 
 
 @dataclass(frozen=True)
@@ -29,15 +41,72 @@ class Asking:
     """Usable answers from earlier attempts stand, so only what failed is asked anew."""
     on_train: bool = False
     """The rows are train rows, which must not be shown to themselves as examples."""
+    learning: bool = False
+    """A prompt is being improved, so a stage that rations its rows should be generous."""
+    rehearsal: bool = False
+    """No language model is asked: each prompt stage only says `unasked`."""
+    watch: Callable[[Asked], None] = lambda asked: None
+    """Is told of all the rows that reach a prompt stage."""
 
 
-class Stage(Protocol):
+class Variant(NamedTuple):
+    """Another way to do a stage's job with its parts, for `ablate` to score."""
+
+    name: str
+    stage: "Stage"
+    counts: Callable[[Prediction], bool] = lambda prediction: True
+    """Whether a row with this prediction is scored."""
+
+
+class Stage(ABC):
     kind: Kind
+    name = ""
+    inner: Sequence["Stage"] = ()
+    """The stages that this one holds."""
+    columns: Sequence[str] = ()
+    """The input columns that it reads, beside the text."""
+    width = 0
+    """How many rows it needs at once to work at full speed, language models aside."""
+    rations = False
+    """Whether `Asking.learning` changes its predictions."""
 
+    @abstractmethod
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]: ...
 
-    def leaves(self) -> Iterator["Stage"]:
-        """The stages in this one that hold no others."""
+    def walk(self) -> Iterator["Stage"]:
+        """The stages inside at any depth, and then this one."""
+        for stage in self.inner:
+            yield from stage.walk()
+        yield self
+
+    def unseen(self, rows: Sequence[Row]) -> list[Row]:
+        """The train rows that it can be judged on, since it has not learnt from them."""
+        for stage in self.inner:
+            rows = stage.unseen(rows)
+        return list(rows)
+
+    async def study(self, name: str, rows: Sequence[Row], pick: Pick, asking: Asking) -> list[Row]:
+        """A sample of the lessons of the prompt stage `name`, as that stage would be handed them.
+
+        A holder may narrow `rows` before `pick` draws from them, or add columns to the sample.
+        """
+        for stage in self.inner:
+            if any(inner.name == name for inner in stage.walk()):
+                return await stage.study(name, rows, pick, asking)
+        return pick(rows)
+
+    def variants(self) -> Iterator[Variant]:
+        yield from ()
+
+    def findings(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> Findings:
+        """What `eval` shows beside the scores, when this is the task's outermost stage."""
+        return {}
+
+    def untrained(self) -> InputError:
+        return InputError(
+            f"The stage {self.name!r} has not been trained with its present settings. "
+            "Run `promptopt train` on the task."
+        )
 
 
 class Threshold(BaseModel):
@@ -51,12 +120,24 @@ class Threshold(BaseModel):
 
 @dataclass(frozen=True)
 class Parts:
-    """What stages are built from, by prompt stage name."""
+    """What stages are built from, by stage name."""
 
     program: Callable[[str], Program]
     lessons: Mapping[str, Lessons]
     phrases: Mapping[str, str]
     thresholds: Mapping[str, Threshold]
+    fitted: Mapping[str, Fit]
+    weights: WeightStore
+    group: str | None
+    """The column whose rows belong together."""
+
+
+class Place(NamedTuple):
+    """A stage in its pipeline: its kind there, and gold rows as it sees and should label them."""
+
+    spec: "StageSpec"
+    kind: Kind
+    rows: Sequence[Row]
 
 
 class StageSpec(BaseModel):
@@ -64,9 +145,22 @@ class StageSpec(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    name: str = ""
+
     @abstractmethod
     def build(self, kind: Kind, parts: Parts) -> Stage: ...
 
-    @abstractmethod
+    def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
+        """The stages that this one holds."""
+        yield from ()
+
+    def walk(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
+        """The stages inside at any depth, and then this one."""
+        for place in self.inner(kind, rows):
+            yield from place.spec.walk(place.kind, place.rows)
+        yield Place(self, kind, rows)
+
     def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
-        """Each prompt stage's name and kind, with these rows as it sees and should label them."""
+        """The name, kind and rows of each prompt stage."""
+        for place in self.inner(kind, rows):
+            yield from place.spec.lessons(place.kind, place.rows)

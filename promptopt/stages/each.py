@@ -9,7 +9,7 @@ from pydantic import Field
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.kinds.base import Divisible, Kind, Prediction
-from promptopt.stages.base import Asking, Parts, Stage, StageSpec
+from promptopt.stages.base import Asking, Parts, Place, Stage, StageSpec
 from promptopt.stages.windows import Window, window_row, windows
 
 if TYPE_CHECKING:
@@ -25,23 +25,21 @@ class EachSpec(StageSpec):
     def build(self, kind: Kind, parts: Parts) -> "Each":
         return Each(self.stage.build(kind, parts), self.window)
 
-    def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
+    def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
         cut = _divisible(kind).cut
         pieces = [
             replace(piece, gold=cut(row.gold or (), window.start, window.end))
             for row in rows
             for window, piece in _pieces(row, self.window)
         ]
-        return self.stage.lessons(kind, pieces)
+        yield Place(self.stage, kind, pieces)
 
 
-class Each:
+class Each(Stage):
     def __init__(self, stage: Stage, window: int) -> None:
         self.stage, self.window, self.kind = stage, window, stage.kind
         self._join = _divisible(stage.kind).join
-
-    def leaves(self) -> Iterator[Stage]:
-        return self.stage.leaves()
+        self.inner = (stage,)
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
         split = [_pieces(row, self.window) for row in rows]

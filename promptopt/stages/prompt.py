@@ -10,13 +10,13 @@ from pydantic import Field
 
 from promptopt.data.rows import Row
 from promptopt.kinds.answers import decode
-from promptopt.kinds.base import Kind, Prediction, Thresholded, Unusable
+from promptopt.kinds.base import UNASKED, Kind, Prediction, Thresholded, Unusable
 from promptopt.kinds.spec import KindSpec
 from promptopt.models import Model
 from promptopt.models.request import Answer, Message, Request
 from promptopt.program.items import MAIN
 from promptopt.program.render import Prompt
-from promptopt.stages.base import Asking, Parts, StageSpec, Threshold
+from promptopt.stages.base import NAME, Asking, Parts, Stage, StageSpec, Threshold
 from promptopt.stages.lessons import Lessons
 from promptopt.stages.packing import pack, unpack
 
@@ -36,7 +36,7 @@ _FAULTS = {
 
 class PromptSpec(StageSpec):
     type: Literal["prompt"]
-    name: str = Field(MAIN, pattern=r"^\w[\w-]*$")
+    name: str = Field(MAIN, pattern=NAME)
     asks: KindSpec | None = None
     """This stage's own kind, where it differs from the task's."""
     model: str | None = None
@@ -56,17 +56,17 @@ class PromptSpec(StageSpec):
         yield self.name, self.own_kind(kind), rows
 
 
-class PromptStage:
+class PromptStage(Stage):
     def __init__(
         self, spec: PromptSpec, prompt: Prompt, lessons: Lessons, threshold: Threshold | None
     ) -> None:
         self.threshold = threshold
         self.spec, self.prompt, self.lessons = spec, prompt, lessons
-        self.name, self.kind = spec.name, prompt.kind
+        self.name, self.kind, self.columns = spec.name, prompt.kind, spec.context
         self.prefix = (Message("system", prompt.system), *self._turns([*prompt.examples.values()]))
 
-    def leaves(self) -> Iterator["PromptStage"]:
-        yield self
+    def model(self, asking: Asking) -> Model:
+        return asking.models.get(self.spec.model or asking.model)
 
     def requests(self, rows: Sequence[Row], *, on_train: bool = False) -> list[Request]:
         """Exactly what is sent for each row."""
@@ -85,6 +85,22 @@ class PromptStage:
             for row, examples in zip(rows, shown, strict=True)
         ]
 
+    def planned(self, rows: Sequence[Row], asking: Asking) -> list[Request]:
+        """What `predict` would send, if every first answer served."""
+        rows = [row for row in rows if row.text.strip()]
+        asked = self.requests(rows)
+        if asking.attempt:
+            model, tries = self.model(asking), range(asking.attempt * TRIES)
+            answers = ([model.recall(_retry(r, earlier)) for earlier in tries] for r in asked)
+            return [
+                replace(request, temperature=RETRY_TEMPERATURE)  # Or else it would count as cached.
+                for request, row, known in zip(asked, rows, answers, strict=True)
+                if all(self._read(answer, row).error for answer in known if answer)
+            ]
+        size = 1 if self._cut(asking) else asking.pack
+        groups = (asked[at : at + size] for at in range(0, len(asked), size))
+        return [pack(group) if len(group) > 1 else group[0] for group in groups]
+
     def shows(self, row: Row) -> bool:
         """Whether this train row is a fixed example, or akin to one."""
         return not self._shown.isdisjoint(self.lessons.kin(row))
@@ -97,8 +113,11 @@ class PromptStage:
         return {key for row in self.prompt.examples.values() for key in self.lessons.kin(row)}
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
-        model, cut = asking.models.get(self.spec.model or asking.model), self.threshold
-        if not (cut and cut.model == model.name and isinstance(self.kind, Thresholded)):
+        asking.watch((self, rows))
+        if asking.rehearsal:
+            return [Prediction(None, UNASKED, stage=self.name)] * len(rows)
+        model, cut = self.model(asking), self._cut(asking)
+        if not (cut and isinstance(self.kind, Thresholded)):
             return await self._ask(model, rows, asking)
         if asking.pack > 1:
             log.warning(
@@ -106,6 +125,10 @@ class PromptStage:
             )
         predictions = await self._ask(model, rows, replace(asking, pack=1), probabilities=True)
         return [self.kind.at_threshold(prediction, cut.at) for prediction in predictions]
+
+    def _cut(self, asking: Asking) -> Threshold | None:
+        cut = self.threshold
+        return cut if cut and cut.model == (self.spec.model or asking.model) else None
 
     async def _ask(
         self, model: Model, rows: Sequence[Row], asking: Asking, *, probabilities: bool = False

@@ -9,7 +9,7 @@ from pydantic import Field
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
-from promptopt.stages.base import Asking, Parts, Stage, StageSpec
+from promptopt.stages.base import Asking, Parts, Place, Stage, StageSpec
 from promptopt.stages.prompt import PromptSpec
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class SequenceSpec(StageSpec):
         filters = [spec.build(kind, parts) for spec in self.filters]
         return Filtered(filters, self.stage.build(kind, parts))
 
-    def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
+    def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
         """A filter should let through exactly the rows that have something to find."""
         for spec in self.filters:
             own = spec.own_kind(kind)
@@ -37,17 +37,14 @@ class SequenceSpec(StageSpec):
                 )
             [passes] = set(own.labels) - {own.nothing}
             golds = (own.nothing if row.gold == kind.nothing else passes for row in rows)
-            yield spec.name, own, [replace(r, gold=g) for r, g in zip(rows, golds, strict=True)]
-        yield from self.stage.lessons(kind, rows)
+            yield Place(spec, own, [replace(r, gold=g) for r, g in zip(rows, golds, strict=True)])
+        yield Place(self.stage, kind, rows)
 
 
-class Filtered:
+class Filtered(Stage):
     def __init__(self, filters: Sequence[Stage], stage: Stage) -> None:
         self.filters, self.stage, self.kind = filters, stage, stage.kind
-
-    def leaves(self) -> Iterator[Stage]:
-        for stage in (*self.filters, self.stage):
-            yield from stage.leaves()
+        self.inner = (*filters, stage)
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
         decided: dict[int, Prediction] = {}
@@ -55,7 +52,7 @@ class Filtered:
         for stage in self.filters:
             verdicts = await stage.predict(list(waiting.values()), asking)
             for index, verdict in zip(list(waiting), verdicts, strict=True):
-                if verdict.value is None:
+                if verdict.value is None and not verdict.unasked:
                     decided[index] = verdict
                 elif verdict.value == stage.kind.nothing:
                     decided[index] = replace(verdict, value=self.kind.nothing, probabilities=None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from promptopt.kinds.base import Kind
 from promptopt.kinds.spec import GOLD_ROLES, infer_kind, kind_spec
 from promptopt.program import yaml_files
 from promptopt.task.dataset import Dataset, membership_file, read_files
+from promptopt.task.recipe import recipe, set_in_stages
 from promptopt.task.snapshot import Snapshot, splits_path, task_path
 from promptopt.task.spec import FORMAT, DataSpec
 
@@ -42,6 +42,8 @@ class TaskOptions:
     style: str | None = None
     guideline: Path | None = None
     recipe: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Changes to the recipe, by `STAGE.KEY`."""
     model: str | None = None
     objective: str | None = None
     exclude: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -76,8 +78,9 @@ def draft_task(
         "data": data.model_dump(exclude_none=True),
         "model": options.model or DEFAULT_MODEL,
         **{key: value for key, value in chosen.items() if value},
-        "pipeline": recipe(options.recipe or kind.default_recipe)["pipeline"],
+        "pipeline": recipe(options.recipe or kind.default_recipe).pipeline,
     }
+    set_in_stages(document["pipeline"], options.settings)
     texts = {task_path(task): yaml_files.dump(document)}
     missing = [
         s for s in ("dev", "test") if s not in rows and not (s == "test" and options.no_test)
@@ -92,16 +95,6 @@ def draft_task(
         texts[splits_path(task)] = membership_file(train, drawn)
     snapshot = Snapshot(task, texts)
     return snapshot, Dataset.load(root, snapshot, rows)
-
-
-def recipe(name: str) -> Any:
-    """A `pipeline`, and `instructions` for the stages that ask their own question."""
-    known = {
-        file.name.removesuffix(".yaml"): file for file in (files(__package__) / "recipes").iterdir()
-    }
-    if name not in known:
-        raise InputError(f"No recipe {name!r}. The recipes are: {', '.join(sorted(known))}.")
-    return yaml_files.load(known[name].read_text(encoding="utf-8"), name)
 
 
 def positives(kind: Kind, rows: Sequence[Row]) -> int:

@@ -63,6 +63,8 @@ class Dataset:
     spec: TaskSpec
     splits: Splits
     """All three, as recorded. Test may be empty or unlabelled."""
+    root: Path = Path()
+    """The workspace."""
     _lessons: dict[str, dict[str, Lessons]] = field(default_factory=dict)
 
     @classmethod
@@ -75,7 +77,7 @@ class Dataset:
             drawn = _draw(splits["train"], _recorded(snapshot.files[path], path), spec)
             splits |= {split: rows for split, rows in drawn.items() if split not in files}
             splits["train"] = drawn["train"]
-        return cls(spec, splits)
+        return cls(spec, splits, root)
 
     @cached_property
     def keys(self) -> dict[str, list[str]]:

@@ -14,6 +14,7 @@ from promptopt.errors import InputError
 from promptopt.files import check_format, read_text, write_text
 from promptopt.stages.lessons import Lessons
 from promptopt.stages.prompt import PromptStage
+from promptopt.stages.weights import WeightStore
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot, splits_path
 
@@ -50,7 +51,7 @@ class Frozen:
     hash: str
 
     @classmethod
-    def load(cls, path: Path) -> "Frozen":
+    def load(cls, path: Path, weights: Path | None = None) -> "Frozen":
         foreign = InputError(f"{path}: not a frozen prompt. `promptopt freeze` writes one.")
         try:
             document = json.loads(read_text(path))
@@ -69,8 +70,13 @@ class Frozen:
             stage: Lessons([Row(**dict(example)) for example in examples])
             for stage, examples in content.examples.items()
         }
-        pipeline = Pipeline(Snapshot(content.task, content.files), lessons, content.phrases)
+        snapshot = Snapshot(content.task, content.files)
+        pipeline = Pipeline(snapshot, lessons, content.phrases, weights or weights_beside(path))
         return cls(pipeline, content.version, content.model, content.scores, stated)
+
+
+def weights_beside(path: Path) -> Path:
+    return path.with_name(f"{path.stem}.weights")
 
 
 def is_frozen(path: Path) -> bool:
@@ -90,6 +96,8 @@ def write_frozen(
 ) -> str:
     """Returns the file's hash."""
     task, files = pipeline.snapshot.task, pipeline.snapshot.files
+    for key in {key for fit in pipeline.spec.fitted.values() for key in fit.weights.values()}:
+        WeightStore(weights_beside(path)).add(pipeline.weights.path(key))
     document = _Content(
         format=FORMAT,
         task=task,

@@ -1,18 +1,24 @@
 """A snapshot made ready to label rows. `eval`, `optimize` and `label` all run this."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from promptopt.data.columns import find_column
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.kinds.base import Prediction
-from promptopt.models import Models, Usage
+from promptopt.models import Model, Request, Usage
 from promptopt.program.references import look_up, phrase_references
-from promptopt.stages.base import Asking, Parts
+from promptopt.stages.base import Asked, Asking, Parts, Stage
 from promptopt.stages.lessons import Lessons
 from promptopt.stages.prompt import PromptStage
+from promptopt.stages.weights import WeightStore
 from promptopt.task.dataset import Dataset
 from promptopt.task.snapshot import Snapshot, task_path
+from promptopt.task.workspace import Workspace
+from promptopt.waiting import result_of
 
 
 class Pipeline:
@@ -23,32 +29,47 @@ class Pipeline:
         snapshot: Snapshot,
         lessons: Mapping[str, Lessons] | None = None,
         phrases: Mapping[str, str] | None = None,
+        weights: Path = Path(),
     ) -> None:
         self.snapshot, self.spec = snapshot, snapshot.spec
-        self.kind = self.spec.build()
-        self.phrases = phrases or {}
-        names = [name for name, _, _ in self.spec.pipeline.lessons(self.kind, [])]
-        if len(set(names)) < len(names):
-            raise InputError(f"{task_path(snapshot.task)}: two prompt stages have the same name")
-        lessons = {name: Lessons([]) for name in names} | dict(lessons or {})
-        self._root = self.spec.pipeline.build(
-            self.kind, Parts(snapshot.program, lessons, self.phrases, self.spec.thresholds)
+        spec, path = self.spec, task_path(snapshot.task)
+        self.kind = spec.build()
+        self.phrases, self.weights = phrases or {}, WeightStore(weights)
+        names = Counter(place.spec.name for place in spec.pipeline.walk(self.kind, []))
+        if twice := [name for name, count in names.items() if name and count > 1]:
+            raise InputError(f"{path}: two stages have the same name, {twice[0]!r}")
+        parts = Parts(
+            snapshot.program,
+            {name: Lessons([]) for name in names} | dict(lessons or {}),
+            self.phrases,
+            spec.thresholds,
+            spec.fitted,
+            self.weights,
+            spec.data.columns.group,
         )
-        self.prompts = {s.name: s for s in self._root.leaves() if isinstance(s, PromptStage)}
-        if self._root.kind.labels != self.kind.labels:
-            raise InputError(f"{task_path(snapshot.task)}: only a filter can ask its own question")
-        self._check_context()
+        self.root = spec.pipeline.build(self.kind, parts)
+        self.stages: dict[str, Stage] = {s.name: s for s in self.root.walk() if s.name}
+        self.prompts = {n: s for n, s in self.stages.items() if isinstance(s, PromptStage)}
+        self.columns = sorted({name for stage in self.root.walk() for name in stage.columns})
+        if self.root.kind.labels != self.kind.labels:
+            raise InputError(f"{path}: only a filter can ask its own question")
+        self._check_columns()
 
     @classmethod
     def over(cls, snapshot: Snapshot, dataset: Dataset) -> "Pipeline":
         references = {r for s in snapshot.stages for r in phrase_references(snapshot.program(s))}
-        return cls(snapshot, dataset.lessons(snapshot.spec), look_up(references, dataset.train))
+        lessons, phrases = dataset.lessons(snapshot.spec), look_up(references, dataset.train)
+        return cls(snapshot, lessons, phrases, Workspace(dataset.root).weights)
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
-        return await self._root.predict(rows, asking)
+        return await self.root.predict(rows, asking)
 
     def prompt(self, stage: str | None = None) -> PromptStage:
         """The prompt stage of this name, or else the last one."""
+        if not self.prompts:
+            raise InputError(
+                f"{self.snapshot.task!r} has no prompt stage. `promptopt train` fits its stages."
+            )
         if stage is None:
             return [*self.prompts.values()][-1]
         if stage not in self.prompts:
@@ -61,32 +82,35 @@ class Pipeline:
         return list(dict.fromkeys(stage.spec.model or default for stage in self.prompts.values()))
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
-        """The train rows that no stage shows as a fixed example."""
-        for stage in self.prompts.values():
-            rows = stage.unseen(rows)
-        return list(rows)
+        """The train rows that no stage has learnt from."""
+        return self.root.unseen(rows)
 
-    def calls(self, rows: Sequence[Row]) -> int:
-        """If every stage saw every row once."""
-        return sum(len(seen) for _, _, seen in self.spec.pipeline.lessons(self.kind, rows))
+    async def rehearse(self, rows: Sequence[Row], asking: Asking) -> list[Asked]:
+        """The rows that each prompt stage would get at most. No language model is asked."""
+        asked: list[Asked] = []
+        await self.predict(rows, replace(asking, rehearsal=True, watch=asked.append))
+        return asked
 
-    def estimate(
-        self, rows: Sequence[Row], models: Models, model: str, *, cached: bool = True
-    ) -> Usage:
+    def calls(self, rows: Sequence[Row], asking: Asking) -> int:
+        """If each of those rows took one."""
+        return sum(len(seen) for _, seen in result_of(self.rehearse(rows, asking)))
+
+    def estimate(self, rows: Sequence[Row], asking: Asking, *, cached: bool = True) -> Usage:
         """What those calls would use; less those already answered, if `cached`."""
-        usage = Usage()
-        for name, _, seen in self.spec.pipeline.lessons(self.kind, rows):
-            stage = self.prompts[name]
-            asked = models.get(stage.spec.model or model)
-            usage += asked.estimate(stage.requests(seen), cached=cached)
-        return usage
+        return estimated(result_of(self.rehearse(rows, asking)), asking, cached=cached)
 
-    def _check_context(self) -> None:
+    def _check_columns(self) -> None:
         gold = [self.spec.data.columns.gold or "label", "label", "labels", "ner_tags", "spans"]
-        for stage in self.prompts.values():
-            for column in stage.spec.context:
-                if find_column(gold, column):
-                    raise InputError(
-                        f"{task_path(self.snapshot.task)}: the column {column!r} holds gold "
-                        "labels, so it cannot be a prompt's context"
-                    )
+        for column in self.columns:
+            if find_column(gold, column):
+                raise InputError(
+                    f"{task_path(self.snapshot.task)}: the column {column!r} holds gold "
+                    "labels, so it cannot be a stage's context"
+                )
+
+
+def estimated(asked: Sequence[Asked], asking: Asking, *, cached: bool) -> Usage:
+    planned: dict[Model, list[Request]] = {}
+    for stage, rows in asked:
+        planned.setdefault(stage.model(asking), []).extend(stage.planned(rows, asking))
+    return sum((model.estimate(some, cached=cached) for model, some in planned.items()), Usage())

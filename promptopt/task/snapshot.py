@@ -11,6 +11,7 @@ from promptopt.program import yaml_files
 from promptopt.program.items import FILES, MAIN, Program
 
 if TYPE_CHECKING:
+    from promptopt.stages.weights import Fit
     from promptopt.task.spec import TaskSpec
 
 
@@ -76,3 +77,21 @@ class Snapshot:
         document = yaml_files.load(self.files[path], path)
         document.update(changed)
         return Snapshot(self.task, {**self.files, path: yaml_files.dump(document)})
+
+    def with_stage_settings(self, settings: Mapping[str, Any]) -> "Snapshot":
+        """With each `STAGE.KEY` of the pipeline set."""
+        from promptopt.task.recipe import set_in_stages
+
+        if not settings:
+            return self
+        path = task_path(self.task)
+        document = yaml_files.load(self.files[path], path)
+        set_in_stages(document.setdefault("pipeline", {"type": "prompt"}), settings)
+        return Snapshot(self.task, {**self.files, path: yaml_files.dump(document)})
+
+    def with_fits(self, fits: Mapping[str, "Fit"]) -> "Snapshot":
+        """With these as the whole of `fitted`."""
+        if fits == self.spec.fitted:
+            return self
+        dumped = {n: fit.model_dump(mode="json", exclude_defaults=True) for n, fit in fits.items()}
+        return self.with_settings({"fitted": dumped})

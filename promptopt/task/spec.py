@@ -13,6 +13,7 @@ from promptopt.program import yaml_files
 from promptopt.stages.base import Threshold
 from promptopt.stages.prompt import PromptSpec
 from promptopt.stages.specs import AnySpec
+from promptopt.stages.weights import Fit
 
 FORMAT = 1
 """Covers the task file and its prompt programs."""
@@ -55,6 +56,8 @@ class TaskSpec(KindSpec):
     limits: Limits = Limits()
     local_only: bool = False
     models: ModelSettings = ModelSettings()
+    fitted: dict[str, Fit] = Field(default_factory=dict)
+    """By stage: what `train` found."""
 
     @property
     def model_settings(self) -> ModelSettings:

@@ -14,6 +14,7 @@ from promptopt.program.edits import Add
 from promptopt.program.items import TEMPLATE, Item, Program
 from promptopt.program.render import compile_template
 from promptopt.stages.lessons import Lessons
+from promptopt.task.recipe import Wording, recipe_file
 from promptopt.task.sampling import balanced
 from promptopt.task.terms import Terms
 
@@ -38,6 +39,7 @@ def starter_program(
     kind: Kind,
     lessons: Lessons,
     *,
+    own: Wording,
     task: str,
     guideline: str,
     seed: int,
@@ -46,32 +48,30 @@ def starter_program(
     """`is_clean` vets the lists of terms, which can match a corpus row by chance."""
     wording = yaml_files.load(starter_wording(kind), "starter")
     values = {"task": task.replace("_", " ").replace("-", " "), "labels": kind.shown_labels}
-    instruction = Item(id="task", text=_say(wording["instruction"], **values))
+    for label, shown in zip(kind.labels, kind.shown_labels, strict=True):
+        values["negative" if label == kind.nothing else "positive"] = shown
+    instruction = Item(id="task", text=_say(own.instruction or wording["instruction"], **values))
     edits = [Add(section="instruction", item=instruction)]
-    for number, text in enumerate(filter(str.strip, re.split(r"\n\s*\n", guideline)), start=1):
+    paragraphs = re.split(r"\n\s*\n", guideline if own.from_train else "")
+    for number, text in enumerate(filter(str.strip, paragraphs), start=1):
         item = Item(id=f"guideline-{number}", text=text.strip(), locked=True)
         edits.append(Add(section="instruction", item=item))
-    for group, rules in wording["rules"].items():
-        edits += [
-            Add(section="rules", group=group, item=Item(id=i, text=t)) for i, t in rules.items()
-        ]
-    edits += [edit for edit in _terms(kind, lessons, wording) if is_clean(edit.item.text or "")]
-    edits += _examples(kind, lessons, Random(seed))
-    return _program(folder, kind, edits)
+    for group, rules in (own.rules if own.instruction else wording["rules"] | own.rules).items():
+        items = (Item(id=key, text=_say(text, **values)) for key, text in rules.items())
+        edits += [Add(section="rules", group=group, item=item) for item in items]
+    if own.from_train:
+        edits += [edit for edit in _terms(kind, lessons, wording) if is_clean(edit.item.text or "")]
+        edits += _examples(kind, lessons, Random(seed))
+    template = recipe_file(own.template) if own.template else starter_template(kind)
+    return _program(folder, template, edits)
 
 
-def filter_program(folder: str, kind: Kind, instruction: str) -> Program:
-    """A recipe's own question, which the gold does not answer: so no terms and no examples."""
-    edit = Add(section="instruction", item=Item(id="task", text=instruction))
-    return _program(folder, kind, [edit])
-
-
-def _program(folder: str, kind: Kind, additions: Sequence[Add]) -> Program:
+def _program(folder: str, template: str, additions: Sequence[Add]) -> Program:
     """Each file is written once: applying the edits would read it again for every item."""
     sections: dict[str, dict[str, list[dict[str, Any]]]] = {}
     for add in additions:
         sections.setdefault(add.section, {}).setdefault(add.group, []).append(add.item.written())
-    files = {TEMPLATE: starter_template(kind), **HEADINGS}
+    files = {TEMPLATE: template, **HEADINGS}
     for name, groups in sections.items():
         files[f"{name}.yaml"] += yaml_files.dump(groups[""] if name == "instruction" else groups)
     return Program(folder, files)

@@ -53,6 +53,11 @@ class Workspace:
     def cache(self) -> Path:
         return self.runs / "cache.sqlite"
 
+    @property
+    def weights(self) -> Path:
+        """Apart from `runs`, which can be deleted at no loss but the cache."""
+        return self.root / "weights"
+
     @contextmanager
     def lock(self, task: str) -> Iterator[None]:
         """Held by whatever may commit a version. It ends with its process, however that ends."""

@@ -13,7 +13,7 @@ from promptopt.models import Budget, choose
 from promptopt.optimize import analyst
 from promptopt.optimize.analyst import agent
 from promptopt.optimize.desk import Desk
-from promptopt.optimize.error_report import case_of, error_report, train_sample
+from promptopt.optimize.error_report import case_of, error_report, study_sample
 from promptopt.optimize.run import Trial, new_item
 from promptopt.program.edits import Add, Remove, Replace, apply
 from promptopt.stages.base import Asking
@@ -47,7 +47,9 @@ class Bench:
         session = Task("t")._session()
         stage = session.pipeline(session.working).prompt()
         async with session.models() as models:
-            rows = train_sample(stage, 60, 0)
+            rows = await study_sample(
+                session.pipeline(session.working), stage, Asking(models, "fake:m"), 60, 0
+            )
             self.report = await error_report(stage, rows, Asking(models, "fake:m"), 0)
         async with session.models(budget) as models:
 

@@ -6,8 +6,6 @@ from dataclasses import replace
 
 from promptopt.kinds.base import Prediction
 from promptopt.stages.base import Asking
-from promptopt.stages.packing import pack
-from promptopt.stages.prompt import RETRY_TEMPERATURE
 from promptopt.task.labelling.chunks import Chunk
 from promptopt.task.pipeline import Pipeline
 
@@ -55,24 +53,19 @@ async def ask_chunks(
 async def rehearse(
     pipeline: Pipeline, asking: Asking, chunks: Iterable[Chunk], count: Callable[[Chunk], None]
 ) -> None:
-    """Shows dry models each request, as if every stage saw every row and every answer served."""
+    """Shows dry models each request that a real run would make, if every answer served."""
     for chunk in chunks:
-        size = 1 if chunk.attempt else asking.pack
-        for name, _, seen in pipeline.spec.pipeline.lessons(pipeline.kind, chunk.rows):
-            stage = pipeline.prompts[name]
-            requests = stage.requests([row for row in seen if row.text.strip()])
-            if chunk.attempt:  # Or else the failed answer would count as cached.
-                requests = [replace(r, temperature=RETRY_TEMPERATURE) for r in requests]
-            groups = [requests[at : at + size] for at in range(0, len(requests), size)]
-            model = asking.models.get(stage.spec.model or asking.model)
-            for group in groups:
-                await model.ask(pack(group) if len(group) > 1 else group[0])
+        own = replace(asking, attempt=chunk.attempt)
+        for stage, rows in await pipeline.rehearse(chunk.rows, own):
+            for request in stage.planned(rows, own):
+                await stage.model(own).ask(request)
         count(chunk)
         await asyncio.sleep(0)  # Dry models never wait, and Ctrl-C is seen only in a wait.
 
 
 def _window(pipeline: Pipeline, asking: Asking) -> int:
     """In rows. A chunk is open until its slowest row ends, so this is wider than the model."""
-    width = max(asking.models.get(name).width for name in pipeline.model_names(asking.model))
+    width = max((stage.model(asking).width for stage in pipeline.prompts.values()), default=0)
     calls = width if asking.models.batch else max(2 * width, min(16 * width, _AMPLE_CALLS))
-    return min(max(calls * asking.pack, _FEWEST_OPEN_ROWS), MOST_OPEN_ROWS)
+    wanted = (stage.width for stage in pipeline.root.walk())
+    return min(max(calls * asking.pack, _FEWEST_OPEN_ROWS, *wanted), MOST_OPEN_ROWS)

@@ -59,8 +59,7 @@ def _open(path: Path, name: str | Path, out: Path, options: LabelOptions, stack:
         stack.enter_context(place.locked())
     folder = None if options.dry_run else place.work
     spool = stack.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115 (the stack closes it)
-    context = sorted({name for stage in pipeline.prompts.values() for name in stage.spec.context})
-    source = Source(name, spool, context)
+    source = Source(name, spool, pipeline.columns)
     source.read(columns, options.input_format, output.check)
     return Job(frozen, text, model, source, output, place, options)
 

@@ -33,6 +33,8 @@ class Orders:
     chosen: dict[str, str]
     """The address at which the user agreed to each served model."""
     in_process: bool
+    weights: Path = Path()
+    """Every node must have this folder, if the task was trained."""
 
 
 @dataclass
@@ -91,7 +93,8 @@ class Replica:
                 choose(name)
                 models.get(name)
             (path := Path(folder, "frozen.json")).write_text(orders.frozen, encoding="utf-8")
-            return Frozen.load(path).pipeline, Asking(models, orders.model, orders.pack)
+            pipeline = Frozen.load(path, orders.weights).pipeline
+            return pipeline, Asking(models, orders.model, orders.pack)
 
 
 def _check_address(name: str, chosen: str) -> None:

@@ -1,6 +1,5 @@
 """Asks for the rows that a job still lacks, here or on a cluster, and saves each chunk."""
 
-import asyncio
 import gc
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from promptopt.task.labelling.job import Job
 from promptopt.task.labelling.journal import Breakdown, Journal
 from promptopt.task.labelling.options import Progress
 from promptopt.task.labelling.replica import Orders
+from promptopt.waiting import result_of
 
 HOPELESS_ROWS = 2000
 """So many new rows failing on end show that the rest would be paid for only to fail too."""
@@ -40,7 +40,7 @@ class Run:
                 self._on_cluster(options.ray)
             else:
                 with _collecting_seldom():
-                    asyncio.run(self._here())
+                    result_of(self._here())
         except Stopped as stop:
             done = f"{self._done:,} of {total:,} rows are finished"
             if isinstance(stop, BudgetSpent):  # Rows finish a chunk at a time.
@@ -62,7 +62,7 @@ class Run:
 
     def _on_cluster(self, address: str) -> None:
         job, journal = self._job, self._journal
-        orders = asyncio.run(self._orders())
+        orders = result_of(self._orders())
         waiting = job.source.rows - self._done
         replicas: dict[str, Breakdown] = {}
         with closing(ask_cluster(address, orders, job.chunks(journal), waiting)) as reports:
@@ -87,8 +87,15 @@ class Run:
                 models.get(name)  # Refuses bad settings, and a model that this user has not chosen.
         self.spent = models.spent
         chosen = {name: Endpoint.of(name).url for name in served}
+        pipeline = job.frozen.pipeline
         return Orders(
-            job.frozen_text, job.model, job.options.pack, job.settings, chosen, names != served
+            job.frozen_text,
+            job.model,
+            job.options.pack,
+            job.settings,
+            chosen,
+            in_process=names != served or any(stage.width for stage in pipeline.root.walk()),
+            weights=pipeline.weights.folder.resolve(),
         )
 
     def _save(self, chunk: Chunk, predictions: list[Prediction]) -> None:

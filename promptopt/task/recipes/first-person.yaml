@@ -10,8 +10,9 @@ pipeline:
         asks: {kind: classify, labels: ["no", "yes"], positive: "yes"}
     stage:
       type: prompt
-instructions:
-  first-person: >-
-    Decide whether the writer says anything about their own life, body or circumstances, past or
-    present. People often leave out "I". Answer "no" only when the whole text is about other
-    people, or is news, advice or a general remark. When in doubt, answer "yes".
+prompts:
+  first-person:
+    instruction: >-
+      Decide whether the writer says anything about their own life, body or circumstances, past or
+      present. People often leave out "I". Answer "no" only when the whole text is about other
+      people, or is news, advice or a general remark. When in doubt, answer "yes".

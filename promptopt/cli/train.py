@@ -1,0 +1,65 @@
+"""`train` and `ablate`: fit a pipeline's stages, and see what each of them adds."""
+
+from typing import Annotated
+
+import typer
+
+from promptopt.cli import common
+from promptopt.cli.common import Json, emit
+from promptopt.cli.measure import By, Limit
+
+
+def train(
+    task: common.TaskName,
+    settings: common.Settings = None,
+    final: Annotated[
+        bool, typer.Option("--final", help="Refit on train and dev together.")
+    ] = False,
+    model: common.ModelName = None,
+    max_calls: common.MaxCalls = None,
+    max_cost: common.MaxCost = None,
+    seed: common.Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Fit the task's trainable stages and thresholds, and commit them. Run again to resume.
+
+    Example: promptopt train ade --set encoder.epochs=3
+    """
+    from promptopt.report.training import show_training
+    from promptopt.training.options import TrainOptions
+
+    options = TrainOptions(
+        settings=common.parse_settings(settings),
+        final=final,
+        seed=seed,
+        max_calls=max_calls,
+        max_cost=max_cost,
+    )
+    doing = {"now": "starting"}
+    with common.progress(lambda: doing["now"]):
+        result = common.whole_task(task).train(
+            options, model=model, progress=lambda line: doing.update(now=line)
+        )
+    emit(result, as_json, show_training)
+    raise typer.Exit(3 if result["dev"] and result["dev"]["failed"] else 0)
+
+
+def ablate(
+    task: common.TaskAt,
+    split: Annotated[str, typer.Option(help="dev or test.")] = "dev",
+    model: common.ModelName = None,
+    limit: Limit = None,
+    by: By = None,
+    as_json: Json = False,
+) -> None:
+    """Score each part of the pipeline alone and together, with LLM share and cost.
+
+    Example: promptopt ablate ade --by language
+    """
+    from promptopt.report.training import show_ablation
+
+    opened, version = common.open_task(task)
+    with common.progress(lambda: f"scoring {split}"):
+        result = opened.ablate(version, split=split, model=model, limit=limit, by=by)
+    emit(result, as_json, show_ablation)
+    raise typer.Exit(3 if any(line["failed"] for line in result["variants"]) else 0)

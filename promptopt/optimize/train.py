@@ -1,0 +1,74 @@
+"""`train`: fits the trainable stages, scores the result on dev, and commits it."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from promptopt.errors import InputError
+from promptopt.history.version import Origin, Version
+from promptopt.models import Budget
+from promptopt.optimize.costs import default_caps
+from promptopt.optimize.session import Session, ignore_data, score_record
+from promptopt.stages.base import Asking
+from promptopt.task.evaluation import Evaluation
+from promptopt.training.job import Job
+from promptopt.training.options import TrainOptions
+from promptopt.training.trainers import train_stages
+
+log = logging.getLogger(__name__)
+
+
+async def train(
+    session: Session, options: TrainOptions, say: Callable[[str], None]
+) -> dict[str, Any]:
+    session.history.check_ready()
+    model = session.model(session.working, session.unedited)
+    snapshot = session.working.with_stage_settings(options.settings)
+    snapshot = snapshot.with_settings({**session.settings, "model": model})
+    names = session.pipeline(snapshot).model_names(model)
+    ignore_data(session.history, session.spec.data)
+    session.checks.require_clean(snapshot)
+    caps: dict[str, Any] = {"max_calls": options.max_calls, "max_cost": options.max_cost}
+    if options.max_calls is None and options.max_cost is None:
+        async with session.models() as models:
+            caps |= default_caps(models, names)
+    budget = Budget(**caps, run=f"train {snapshot.hash} {options.seed}")
+    async with session.models(budget) as models:
+        job = Job(snapshot, session.dataset, Asking(models, model), options, say)
+        if not (stages := await train_stages(job)):
+            raise InputError(
+                f"{session.task!r} has no stage to train. `promptopt optimize` improves its "
+                "prompt, and `init --recipe` makes a task with trained stages."
+            )
+        pipeline, dev = job.pipeline, None
+        if not any(fit.final for fit in pipeline.spec.fitted.values()):
+            say("scoring dev")
+            dev = await session.evaluate(pipeline, session.rows("dev", pipeline), job.asking)
+            session.look("dev", job.snapshot, model)
+    version = _commit(session, job, [*stages], dev)
+    return {
+        "task": session.task,
+        "version": version.number,
+        "model": model if pipeline.prompts else None,
+        "stages": stages,
+        "dev": dev and dev.summary(),
+        **models.report(),
+    }
+
+
+def _commit(session: Session, job: Job, stages: list[str], dev: Evaluation | None) -> Version:
+    history = session.history
+    if (latest := session.unedited) and latest.hash == job.snapshot.hash:
+        log.info("Nothing has changed, so %s stands.", latest.name)
+        return latest
+    reason = f"Train {', '.join(stages)}" + " on train and dev" * job.options.final
+    origin = Origin(proposer="trainer", gate="trained", reason=reason)
+    scores = [score_record(dev, "dev", job.asking.model)] if dev else []
+    before = history.latest and history.latest.score("dev")
+    for score in scores:
+        if before and before.basis == score.basis and before.score > score.score:
+            log.warning(
+                "Dev fell from %.3f to %.3f. `promptopt restore %s@%s` brings that back.",
+                *(before.score, score.score, session.task, history.find(None).name),
+            )
+    return history.add(job.snapshot, origin, seen=session.working, scores=scores)

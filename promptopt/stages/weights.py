@@ -1,0 +1,71 @@
+"""What training leaves: a small record for Git, and folders of weights that are named by hash."""
+
+import hashlib
+import os
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from promptopt.errors import InputError
+from promptopt.files import write_text
+
+
+class Fit(BaseModel):
+    """One stage's entry under `fitted:` in a task file. It is committed, so it holds no text."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    basis: str = ""
+    """A hash of what it was trained from. `train` leaves a stage alone while that is the same."""
+    weights: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]] = {}
+    """Each folder's hash, by its role."""
+    values: dict[str, JsonValue] = {}
+    final: bool = False
+    """It learnt from dev too, so dev can no longer judge it."""
+
+
+@dataclass(frozen=True)
+class WeightStore:
+    """Weights can give training text away, so the folder tells Git to ignore it."""
+
+    folder: Path
+
+    def has(self, key: str) -> bool:
+        return (self.folder / key).is_dir()
+
+    def path(self, key: str) -> Path:
+        path = self.folder / key
+        if not path.is_dir():
+            raise InputError(
+                f"The trained weights {path} are missing. They are kept outside Git: copy that "
+                "folder from where it was trained or frozen, or run `promptopt train` again."
+            )
+        if _verified(path.resolve()) != key:
+            raise InputError(f"{path} has changed since it was trained. Delete it and train again.")
+        return path
+
+    def add(self, source: Path) -> str:
+        """Takes in a copy of a folder, whole or not at all, and returns its hash."""
+        key = _hash(source)
+        if not self.has(key):
+            write_text(self.folder / ".gitignore", "*\n")
+            partial = self.folder / f".{key}.{os.getpid()}.partial"
+            shutil.copytree(source, partial, dirs_exist_ok=True)
+            partial.rename(self.folder / key)
+        return key
+
+
+def _hash(folder: Path) -> str:
+    whole = hashlib.sha256()
+    for path in sorted(p for p in folder.rglob("*") if p.is_file() and p.name[0] != "."):
+        with path.open("rb") as file:
+            whole.update(path.relative_to(folder).as_posix().encode())
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()[:32]
+
+
+_verified = cache(_hash)

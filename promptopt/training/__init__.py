@@ -1,0 +1,1 @@
+"""Fits the stages that learn from train: weights, thresholds and bands."""

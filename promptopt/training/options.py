@@ -1,0 +1,16 @@
+"""What a user can set for `train`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Changes to the task file's stages, by `STAGE.KEY`. They are committed with the fit."""
+    final: bool = False
+    """Refit on train and dev together, keeping what dev chose."""
+    seed: int = 0
+    max_calls: int | None = None
+    max_cost: float | None = None

@@ -1,0 +1,39 @@
+"""Which function trains which type of stage, and the order in which they run."""
+
+import pkgutil
+from collections.abc import Collection, Sequence
+
+from promptopt.data.rows import Row
+from promptopt.training.job import Job, Summary, Trainee
+
+TRAINERS = {
+    "encoder": "promptopt.training.encoder:train",
+    "route": "promptopt.training.route:train",
+}
+"""By stage type, each an `async (Job, Trainee) -> Summary | None`; None if it has nothing to fit.
+
+They are named here and imported when needed, since most need torch.
+"""
+
+FOLLOW_PROMPTS = ("route",)
+"""These fits rest on a prompt's answers and need no weights, so `optimize` renews them."""
+
+
+async def train_stages(
+    job: Job, extra: Sequence[Row] = (), types: Collection[str] = TRAINERS
+) -> dict[str, Summary]:
+    """Inner stages first, so that each is fitted on what the trained ones give it."""
+    spec = job.snapshot.spec
+    splits = job.dataset.train, job.dataset.scored("dev", spec), extra
+    places = [list(spec.pipeline.walk(spec.build(), rows)) for rows in splits]
+    names = {place.spec.name for place in places[0]}
+    job.snapshot = job.snapshot.with_fits({n: f for n, f in spec.fitted.items() if n in names})
+    summaries = {}
+    for train, dev, more in zip(*places, strict=True):
+        if (stage_type := getattr(train.spec, "type", "")) in types:
+            job.say(f"training {train.spec.name}")
+            trainee = Trainee(train.spec, train.kind, train.rows, dev.rows, more.rows)
+            summary = await pkgutil.resolve_name(TRAINERS[stage_type])(job, trainee)
+            if summary is not None:
+                summaries[train.spec.name] = summary
+    return summaries
