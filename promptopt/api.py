@@ -1,5 +1,6 @@
 """What the commands do, as Python. Each result is the object that `--json` prints."""
 
+import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -35,7 +36,7 @@ class Task:
     def init(name: str, options: "TaskOptions", workspace: str | Path = ".") -> Result:
         from promptopt.optimize.first_version import init
 
-        _choose(options.model)
+        _choose(options.model, *_models_in(options.settings))
         return init(Path(workspace), name, options)
 
     def train(
@@ -48,9 +49,10 @@ class Task:
         """Fits the trainable stages, and commits them as one version."""
         from promptopt.optimize.train import train
 
-        _choose(model)
+        options = options or TrainOptions()
+        _choose(model, options.translator, *_models_in(options.settings))
         with self.workspace.lock(self.name):
-            return _wait(train(self._session(model), options or TrainOptions(), progress))
+            return _wait(train(self._session(model), options, progress))
 
     def optimize(
         self,
@@ -257,6 +259,12 @@ class Task:
 
 def _named(history: History, version: str | None) -> Version | None:
     return None if version is None else history.find(version)
+
+
+def _models_in(settings: Mapping[str, Any]) -> list[str]:
+    """The chat models among stage settings. An encoder's name has no provider."""
+    named = (str(value) for key, value in settings.items() if key.endswith((".model", ".teacher")))
+    return [name for name in named if re.match(r"[\w-]{2,}:", name)]
 
 
 def _choose(*names: str | None) -> None:

@@ -32,6 +32,7 @@ def _bare_environment():
 @pytest.fixture(autouse=True)
 def _own_settings(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
     log = logging.getLogger("promptopt")
     handlers, level = log.handlers[:], log.level
     yield

@@ -15,6 +15,17 @@ def train(
     final: Annotated[
         bool, typer.Option("--final", help="Refit on train and dev together.")
     ] = False,
+    translator: Annotated[
+        str | None,
+        typer.Option(metavar="PROVIDER:MODEL", help="Also train on its translations of train."),
+    ] = None,
+    translate_into: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LANGUAGE", help="By default, the other languages in train."),
+    ] = None,
+    distil: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Also train on this output of label.")
+    ] = None,
     model: common.ModelName = None,
     max_calls: common.MaxCalls = None,
     max_cost: common.MaxCost = None,
@@ -30,6 +41,9 @@ def train(
 
     options = TrainOptions(
         settings=common.parse_settings(settings),
+        translator=translator,
+        translate_into=translate_into or (),
+        distil=distil or (),
         final=final,
         seed=seed,
         max_calls=max_calls,

@@ -12,7 +12,7 @@ from promptopt.history.repository import replace_unchanged
 from promptopt.history.version import Gate, Origin, Version
 from promptopt.history.versions import History
 from promptopt.models import Usage
-from promptopt.optimize.session import Session, ignore_data, score_record
+from promptopt.optimize.session import Session, ignore_data, rations, score_record
 from promptopt.stages.base import Asking
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot
@@ -75,6 +75,8 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
             scores=[score_record(after, "dev", model)],
             rescored=[latest.scored(score_record(before, "dev", model))],
         )
+        if rations(candidate):
+            log.info("Run `promptopt train` to fit the route to this prompt.")
     dev = {"before": before.score, "after": after.score if after else None}
     return _verdict(version, comparison.reason) | {"dev": dev, "usage": models.usage.as_dict()}
 

@@ -1,28 +1,36 @@
-"""How a run ends: prune, fit a threshold, and only then score test."""
+"""How a run ends: prune, fit a threshold, refit a route, and only then score test."""
 
 from collections import Counter
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from promptopt.history.compare import blame
-from promptopt.optimize.run import PRUNE, THRESHOLD, Trial
+from promptopt.optimize.run import PRUNE, REFIT, THRESHOLD, Trial
 from promptopt.optimize.search import Search, Standing
-from promptopt.optimize.session import score_record
+from promptopt.optimize.session import rations, score_record
 from promptopt.optimize.threshold import better_threshold
 from promptopt.program.edits import Remove
 from promptopt.task.evaluation import Evaluation
+from promptopt.training.job import Job
+from promptopt.training.options import TrainOptions
+from promptopt.training.trainers import FOLLOW_PROMPTS, train_stages
 
 PRUNINGS = 6
 """Each may take a pass over dev."""
 
 
 def room_to_prune(search: Search) -> AbstractContextManager[None]:
-    """Keeps one dev pass back from the rounds, once there is something to prune."""
+    """Keeps one dev pass back from the rounds, once there is something to prune or refit."""
     run, models = search.run, search.asking.models
     if not run.waiting:  # A round that is resumed keeps what it began with.
-        run.to_prune = search.dev_pass() if models.budget.capped and _removals(search) else (0, 0)
+        needed = models.budget.capped and (_removals(search) or rations(search.current.pipeline))
+        run.to_prune = search.dev_pass() if needed else (0, 0)
     return models.holding_back(*run.to_prune)
+
+
+def room_to_refit(search: Search) -> AbstractContextManager[None]:
+    return search.keeping_a_dev_pass() if rations(search.current.pipeline) else nullcontext()
 
 
 async def prune(search: Search) -> None:
@@ -53,6 +61,32 @@ async def fit_threshold(search: Search) -> None:
         settings={"thresholds": thresholds},
     )
     await _attempt(search, trial)
+
+
+async def refit(search: Search) -> None:
+    """Renews the fits that rest on the prompt's answers, such as a route's band."""
+    current, session = search.current, search.session
+    if not rations(current.pipeline):
+        return
+    search.status.doing = "refitting"
+    asking, options = replace(search.asking, learning=False), TrainOptions(seed=search.options.seed)
+    job = Job(current.pipeline.snapshot, session.dataset, asking, options)
+    with search.keeping_enough():
+        summaries = await train_stages(job, types=FOLLOW_PROMPTS)
+    if job.snapshot.hash == current.pipeline.snapshot.hash:
+        return
+    fitted = job.snapshot.spec.model_dump(mode="json", exclude_defaults=True)["fitted"]
+    reason = f"Refit {', '.join(summaries)} to the prompt's answers"
+    trial = search.run.add(
+        Trial(
+            proposer="trainer", strategy=REFIT, reason=reason, edits=[], settings={"fitted": fitted}
+        )
+    )
+    if not trial.verdict and (candidate := search.check(trial)):
+        with search.keeping_enough(candidate):
+            dev = await session.evaluate(candidate, current.dev.rows, search.asking)
+        notes = (note for summary in summaries.values() for note in summary["notes"])
+        await search.accept(trial, candidate, dev, " ".join(notes))
 
 
 async def score_test(search: Search) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from promptopt.task.recipe import Wording, recipe
 from promptopt.task.snapshot import Snapshot, program_folder
 from promptopt.task.starter import starter_program
 from promptopt.task.workspace import Workspace, check_task_name
+from promptopt.training.trainers import needs_training
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +38,15 @@ def init(root: Path, task: str, options: TaskOptions) -> dict[str, Any]:
     guideline = _read_guideline(options.guideline) if options.guideline else ""
     snapshot, dataset = draft_task(workspace.root, task, options, guideline)
     spec, checks = snapshot.spec, Checks(dataset)
-    for split in ("dev", "test") if dataset.has_test else ("dev",):
-        Scorer(spec.build(), dataset.scored(split, spec), spec.objective)  # Or fail now, unpaid.
-    dataset.scored("train", spec)
+    if spec.data.train:  # A dictionary alone makes a task too.
+        for split in ("dev", "test") if dataset.has_test else ("dev",):
+            Scorer(
+                spec.build(), dataset.scored(split, spec), spec.objective
+            )  # Or fail now, unpaid.
+        dataset.scored("train", spec)
     guideline = _vetted(guideline, str(options.guideline), checks)
     snapshot = _with_programs(snapshot, dataset, checks, options, guideline)
-    Pipeline.over(snapshot, dataset)
+    pipeline = Pipeline.over(snapshot, dataset)
     checks.require_clean(snapshot)
     origin = Origin(proposer="person", gate="initial", reason="Start from the labels")
     with workspace.lock(task):
@@ -52,7 +56,17 @@ def init(root: Path, task: str, options: TaskOptions) -> dict[str, Any]:
         if history.repository and history.repository.tracks(workspace.root / source):
             log.warning("Git tracks %s. If its terms forbid that, see `git rm --cached`.", source)
     guide = write_guide(workspace.root)
-    return {"task": task, "version": version.number, "agents_guide": guide, **_describe(dataset)}
+    return {
+        "task": task,
+        "version": version.number,
+        "agents_guide": guide,
+        **_describe(dataset),
+        **_next_steps(pipeline),
+    }
+
+
+def _next_steps(pipeline: Pipeline) -> dict[str, bool]:
+    return {"has_prompts": bool(pipeline.prompts), "needs_training": needs_training(pipeline)}
 
 
 def _with_programs(
@@ -102,7 +116,7 @@ def _vetted(text: str, name: str, checks: Checks) -> str:
 def _describe(dataset: Dataset) -> dict[str, Any]:
     spec, splits = dataset.spec, dataset.splits
     kind = spec.build()
-    if (found := positives(kind, splits["dev"])) < FEW_POSITIVES:
+    if splits["dev"] and (found := positives(kind, splits["dev"])) < FEW_POSITIVES:
         log.warning(
             "Dev has only %d positive rows, too few to tell a better prompt from luck. Aim for "
             "%d or more.",

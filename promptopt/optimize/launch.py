@@ -19,7 +19,7 @@ from promptopt.optimize.on_train import MINED_A_ROUND
 from promptopt.optimize.options import RunOptions, Status
 from promptopt.optimize.run import Limits, Run
 from promptopt.optimize.search import Search
-from promptopt.optimize.session import Session
+from promptopt.optimize.session import Session, improvable
 from promptopt.stages.base import Asking
 from promptopt.task.evaluation import Evaluation, fingerprint
 from promptopt.waiting import result_of
@@ -33,9 +33,10 @@ _DECISIVE = ("seed", "train_rows", "only", "analyst_mode", "confidence")
 
 class Launch:
     def __init__(self, session: Session, options: RunOptions) -> None:
-        self.session, self.options = session, options
+        self.session = session
         self.pipeline = session.pipeline(session.working)
-        self.stage = self.pipeline.prompt(options.stage)
+        self.stage = improvable(self.pipeline, options.stage)
+        self.options = replace(options, stage=self.stage.name)
         self.model = session.model(session.working, session.unedited)
         self.analyst = options.analyst or session.spec.analyst or self.model
         self.dev = session.rows("dev", self.pipeline)

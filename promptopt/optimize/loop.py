@@ -20,8 +20,10 @@ async def loop(search: Search) -> dict[str, Any]:
     run.save()
     if not run.closed:
         for step in (closing.prune, closing.fit_threshold):
-            with suppress(BudgetSpent):
+            with suppress(BudgetSpent), closing.room_to_refit(search):
                 await step(search)
+        with suppress(BudgetSpent):
+            await closing.refit(search)
         run.closed = True
         run.save()
     return await closing.score_test(search)

@@ -11,7 +11,7 @@ from promptopt.history.version import Version
 from promptopt.kinds.objective import group_rows
 from promptopt.optimize.error_report import error_report, study_sample
 from promptopt.optimize.evidence import Concordance, Evidence
-from promptopt.optimize.session import Session
+from promptopt.optimize.session import Session, improvable
 from promptopt.stages.base import Asking
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ async def errors(
 ) -> dict[str, Any]:
     """The working copy's train error report, as the analyst would get it."""
     pipeline = session.pipeline(session.working)
-    prompt = pipeline.prompt(stage)
+    prompt = pipeline.prompt(stage) if stage else improvable(pipeline, stage)
     async with session.models() as models:
         asking = Asking(models, session.model(session.working, session.unedited))
         sample = await study_sample(pipeline, prompt, asking, rows, seed)

@@ -25,7 +25,7 @@ FORMAT = 1
 Verdict = Literal["accepted", "rejected", "refused", "declined"]
 """`rejected` lost on its scores, `refused` failed a free check, and a reviewer `declined`."""
 
-PRUNE, THRESHOLD = "prune", "threshold"
+PRUNE, THRESHOLD, REFIT = "prune", "threshold", "refit"
 """The strategies that close a run, outside its rounds."""
 
 # A strategy that is yet to be tried counts as having gained this much for this many rows.
@@ -63,7 +63,7 @@ class Trial(BaseModel):
 
     @property
     def closes(self) -> bool:
-        return self.strategy in (PRUNE, THRESHOLD)
+        return self.strategy in (PRUNE, THRESHOLD, REFIT)
 
 
 class Limits(BaseModel, frozen=True):

@@ -16,7 +16,7 @@ from promptopt.optimize.costs import Costs
 from promptopt.optimize.error_report import ErrorReport
 from promptopt.optimize.miner import Miner
 from promptopt.optimize.options import RunOptions, Status
-from promptopt.optimize.run import PRUNE, THRESHOLD, Run, Trial, Verdict
+from promptopt.optimize.run import PRUNE, REFIT, THRESHOLD, Run, Trial, Verdict
 from promptopt.optimize.session import Session, score_record
 from promptopt.program.edits import Edit, apply
 from promptopt.stages.base import Asking
@@ -126,13 +126,17 @@ class Search:
         trial.dev_rows = len(result.predictions)
         if not result.won or after is None:
             self.decide(trial, "rejected", result.reason)
-        elif self.options.review and not self.options.review(
-            self._for_review(trial, candidate, after)
-        ):
-            self.decide(trial, "declined", result.reason)
         else:
-            await self.commit(trial, candidate, after)
-            self.decide(trial, "accepted", result.reason)
+            await self.accept(trial, candidate, after, result.reason)
+
+    async def accept(self, trial: Trial, candidate: Pipeline, dev: Evaluation, why: str) -> None:
+        """Unless a reviewer declines it."""
+        review = self.options.review
+        if review and not review(self._for_review(trial, candidate, dev)):
+            self.decide(trial, "declined", why)
+        else:
+            await self._commit(trial, candidate, dev)
+            self.decide(trial, "accepted", why)
 
     def decide(self, trial: Trial, verdict: Verdict, why: str) -> None:
         spent = self.asking.models.spent
@@ -177,13 +181,13 @@ class Search:
             return "every train row is now an example, or of an example's group"
         return None
 
-    async def commit(self, trial: Trial, candidate: Pipeline, dev: Evaluation) -> None:
+    async def _commit(self, trial: Trial, candidate: Pipeline, dev: Evaluation) -> None:
         self.run.save()
         before, session = self.current, self.session
         usual = await session.as_usual(candidate, dev, self.asking)
         origin = Origin(
             proposer=trial.proposer,
-            gate="accepted",
+            gate="trained" if trial.strategy == REFIT else "accepted",
             reason=session.checks.redact(trial.reason)[:LONGEST_REASON] or trial.strategy,
             analyst=self.run.basis["analyst"] if trial.proposer == "analyst" else None,
             gain=dev.scorer.gain_interval(before.usual.counts, usual.counts),

@@ -19,6 +19,7 @@ from promptopt.kinds.objective import Scorer
 from promptopt.models import Budget, Models
 from promptopt.program.render import MissingRows
 from promptopt.stages.base import Asking
+from promptopt.stages.prompt import PromptStage
 from promptopt.task.dataset import Dataset
 from promptopt.task.evaluation import Evaluation
 from promptopt.task.pipeline import Pipeline
@@ -123,7 +124,7 @@ class Session:
 
     async def as_usual(self, pipeline: Pipeline, found: Evaluation, asking: Asking) -> Evaluation:
         """An evaluation made while learning, as `eval` would give it. It needs no new answer."""
-        if not any(stage.rations for stage in pipeline.root.walk()):
+        if not rations(pipeline):
             return found
         return await self.evaluate(pipeline, found.rows, replace(asking, learning=False))
 
@@ -133,6 +134,24 @@ class Session:
             mode="json", include={"kind", "labels", "positive", "names"}
         )
         return Dataset.load(self.workspace.root, self.working.with_settings(kind))
+
+
+def rations(pipeline: Pipeline) -> bool:
+    return any(stage.rations for stage in pipeline.root.walk())
+
+
+def improvable(pipeline: Pipeline, name: str | None) -> PromptStage:
+    """The prompt stage of this name, or else the last one that edits can improve."""
+    free = [s for s in pipeline.prompts.values() if s.lessons.rows and not s.spec.lora]
+    stage = free[-1] if name is None and free else pipeline.prompt(name)
+    if stage.spec.lora:
+        raise InputError(
+            f"The stage {stage.name!r} is fine-tuned on its prompt, so any edit makes its adapter "
+            "stale. Edit it by hand and run `promptopt train`."
+        )
+    if not stage.lessons.rows:
+        raise InputError(f"Train has no gold answers for the stage {stage.name!r} to learn from.")
+    return stage
 
 
 def score_record(evaluation: Evaluation, split: str, model: str) -> Score:

@@ -2,21 +2,17 @@
 
 import numpy as np
 
-from promptopt.data.text import digest
 from promptopt.kinds.base import Thresholded
 from promptopt.kinds.counts import Counts
 from promptopt.stages.prompt import PromptStage
 from promptopt.task.evaluation import Evaluation
+from promptopt.training.choosing import Options
 
-FOLDS, REPEATS = 5, 3
 GRID = 49
 
 
 def better_threshold(dev: Evaluation, stage: PromptStage) -> float | None:
-    """None unless held-out folds beat the present answers by a standard error.
-
-    Folds follow from each row's text, so row order plays no part.
-    """
+    """None unless held-out folds beat the present answers by a standard error."""
     kind, scorer = stage.kind, dev.scorer
     decided = [p for p in dev.predictions if p.stage == stage.name and p.value is not None]
     if stage.spec.asks or not isinstance(kind, Thresholded):
@@ -36,23 +32,8 @@ def better_threshold(dev: Evaluation, stage: PromptStage) -> float | None:
         )
         for t in (-1.0, 2.0)
     )
-    outcomes = [np.where((own >= at)[:, None, None], above, below) for at in grid]
-
-    def best(rows: Counts) -> int:
-        scores = np.array([scorer.score(counts * rows[:, None, None]) for counts in outcomes])
-        # Averaging with its neighbours keeps the choice off a lucky spike.
-        return int(np.argmax(np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid")))
-
-    gains, errors = [], []
-    for repeat in range(REPEATS):
-        folds = np.array([int(digest(f"{repeat}{row.text}"), 16) % FOLDS for row in dev.rows])
-        held_out = np.zeros_like(above)
-        for fold in range(FOLDS):
-            held_out[folds == fold] = outcomes[best((folds != fold) * 1.0)][folds == fold]
-        low, high = scorer.gain_interval(dev.counts, held_out)
-        gains.append(scorer.score(held_out) - dev.score)
-        errors.append((high - low) / 4)
-    return grid[best(np.ones(len(own)))] if np.mean(gains) > np.mean(errors) else None
+    place = Options(scorer, below, above, own >= np.array(grid)[:, None]).better_than(dev.counts)
+    return grid[place[0]] if place else None
 
 
 def _grid(chances: Counts) -> list[float]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from promptopt.errors import InputError
@@ -11,6 +12,8 @@ from promptopt.optimize.costs import default_caps
 from promptopt.optimize.session import Session, ignore_data, score_record
 from promptopt.stages.base import Asking
 from promptopt.task.evaluation import Evaluation
+from promptopt.task.workspace import stored_path
+from promptopt.training.extra import extra_rows
 from promptopt.training.job import Job
 from promptopt.training.options import TrainOptions
 from promptopt.training.trainers import train_stages
@@ -24,8 +27,15 @@ async def train(
     session.history.check_ready()
     model = session.model(session.working, session.unedited)
     snapshot = session.working.with_stage_settings(options.settings)
-    snapshot = snapshot.with_settings({**session.settings, "model": model})
-    names = session.pipeline(snapshot).model_names(model)
+    snapshot = snapshot.with_settings(
+        {**session.settings, "model": model, **_extra(session, options)}
+    )
+    pipeline = session.pipeline(snapshot)
+    teachers = (getattr(stage.spec, "teacher", None) for stage in pipeline.prompts.values())
+    names = [
+        *pipeline.model_names(model),
+        *filter(None, [snapshot.spec.extra.translator, *teachers]),
+    ]
     ignore_data(session.history, session.spec.data)
     session.checks.require_clean(snapshot)
     caps: dict[str, Any] = {"max_calls": options.max_calls, "max_cost": options.max_cost}
@@ -34,14 +44,21 @@ async def train(
             caps |= default_caps(models, names)
     budget = Budget(**caps, run=f"train {snapshot.hash} {options.seed}")
     async with session.models(budget) as models:
-        job = Job(snapshot, session.dataset, Asking(models, model), options, say)
-        if not (stages := await train_stages(job)):
+        job = Job(
+            snapshot, session.dataset, Asking(models, model, say=say), replace(options, final=False)
+        )
+        extra, made = await extra_rows(job)
+        if not (stages := await train_stages(job, extra)):
             raise InputError(
                 f"{session.task!r} has no stage to train. `promptopt optimize` improves its "
                 "prompt, and `init --recipe` makes a task with trained stages."
             )
+        if options.final:  # Dev has had its say above, and now joins train.
+            job.options = options
+            stages |= await train_stages(job, extra)
         pipeline, dev = job.pipeline, None
-        if not any(fit.final for fit in pipeline.spec.fitted.values()):
+        taught = any(fit.final for fit in pipeline.spec.fitted.values())
+        if session.dataset.splits["dev"] and not taught:
             say("scoring dev")
             dev = await session.evaluate(pipeline, session.rows("dev", pipeline), job.asking)
             session.look("dev", job.snapshot, model)
@@ -50,10 +67,23 @@ async def train(
         "task": session.task,
         "version": version.number,
         "model": model if pipeline.prompts else None,
+        "final": taught,
         "stages": stages,
+        "extra": made or None,
         "dev": dev and dev.summary(),
         **models.report(),
     }
+
+
+def _extra(session: Session, options: TrainOptions) -> dict[str, Any]:
+    given = {
+        "translator": options.translator,
+        "languages": list(options.translate_into),
+        "distil": [stored_path(session.workspace.root, path) for path in options.distil],
+    }
+    if not (given := {key: value for key, value in given.items() if value}):
+        return {}
+    return {"extra": session.spec.extra.model_dump(mode="json", exclude_defaults=True) | given}
 
 
 def _commit(session: Session, job: Job, stages: list[str], dev: Evaluation | None) -> Version:

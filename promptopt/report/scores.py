@@ -27,11 +27,15 @@ def show_init(result: Result) -> None:
         found = "" if split["positives"] == split["rows"] else f", {found}"
         say(f"  {name:<10} {split['rows']:,} rows{found}; {split['source']}")
     _show_shared(result["shared"])
-    say(f"  model      {result['model']}")
-    say("To name a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
-    if result["agents_guide"]:
-        say(f"{result['agents_guide']} tells a coding agent how to improve the prompt.")
-    say(f"Read and edit the prompt in prompts/{task}/, then run: promptopt optimize {task}")
+    if result["has_prompts"]:
+        say(f"  model      {result['model']}")
+        say("To name a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
+        if result["agents_guide"]:
+            say(f"{result['agents_guide']} tells a coding agent how to improve the prompt.")
+    if result["needs_training"]:
+        say(f"The stages are set in tasks/{task}.yaml. To fit them, run: promptopt train {task}")
+    else:
+        say(f"Read and edit the prompt in prompts/{task}/, then run: promptopt optimize {task}")
 
 
 def _show_shared(shared: dict[str, int]) -> None:
@@ -60,6 +64,9 @@ def show_scores(result: Result) -> None:
         _show_groups("label", result["by_label"])
     if by := result.get("by_column"):
         _show_groups(by["column"], {**by["groups"], f"mean over {by['column']}": by["mean"]})
+        if (metric := result["objective"].partition("/")[0]) in by["mean"]:
+            ranges = (f"{name} {between(r[metric])}" for name, r in by["intervals"].items())
+            say(plain(f"95% intervals of {metric}: {'; '.join(ranges)}", "dim"))
     for title, lines in result.get("findings", {}).items():
         _show_finding(title, lines)
     if result.get("model"):

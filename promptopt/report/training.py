@@ -10,7 +10,8 @@ _SHOWN = ("precision", "recall", "acc_at_5", "acc_at_10")
 
 
 def show_training(result: Result) -> None:
-    for name, summary in result["stages"].items():
+    extra = {"model-made rows": result["extra"]} if result["extra"] else {}
+    for name, summary in (extra | result["stages"]).items():
         say(plain(name, "bold"))
         for note in summary["notes"]:
             say(f"  {note}")
@@ -20,7 +21,7 @@ def show_training(result: Result) -> None:
         say("\n", headline, f": {score}; optimistic, since dev chose the fit")
         say(f"{dev['failed']:,} of {dev['rows']:,} rows failed.")
     else:
-        say("\n", headline, ": it learnt from dev, so only test can score it")
+        say("\n", headline, ": it learnt from dev, so only test can score it" * result["final"])
     if result["usage"]["calls"]:
         show_usage(result)
 

@@ -47,6 +47,8 @@ class Asking:
     """No language model is asked: each prompt stage only says `unasked`."""
     watch: Callable[[Asked], None] = lambda asked: None
     """Is told of all the rows that reach a prompt stage."""
+    say: Callable[[str], None] = lambda doing: None
+    """Sets the line of progress, for slow work such as building an index."""
 
 
 class Variant(NamedTuple):
@@ -65,8 +67,12 @@ class Stage(ABC):
     """The stages that this one holds."""
     columns: Sequence[str] = ()
     """The input columns that it reads, beside the text."""
+    hints: Sequence[str] = ()
+    """The input columns that it reads if the file has them."""
     width = 0
     """How many rows it needs at once to work at full speed, language models aside."""
+    doubts = False
+    """Whether it can find a row ambiguous."""
     rations = False
     """Whether `Asking.learning` changes its predictions."""
 

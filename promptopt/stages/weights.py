@@ -6,12 +6,14 @@ import shutil
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from promptopt.errors import InputError
 from promptopt.files import write_text
+
+Values = TypeVar("Values", bound=BaseModel)
 
 
 class Fit(BaseModel):
@@ -26,6 +28,19 @@ class Fit(BaseModel):
     values: dict[str, JsonValue] = {}
     final: bool = False
     """It learnt from dev too, so dev can no longer judge it."""
+
+    def read(self, shape: type[Values], stage: str) -> Values:
+        try:
+            return shape.model_validate(self.values)
+        except ValidationError:
+            raise InputError(
+                f"The entry for {stage!r} under `fitted:` in the task file is damaged. Delete it, "
+                "and run `promptopt train`."
+            ) from None
+
+    def holding(self, values: BaseModel) -> "Fit":
+        """Defaults are written too, so that a later release's cannot change the fit."""
+        return self.model_copy(update={"values": values.model_dump(mode="json", exclude_none=True)})
 
 
 @dataclass(frozen=True)

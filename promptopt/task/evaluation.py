@@ -63,7 +63,11 @@ class Evaluation:
             table = {name: objective.metrics(kind, counts[at]) for name, at in groups.items()}
             means = {m: float(np.mean([t[m] for t in table.values()])) for m in summary["metrics"]}
             sized = {name: {**table[name], "rows": len(at)} for name, at in groups.items()}
-            summary["by_column"] = {"column": column, "groups": sized, "mean": means}
+            ranges = {
+                name: objective.metric_intervals(kind, counts[at]) for name, at in groups.items()
+            }
+            found = {"groups": sized, "mean": means, "intervals": ranges}
+            summary["by_column"] = {"column": column, **found}
         return summary
 
 

@@ -1,11 +1,12 @@
 """Recipes: ready-made pipelines, with starter wording for the prompts that need their own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from promptopt.data.names import find_column
 from promptopt.errors import InputError
 from promptopt.program import yaml_files
 from promptopt.program.items import MAIN
@@ -24,8 +25,10 @@ class Wording(BaseModel):
     rules: dict[str, dict[str, str]] = {}
     template: str | None = None
     """A file beside the recipe, in place of the kind's template."""
+    guideline: bool = False
+    """Whether to add the user's guideline."""
     from_train: bool = False
-    """Whether to add the guideline, and terms and examples from train."""
+    """Whether to add that, and terms and examples from train as well."""
 
 
 class Recipe(BaseModel, arbitrary_types_allowed=True):
@@ -43,10 +46,15 @@ def recipe_file(name: str) -> str:
 
 
 def recipe(name: str) -> Recipe:
+    """One that `extends` another takes its pipeline and prompts, where it has none of its own."""
     if name not in recipe_names():
         raise InputError(f"No recipe {name!r}. The recipes are: {', '.join(recipe_names())}.")
     document = yaml_files.load(recipe_file(f"{name}.yaml"), name)
-    return Recipe(**yaml_files.plain(document) | {"pipeline": document["pipeline"]})
+    base = recipe(document.pop("extends")) if "extends" in document else Recipe(pipeline=None)
+    return Recipe(
+        pipeline=document.get("pipeline", base.pipeline),
+        prompts=base.prompts | yaml_files.plain(document.get("prompts", {})),
+    )
 
 
 def set_in_stages(pipeline: Any, settings: Mapping[str, Any]) -> None:
@@ -67,6 +75,13 @@ def set_in_stages(pipeline: Any, settings: Mapping[str, Any]) -> None:
                     block[key] = {}
                 block = block[key]
             block[keys[-1]] = value
+
+
+def drop_absent_context(pipeline: Any, columns: Collection[str]) -> None:
+    """A recipe may show a column, such as the language, that a user's file does not have."""
+    for stage in _stages(pipeline):
+        if "context" in stage:
+            stage["context"] = [name for name in stage["context"] if find_column(columns, name)]
 
 
 def _name(stage: Any) -> str:

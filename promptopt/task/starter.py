@@ -52,7 +52,7 @@ def starter_program(
         values["negative" if label == kind.nothing else "positive"] = shown
     instruction = Item(id="task", text=_say(own.instruction or wording["instruction"], **values))
     edits = [Add(section="instruction", item=instruction)]
-    paragraphs = re.split(r"\n\s*\n", guideline if own.from_train else "")
+    paragraphs = re.split(r"\n\s*\n", guideline if own.guideline or own.from_train else "")
     for number, text in enumerate(filter(str.strip, paragraphs), start=1):
         item = Item(id=f"guideline-{number}", text=text.strip(), locked=True)
         edits.append(Add(section="instruction", item=item))

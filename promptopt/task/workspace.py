@@ -16,6 +16,14 @@ def check_task_name(task: str) -> None:
         raise InputError(f"{task!r} cannot name a task. Use letters, digits, '-' and '_'.")
 
 
+def stored_path(root: Path, source: str) -> str:
+    """Relative inside the workspace, so that the two can move together; else absolute."""
+    if source.startswith("hf:"):
+        return source
+    path = Path(source).expanduser().resolve()
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path

@@ -44,6 +44,11 @@ class Trainee(Generic[Spec]):
     extra: Sequence[Row]
     """Model-made rows, to train on beside `train`."""
 
+    def extra_for(self, rows: Sequence[Row]) -> list[Row]:
+        """Those that may go with these train rows: a translation follows its original."""
+        withheld = {row.where for row in self.train} - {row.where for row in rows}
+        return [row for row in self.extra if row.where not in withheld]
+
 
 @dataclass
 class Job:
@@ -52,8 +57,6 @@ class Job:
     dataset: Dataset
     asking: Asking
     options: TrainOptions
-    say: Callable[[str], None] = lambda doing: None
-    """Sets the line of progress. Any thread may call it."""
     stopping: threading.Event = field(default_factory=threading.Event)
     """Set on Ctrl-C. Blocking work should save what it has and return."""
 
@@ -65,6 +68,10 @@ class Job:
     def folder(self) -> Path:
         """For checkpoints and listings, which may hold corpus text."""
         return Workspace(self.dataset.root).runs / "train" / self.snapshot.task
+
+    def say(self, doing: str) -> None:
+        """Sets the line of progress. Any thread may call it."""
+        self.asking.say(doing)
 
     def scorer(self, trainee: Trainee[StageSpec], rows: Sequence[Row]) -> Scorer:
         """By the task's objective, unless the stage asks a question of its own."""

@@ -1,6 +1,6 @@
 """What a user can set for `train`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,10 @@ from typing import Any
 class TrainOptions:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Changes to the task file's stages, by `STAGE.KEY`. They are committed with the fit."""
+    translator: str | None = None
+    translate_into: Sequence[str] = ()
+    distil: Sequence[str] = ()
+    """With the two above, the task file's `extra:` block. They are committed with the fit."""
     final: bool = False
     """Refit on train and dev together, keeping what dev chose."""
     seed: int = 0

@@ -4,10 +4,14 @@ import pkgutil
 from collections.abc import Collection, Sequence
 
 from promptopt.data.rows import Row
+from promptopt.task.pipeline import Pipeline
 from promptopt.training.job import Job, Summary, Trainee
 
 TRAINERS = {
     "encoder": "promptopt.training.encoder:train",
+    "prompt": "promptopt.training.lora:train",
+    "judge": "promptopt.training.judge:train",
+    "vote": "promptopt.training.vote:train",
     "route": "promptopt.training.route:train",
 }
 """By stage type, each an `async (Job, Trainee) -> Summary | None`; None if it has nothing to fit.
@@ -19,12 +23,19 @@ FOLLOW_PROMPTS = ("route",)
 """These fits rest on a prompt's answers and need no weights, so `optimize` renews them."""
 
 
+def needs_training(pipeline: Pipeline) -> bool:
+    """A prompt stage does only if it is to be fine-tuned."""
+    specs = (place.spec for place in pipeline.spec.pipeline.walk(pipeline.kind, []))
+    return any(getattr(spec, "lora", getattr(spec, "type", "") in TRAINERS) for spec in specs)
+
+
 async def train_stages(
     job: Job, extra: Sequence[Row] = (), types: Collection[str] = TRAINERS
 ) -> dict[str, Summary]:
     """Inner stages first, so that each is fitted on what the trained ones give it."""
     spec = job.snapshot.spec
-    splits = job.dataset.train, job.dataset.scored("dev", spec), extra
+    scored = job.dataset.scored("dev", spec) if job.dataset.splits["dev"] else []
+    splits = job.dataset.train, scored, extra
     places = [list(spec.pipeline.walk(spec.build(), rows)) for rows in splits]
     names = {place.spec.name for place in places[0]}
     job.snapshot = job.snapshot.with_fits({n: f for n, f in spec.fitted.items() if n in names})

@@ -1,0 +1,131 @@
+"""Trains an encoder stage: its examples, its weights, and then its thresholds."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING
+
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+from promptopt.kinds.objective import Scorer
+from promptopt.models.local_setup import require_extra
+from promptopt.stages.encoder import WEIGHTS, decide, windows_of
+from promptopt.stages.encoder_spec import EncoderFit, EncoderSpec
+from promptopt.stages.held_out import is_held_out
+from promptopt.stages.languages import language_column, language_of
+from promptopt.stages.weights import Fit
+from promptopt.training.encoder_categories import categorised
+from promptopt.training.encoder_sampling import Example, downsampled
+from promptopt.training.encoder_thresholds import fit_thresholds, sweep
+from promptopt.training.job import Job, Summary, Trainee, basis_of
+
+if TYPE_CHECKING:
+    from promptopt.stages.encoder_engine import Classifier
+
+
+async def train(job: Job, trainee: Trainee[EncoderSpec]) -> Summary:
+    """Under `--final`, the epoch and thresholds that dev chose are kept."""
+    require_extra("train", "torch", "transformers", "accelerate")
+    spec, kind, final = trainee.spec, trainee.kind, job.options.final
+    _check(trainee)
+    fit = EncoderFit(
+        settings=spec.training,
+        labels=sorted(kind.labels, key=lambda label: label != kind.nothing),
+        epochs=spec.epochs,
+        language=language_column(trainee.train, spec.language),
+    )
+    if final:
+        fit = job.snapshot.spec.fitted[spec.name].read(EncoderFit, spec.name)
+    examples, notes = await _examples(job, trainee, fit)
+    scorer = job.scorer(trainee, trainee.dev)
+    judge = Scorer(kind, trainee.dev, spec.best_by) if spec.best_by else scorer
+
+    async def make(work: Path) -> Fit:
+        from promptopt.training.encoder_tuning import tune
+
+        outputs = len(kind.labels) + bool(spec.categories)
+        ending = (None, fit.epochs) if final else (partial(_score, spec, fit, judge), None)
+        folder, epochs = await job.blocking(
+            lambda: tune(job, spec, examples, outputs, work, *ending)
+        )
+        weights = {WEIGHTS: job.pipeline.weights.add(folder)}
+        return Fit(weights=weights, final=final).holding(fit.model_copy(update={"epochs": epochs}))
+
+    dev = fit.epochs if final else ([(row.text, row.gold) for row in trainee.dev], judge.objective)
+    record = await job.once(
+        spec.name, basis_of(spec.training, job.options.seed, examples, dev), make
+    )
+    fit = fit.model_copy(update={"epochs": record.read(EncoderFit, spec.name).epochs})
+    job.keep(spec.name, record.holding(fit))
+    chosen = "stopped" if final else "dev chose the checkpoint"
+    notes.append(
+        f"{spec.model} learnt from {len(examples):,} texts; {chosen} at epoch {fit.epochs:g}."
+    )
+    if not final and kind.nothing is not None and spec.thresholds != "none":
+        fit = await _with_thresholds(job, trainee, scorer, fit)
+        job.keep(spec.name, record.holding(fit))
+        notes.append(_threshold_note(fit))
+    figures = fit.model_dump(include={"epochs", "threshold", "by_language"})
+    return {"notes": notes, "examples": len(examples), **figures}
+
+
+def _check(trainee: Trainee[EncoderSpec]) -> None:
+    spec = trainee.spec
+    if len({row.gold for row in trainee.train}) < 2 or not trainee.dev:
+        raise InputError(f"{spec.name} needs train rows of at least two classes, and dev rows.")
+    if spec.sampling == "downsample" and trainee.kind.nothing is None:
+        raise InputError("`sampling: downsample` needs one positive and one negative class.")
+
+
+async def _examples(
+    job: Job, trainee: Trainee[EncoderSpec], fit: EncoderFit
+) -> tuple[list[Example], list[str]]:
+    """A post is trained on whole, unless its windows get labels of their own."""
+    spec, group, notes = trainee.spec, job.snapshot.spec.data.columns.group, []
+    rows: Sequence[Row] = [*trainee.train, *trainee.dev, *trainee.extra]
+    if not job.options.final:
+        rows = [row for row in trainee.train if not is_held_out(row, spec.hold_out, group)]
+        if held_out := len(trainee.train) - len(rows):
+            notes.append(f"{held_out:,} train rows are held out, for `optimize` to learn from.")
+        rows = [*rows, *trainee.extra_for(rows)]
+    rows = [row for row in rows if row.text.strip()]
+    labelled = [(row, fit.labels.index(str(row.gold))) for row in rows]
+    if spec.categories:
+        labelled, more = await categorised(job, trainee, rows)
+        notes += more
+    examples = [Example(row.text, at, language_of(row, fit.language)) for row, at in labelled]
+    if spec.sampling == "downsample":
+        examples = downsampled(examples, Random(job.options.seed))
+    if not examples:
+        raise InputError(f"{spec.name} has no text to learn from. Lower its `hold_out`.")
+    return examples, notes
+
+
+def _score(spec: EncoderSpec, fit: EncoderFit, scorer: Scorer, classifier: "Classifier") -> float:
+    """At its best threshold, since sampling and class weights shift where that lies."""
+    posts = [windows_of(spec, row) for row in scorer.rows]
+    found = classifier.probabilities([text for post in posts for text in post])
+    predictions = decide(spec, scorer.kind, fit, scorer.rows, posts, found)
+    if scorer.kind.nothing is None or spec.thresholds == "none":
+        return scorer.score(scorer.counts([prediction.value for prediction in predictions]))
+    options = sweep(scorer, predictions)
+    return float(options.scores()[options.best()])
+
+
+async def _with_thresholds(
+    job: Job, trainee: Trainee[EncoderSpec], scorer: Scorer, fit: EncoderFit
+) -> EncoderFit:
+    spec = trainee.spec
+    job.say(f"fitting the thresholds of {spec.name}")
+    predictions = await job.pipeline.stages[spec.name].predict(trainee.dev, job.asking)
+    column = fit.language if spec.thresholds == "by-language" else None
+    shared, own = fit_thresholds(scorer, predictions, [language_of(r, column) for r in trainee.dev])
+    return fit.model_copy(update={"threshold": shared, "by_language": own})
+
+
+def _threshold_note(fit: EncoderFit) -> str:
+    own = "".join(f"; {language} {at:.3g}" for language, at in fit.by_language.items())
+    if fit.threshold == 0.5 and not own:
+        return "No threshold beat 0.5 in cross-validation."
+    return f"Thresholds that held up in cross-validation: {fit.threshold:.3g}{own}."

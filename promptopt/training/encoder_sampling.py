@@ -1,0 +1,56 @@
+"""Which examples an encoder sees, and in which batches. The whole plan is drawn from a seed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from random import Random
+from typing import NamedTuple
+
+MOST_REPEATS = 4
+"""Of one example in an epoch. Without it, a language with a dozen positives is learnt by heart."""
+
+NEGATIVES_A_POSITIVE = 70 / 30
+_SORTED_BATCHES = 16
+
+
+class Example(NamedTuple):
+    text: str
+    target: int
+    """The model's output. In a task with a negative class, that is zero."""
+    language: str
+
+
+def downsampled(examples: Sequence[Example], random: Random) -> list[Example]:
+    """Every positive, and negatives at 70 to 30 within each language, as far as it has them."""
+    positives = Counter(example.language for example in examples if example.target)
+    room = {language: round(count * NEGATIVES_A_POSITIVE) for language, count in positives.items()}
+    kept = []
+    for example in random.sample(examples, len(examples)):
+        if not example.target:
+            room[example.language] = room.get(example.language, 0) - 1
+        if example.target or room[example.language] >= 0:
+            kept.append(example)
+    return kept
+
+
+def balanced_epoch(examples: Sequence[Example], random: Random) -> list[int]:
+    """As many draws as examples, even over each language's classes as far as MOST_REPEATS lets."""
+    cells: dict[tuple[str, int], list[int]] = {}
+    for index, example in enumerate(examples):
+        cells.setdefault((example.language, example.target), []).append(index)
+    drawn: list[int] = []
+    for done, cell in enumerate(sorted(cells.values(), key=len)):
+        even = (len(examples) - len(drawn)) // (len(cells) - done)
+        whole, rest = divmod(min(even, MOST_REPEATS * len(cell)), len(cell))
+        drawn += cell * whole + random.sample(cell, rest)
+    return drawn
+
+
+def batches(
+    epoch: Sequence[int], lengths: Sequence[int], size: int, random: Random
+) -> list[list[int]]:
+    """Each of like lengths, to save padding, though drawn from only a few batches' worth."""
+    order, found = random.sample(epoch, len(epoch)), []
+    for start in range(0, len(order), size * _SORTED_BATCHES):
+        some = sorted(order[start : start + size * _SORTED_BATCHES], key=lengths.__getitem__)
+        found += [some[at : at + size] for at in range(0, len(some), size)]
+    return random.sample(found, len(found))

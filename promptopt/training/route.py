@@ -1,0 +1,207 @@
+"""Fits on dev which rows a route hands to its arbiter."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from promptopt.errors import InputError
+from promptopt.kinds.base import Prediction
+from promptopt.kinds.counts import Counts
+from promptopt.kinds.objective import Scorer, group_rows
+from promptopt.stages.languages import language_column
+from promptopt.stages.route import (
+    SHOWN_SHARE,
+    Band,
+    Point,
+    Route,
+    RouteFit,
+    RouteSpec,
+    blended,
+    is_foreign,
+    sureness,
+)
+from promptopt.stages.weights import Fit
+from promptopt.training.choosing import Marks, Options
+from promptopt.training.job import Job, Summary, Trainee
+
+STEPS = 12
+"""On each side of the band."""
+WIDE = 0.25
+WEIGHTS = np.linspace(0, 1, 21)
+RISK = 0.05
+
+
+@dataclass(frozen=True)
+class _Dev:
+    """What both stages say of dev, as far as the arbiter has been asked."""
+
+    scorer: Scorer
+    firsts: Sequence[Prediction]
+    sure: Counts
+    """Infinite for a row that is never handed on by its confidence."""
+    positive: Marks
+    foreign: Marks
+
+    def bar(self, count: int, among: Marks | bool = True) -> float:
+        """A confidence below which lie the `count` least sure of these rows, or fewer at a tie."""
+        values = np.sort(self.sure[np.isfinite(self.sure) & among])
+        if not count or not len(values):
+            return 0.0
+        if count >= len(values):
+            return float(np.nextafter(values[-1], 2))
+        return float(values[count - 1] + values[count]) / 2
+
+    def marks(self, band: Band) -> Marks:
+        return np.asarray((self.sure < np.where(self.positive, band[1], band[0])) | self.foreign)
+
+    def counts(self, predictions: Sequence[Prediction]) -> Counts:
+        return self.scorer.counts([prediction.value for prediction in predictions])
+
+
+async def train(job: Job, trainee: Trainee[RouteSpec]) -> Summary | None:
+    spec, rows = trainee.spec, trainee.dev
+    if job.options.final:
+        return None
+    stage = job.pipeline.stages[spec.name]
+    assert isinstance(stage, Route)
+    _check(stage)
+    column = language_column(trainee.train, spec.language)
+    known = {name.casefold() for name in group_rows(trainee.train, column)} if column else set()
+    fit = RouteFit(settings=spec.training, language=column, languages=sorted(known - {""}))
+    firsts = await stage.first.predict(rows, job.asking)
+    foreign = np.array([is_foreign(fit, r) for r in rows]) & [p.value is not None for p in firsts]
+    sure = np.array([np.inf if p.value is None else sureness(p) for p in firsts])
+    positive = np.array([p.value != trainee.kind.nothing for p in firsts])
+    scorer = job.scorer(trainee, rows)
+    dev = _Dev(scorer, firsts, np.where(foreign, np.inf, sure), positive, foreign)
+
+    reach = spec.max_share if spec.share is None else spec.share
+    fit.wide = dev.bar(int(max(reach, WIDE) * len(rows)))
+    bands = _bands(dev, int(reach * len(rows)))
+    stage.fit = fit
+    needed = np.array(
+        [stage.hands_on(*pair, job.asking) for pair in zip(rows, firsts, strict=True)]
+    )
+    if spec.send == "blend":
+        needed |= np.isfinite(dev.sure)
+    elif spec.send == "band":
+        widest = (dev.bar(int(reach * len(rows))),) * 2 if spec.share is not None else bands[-1][-1]
+        needed |= dev.marks((widest[0], widest[1]))
+    job.say(f"asking the arbiter about {needed.sum():,} dev rows")
+    said = iter(
+        await stage.arbiter.predict([rows[at] for at in np.flatnonzero(needed)], job.asking)
+    )
+    verdicts = [next(said) if asked else first for asked, first in zip(needed, firsts, strict=True)]
+
+    off, on = dev.counts(firsts), dev.counts(verdicts)
+    notes = []
+    if spec.send == "blend":
+        fit.weight = _best_weight(dev, verdicts)
+        notes.append(f"The arbiter's weight in the blend is {fit.weight:g}.")
+    elif spec.send == "band":
+        fit.curve = _curve(dev, off, on, reach)
+        if spec.share is None:
+            fit.band = _best_band(spec, dev, bands, off, on, notes)
+        else:
+            fit.band = (fit.curve[-1].below,) * 2 if fit.curve else (0, 0)
+    job.keep(spec.name, Fit().holding(fit))
+    return await _summary(job, stage, dev, notes)
+
+
+def _check(stage: Route) -> None:
+    spec = stage.spec
+    if spec.send.startswith("ambiguous") and not any(s.doubts for s in stage.first.walk()):
+        raise InputError(f"`send: {spec.send}` needs an encoder with `categories`.")
+    if spec.min_recall and (stage.kind.nothing is None or spec.send != "band" or spec.share):
+        raise InputError("`min_recall` needs two classes, `send: band` and no `share`.")
+
+
+def _bands(dev: _Dev, most: int) -> list[list[Band]]:
+    """A grid, with finer steps where few rows are handed on."""
+    counts = sorted({round(most * (step / STEPS) ** 1.5) for step in range(STEPS + 1)})
+    lows, highs = (
+        list(dict.fromkeys(dev.bar(count, side) for count in counts))
+        for side in (~dev.positive, dev.positive)
+    )
+    return [[(low, high) for high in highs] for low in lows]
+
+
+def _curve(dev: _Dev, off: Counts, on: Counts, reach: float) -> list[Point]:
+    shares = {0, 0.02, 0.05, SHOWN_SHARE, 0.15, 0.2, 0.25, 0.5, 0.75, reach}
+    points = []
+    for share in sorted(share for share in shares if share <= reach):
+        below = dev.bar(int(share * len(off)))
+        score = dev.scorer.score(np.where(dev.marks((below, below))[:, None, None], on, off))
+        points.append(Point(share=share, below=below, score=round(score, 4)))
+    return points
+
+
+def _best_band(
+    spec: RouteSpec, dev: _Dev, bands: list[list[Band]], off: Counts, on: Counts, notes: list[str]
+) -> Band:
+    marks = np.array([[dev.marks(band) for band in line] for line in bands])
+    shares = (marks & ~dev.foreign).mean(axis=-1)
+    allowed = shares <= spec.max_share
+    if spec.min_recall:
+        recall = Scorer(dev.scorer.kind, dev.scorer.rows, "recall")
+        allowed = _meeting(spec.min_recall, Options(recall, off, on, marks), allowed, notes)
+    options = Options(dev.scorer, off, on, marks, allowed, shares)
+    place = options.better_than(options.counts((0, 0))) if allowed[0, 0] else options.best()
+    return bands[place[0]][place[1]] if place else (0, 0)
+
+
+def _meeting(floor: float, recalls: Options, allowed: Marks, notes: list[str]) -> Marks:
+    """The bands whose recall is at least the floor by a Clopper-Pearson bound, or else the best."""
+    from scipy.stats import beta
+
+    kind, rows = recalls.scorer.kind, recalls.scorer.rows
+    positives = sum(row.gold != kind.nothing for row in rows)
+    found = np.round(recalls.scores() * positives)
+    bounds = np.nan_to_num(beta.ppf(RISK, found, positives - found + 1))
+    if (meets := allowed & (bounds >= floor)).any():
+        notes.append(f"Recall is at least {floor:g} with 95% confidence, on rows like dev's.")
+        return np.asarray(meets)
+    needed = math.ceil(math.log(RISK) / math.log(floor))
+    cause = "no band within `max_share` reaches it"
+    if positives < needed:
+        cause = f"dev has too few positives: {positives:,}, and it takes at least {needed:,}"
+    best = bounds[allowed].max()
+    notes.append(
+        f"A recall of {floor:g} cannot be promised, as {cause}. This band has the highest bound, "
+        f"{best:.3f}."
+    )
+    return np.asarray(allowed & (bounds == best))
+
+
+def _best_weight(dev: _Dev, verdicts: Sequence[Prediction]) -> float:
+    """Between two stages' labels, a blend's is the arbiter's from some weight on."""
+    kind, pairs = dev.scorer.kind, list(zip(dev.firsts, verdicts, strict=True))
+    turned = [
+        [weight > 0 and blended(kind, *pair, weight).value != pair[0].value for pair in pairs]
+        for weight in WEIGHTS
+    ]
+    marks = np.array(turned) | dev.foreign
+    options = Options(dev.scorer, dev.counts(dev.firsts), dev.counts(verdicts), marks, cost=WEIGHTS)
+    place = options.better_than(options.counts((0,)))
+    return round(float(WEIGHTS[place]), 2) if place else 0.0
+
+
+async def _summary(job: Job, stage: Route, dev: _Dev, notes: list[str]) -> Summary:
+    rows, scorer = dev.scorer.rows, dev.scorer
+    sent = [stage.hands_on(*pair, job.asking) for pair in zip(rows, dev.firsts, strict=True)]
+    share = float((sent & ~dev.foreign).mean())
+    alone = scorer.score(dev.counts(dev.firsts))
+    routed = scorer.score(dev.counts(await stage.predict(rows, job.asking)))
+    if share:
+        verdict = "" if routed > alone else " It does not help."
+        notes.append(
+            f"The arbiter gets {share:.1%} of dev, and takes {scorer.objective} from {alone:.3f} "
+            f"to {routed:.3f}.{verdict}"
+        )
+    else:
+        notes.append("The arbiter does not help on dev, so no row is routed to it.")
+    if stage.fit and stage.fit.language:
+        notes.append("Rows in a language that train lacks always go to it, outside the cap.")
+    return {"notes": notes, "llm_share": share, "first_alone": alone, "routed": routed}

@@ -1,0 +1,209 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from promptopt.api import Task
+from promptopt.errors import Stopped
+from promptopt.training import hf
+from tests.cascade.conftest import oracle, says
+from tests.conftest import git
+from tests.corpora import SIZES, rows_of, write_corpus, write_rows
+
+
+def labelled(path):
+    with Path(path).open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_from_init_to_label_with_no_language_model(cli, start, server, tmp_path, monkeypatch):
+    start("encoder")
+    assert "promptopt train" in cli.refused("eval", "t")
+    assert "no prompt stage" in cli.refused("optimize", "t")
+    trained = cli.json("train", "t")
+    assert trained["version"] == 2 and trained["dev"]["score"] > 0.9
+    assert cli.json("train", "t")["version"] == 2
+    test = cli.json("eval", "t", "--split", "test", "--by", "language")
+    assert test["score"] > 0.85 and sum(line["rows"] for line in test["findings"]["spread"]) == 40
+    assert set(test["by_column"]["intervals"]) == {"de", "en", "fr"}
+    assert not git("status", "--porcelain", "weights") and not git("ls-files", "weights")
+
+    cli("freeze", "t", "-o", tmp_path / "away" / "t.json")
+    shutil.copy("data/test.csv", tmp_path / "away")
+    shutil.rmtree("weights")
+    assert "are missing" in cli.refused("eval", "t")
+    monkeypatch.chdir(tmp_path / "away")
+    cli("label", "t.json", "test.csv", "-o", "out.csv")
+    assert cli.json("score", "test.csv", "out.csv")["score"] == test["score"]
+    assert {row["prediction_stage"] for row in labelled("out.csv")} == {"encoder"}
+    assert not server.requests
+
+    write_rows("odd.jsonl", [{"text": " "}, {"text": "half an emoji \ud83d [SEP]"}])
+    assert cli.json("label", "t.json", "odd.jsonl", "-o", "odd-out.jsonl", status=3)["failed"] == 1
+
+
+def test_changed_weights_are_refused(cli, start):
+    start("encoder", epochs=1)
+    cli("train", "t")
+    cli("freeze", "t", "-o", "t.json")
+    with next(Path("t.weights").glob("*/config.json")).open("a") as file:
+        file.write(" ")
+    assert "has changed" in cli.refused("label", "t.json", "data/test.csv", "-o", "out.csv")
+
+
+def test_new_settings_need_a_new_fit_and_restore_finds_the_old_one(cli, start):
+    start("encoder")
+    good = cli.json("train", "t")["dev"]["score"]
+    worse = cli("train", "t", "--set", "encoder.learning_rate=1e-9", "--set", "encoder.epochs=1")
+    assert "Dev fell" in worse.err and "restore t@v2" in worse.err
+    cli("restore", "t@v2")
+    assert cli.json("eval", "t")["score"] == good
+    task = Path("tasks/t.yaml")
+    task.write_text(task.read_text().replace("epochs: 12", "epochs: 5", 1))
+    assert "present settings" in cli.refused("eval", "t")
+    assert "did you mean 'epochs'" in cli.refused("train", "t", "--set", "encoder.epoch=1")
+    assert "names no stage" in cli.refused("train", "t", "--set", "bert.epochs=1")
+
+
+def test_an_interrupted_fit_resumes_to_the_same_weights(cli, start, monkeypatch):
+    start("encoder", epochs=4)
+    whole = cli.json("train", "t")
+    [weights] = Path("weights").glob("[!.]*")
+    cli("restore", "t@v1")
+    shutil.rmtree("weights")
+
+    steps, step_end = [], hf._Watch.on_step_end
+
+    def interrupted(self, args, state, control, **rest):
+        steps.append(state.global_step)
+        if steps == [1, 2, 3, 4, 5]:
+            self._job.stopping.set()
+        step_end(self, args, state, control, **rest)
+
+    monkeypatch.setattr(hf._Watch, "on_step_end", interrupted)
+    with pytest.raises(Stopped):
+        Task("t").train()
+    assert cli.json("train", "t")["dev"] == whole["dev"]
+    assert steps == list(range(1, 17)) and weights.is_dir()
+
+
+def test_a_final_fit_learns_from_dev_which_then_cannot_judge_it(cli, start):
+    start("encoder", "encoder.hold_out=0.2")
+    first = cli.json("train", "t")["stages"]["encoder"]
+    assert cli.json("eval", "t", "--split", "train")["rows"] == SIZES["train"] - first["examples"]
+    final = cli.json("train", "t", "--final")
+    assert final["stages"]["encoder"]["examples"] == SIZES["train"] + SIZES["dev"]
+    assert final["stages"]["encoder"]["epochs"] == first["epochs"] and final["dev"] is None
+    assert "dev cannot judge" in cli.refused("eval", "t")
+    assert "trained on" in cli.refused("eval", "t", "--split", "train")
+    assert cli.json("eval", "t", "--split", "test")["score"] > 0.85
+    assert cli.json("train", "t", "--final")["version"] == final["version"]
+
+
+def test_a_long_post_takes_its_strongest_window(cli, start):
+    start("encoder", "encoder.max_tokens=48")
+    cli("train", "t")
+    cli("freeze", "t", "-o", "t.json")
+    rows = rows_of("classify", "train")
+    calm = " ".join(row["text"] for row in rows[:40] if not row["label"])
+    ending = " ".join(row["text"] for row in rows[1:6:2])
+    write_rows("long.csv", [{"text": calm}, {"text": f"{calm} {ending}"}])
+    cli("label", "t.json", "long.csv", "-o", "out.csv")
+    cli("train", "t", "--set", "encoder.windows=false")
+    cli("freeze", "t", "-o", "whole.json")
+    cli("label", "whole.json", "long.csv", "-o", "whole.csv")
+    assert [row["predicted_label"] for row in labelled("out.csv")] == ["0", "1"]
+    assert [row["predicted_label"] for row in labelled("whole.csv")] == ["0", "0"]
+    assert len(list(Path("weights").glob("[!.]*"))) == 1
+
+
+def test_many_classes(cli, start, server):
+    server.reply = lambda messages, schema: says(messages[-1]["content"].split()[0])
+    files = []
+    for split in SIZES:
+        rows = [row | {"label": row["text"].split()[0]} for row in rows_of("classify", split)]
+        files += [f"--{split}", write_rows(f"{split}.csv", rows)]
+    start(
+        "cascade",
+        "encoder.class_weights=true",
+        "encoder.label_smoothing=0.1",
+        files=files,
+        epochs=25,
+    )
+    assert cli.json("train", "t")["dev"]["metrics"]["accuracy"] > 0.8
+    assert "negative class" in cli.refused("train", "t", "--set", "route.send=positive")
+
+
+def test_an_encoder_cannot_find_spans(cli):
+    refusal = cli.refused("init", "t", *write_corpus("spans"), "--recipe", "encoder")
+    assert "cannot do a spans task" in refusal
+
+
+def test_a_model_for_each_language(cli, start, tiny_encoder):
+    start("encoder")
+    task = Path("tasks/t.yaml")
+    own = f"type: encoder, model: {tiny_encoder}, epochs: 1"
+    switch = (
+        f"pipeline: {{type: switch, cases: {{DE: {{name: german, {own}}}}}, otherwise: {{{own}}}}}"
+    )
+    task.write_text(task.read_text().partition("pipeline:")[0] + switch + "\n")
+    stages = cli.json("train", "t")["stages"]
+    assert {name: stage["examples"] for name, stage in stages.items()} == {
+        "german": 40,
+        "encoder": 120,
+    }
+    cli("freeze", "t", "-o", "t.json")
+    cli("label", "t.json", "data/test.csv", "-o", "out.csv")
+    assert {(row["language"], row["prediction_stage"]) for row in labelled("out.csv")} == {
+        ("de", "german"),
+        ("en", "encoder"),
+        ("fr", "encoder"),
+    }
+
+
+def test_three_labels(cli, start, server):
+    def reply(messages, schema):
+        system, text = messages[0]["content"], messages[-1]["content"]
+        ill = oracle(messages, schema) == says("yes")
+        if "plainly put down" in system:
+            return says("yes" if (ill and "lunch" not in text) or "cabin fever" in text else "no")
+        if "only wonder" in system:
+            return says("yes" if ill else "no")
+        return says("yes" if ill and "drug-safety team" in system else "no")
+
+    server.reply = reply
+    start("three-label", "encoder.hold_out=0", epochs=20)
+    assert cli.json("train", "t")["dev"]["score"] > 0.9
+    listing = Path("runs/train/t/encoder-windows.jsonl").read_text().splitlines()
+    windows = [json.loads(line) for line in listing]
+    assert {window["labelled_by"] for window in windows} == {"model"}
+    assert {(w["row_label"], w["window_label"], *w["categories"]) for w in windows} == {
+        ("1", "positive", "explicit", "doubtful"),
+        ("1", "ambiguous", "doubtful"),
+        ("0", "positive", "explicit"),
+        ("0", "negative"),
+    }
+    lines = {line["name"]: line for line in cli.json("ablate", "t")["variants"]}
+    assert lines["encoder only, ambiguous as positive"]["metrics"]["recall"] > 0.9
+    assert lines["encoder only, ambiguous as negative"]["metrics"]["recall"] < 0.7
+    left_out = 60 - lines["encoder only, ambiguous left out"]["rows"]
+    assert lines["route ambiguous"]["llm_share"] == left_out / 60 > 0
+    assert lines["route ambiguous and positive"]["llm_share"] > left_out / 60
+    assert "hold_out" in cli.refused("errors", "t")
+
+
+def test_on_a_gpu_the_labels_agree_with_a_cpu(tiny_encoder):
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    from promptopt.stages.encoder_engine import Classifier
+
+    texts = [row["text"] for row in rows_of("classify", "dev")]
+    classifier = Classifier.load(tiny_encoder, 64)
+    assert classifier.model.device.type == "cuda"
+    on_gpu = classifier.probabilities(texts)
+    classifier.model.to("cpu", torch.float32)
+    assert on_gpu == pytest.approx(classifier.probabilities(texts), abs=0.02)
