@@ -29,6 +29,8 @@ _UNFINISHED = {
     "REVERT_HEAD": "revert",
 }
 
+_ADDITIONS = ("log", "--diff-filter=A", "--no-renames", "--no-show-signature", "--no-follow")
+
 Files = Mapping[str, str | None]
 """Text by path; None for a file that is absent."""
 
@@ -75,13 +77,22 @@ class Repository:
 
     def commits_adding(self, path: str) -> Iterator[tuple[str, Path]]:
         """Each with the workspace's folder at the time. The slow search for a move comes last."""
-        log = ("log", "--diff-filter=A", "--no-renames", "--no-show-signature", "--no-follow")
-        for commit in self._git(*log, "--format=%H", "--", self._full(path)).split():
+        for commit in self._git(*_ADDITIONS, "--format=%H", "--", self._full(path)).split():
             yield commit, self._prefix
         options = ("--format=%H", "--name-only", "-z", "--", f":(glob)**/{path}")
-        anywhere = self._git(*log, *options, env={"GIT_LITERAL_PATHSPECS": "0"})
+        anywhere = self._git(*_ADDITIONS, *options, env={"GIT_LITERAL_PATHSPECS": "0"})
         for commit, found in re.findall(r"(\w+)\0\n([^\0]+)", anywhere):
             yield commit, Path(found.removesuffix(path))
+
+    def additions(self, folder: str) -> dict[str, str]:
+        """For the files in a folder, the commit that first added each."""
+        listed = self._git(
+            *_ADDITIONS, "--format=%H", "--name-only", "-z", "--", self._full(folder)
+        )
+        return {
+            Path(path).relative_to(self._prefix).as_posix(): commit
+            for commit, path in re.findall(r"(\w+)\0\n([^\0]+)", listed)
+        }
 
     def check_ready(self) -> None:
         """Raises unless a commit would be safe now."""

@@ -73,6 +73,16 @@ class History:
             "squashed, changed by a rebase, or left out of a shallow clone."
         )
 
+    def snapshots(self) -> list[Snapshot | None]:
+        """Of every version, with one search of the log. None where Git no longer holds it."""
+        commits = self.repository.additions(self._folder) if self.repository else {}
+        found: list[Snapshot | None] = []
+        for version in self.versions:
+            commit = commits.get(self._path(version))
+            snapshot = Snapshot(self.task, self._files(commit) if commit else {})
+            found.append(snapshot if snapshot.hash == version.hash else self._recover(version))
+        return found
+
     def add(
         self,
         snapshot: Snapshot,

@@ -98,7 +98,7 @@ class Run(BaseModel):
     def open(cls, runs: Path, task: str, basis: dict[str, Any], latest: Version) -> "Run":
         """The run that this command continues, or else a new one. Nothing is written yet."""
         for path in sorted(runs.glob(f"{task}-*/run.json"), reverse=True):
-            if (run := _read(path)).basis == basis and run._leads_to(latest):
+            if (run := read_run(path)).basis == basis and run._leads_to(latest):
                 break
         else:
             name = f"{task}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{token_hex(2)}"
@@ -198,7 +198,7 @@ def new_item(stem: str, **fields: Any) -> Item:
     return Item(id=f"{stem}-{digest(json.dumps(fields, sort_keys=True))[:5]}", **fields)
 
 
-def _read(path: Path) -> Run:
+def read_run(path: Path) -> Run:
     try:
         run = Run.model_validate_json(read_text(path))
     except ValidationError:

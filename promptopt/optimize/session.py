@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from promptopt.data.rows import Row
@@ -106,9 +107,13 @@ class Session:
 
     def look(self, split: str, snapshot: Snapshot, model: str) -> None:
         """Notes that a split has scored this prompt. Looking again counts once."""
-        folder = self.workspace.runs / "looks" / self.task / split
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / digest(snapshot.hash + model)).touch()
+        note = self.look_note(split, snapshot, model)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.touch()
+
+    def look_note(self, split: str, snapshot: Snapshot, model: str) -> Path:
+        """The file that exists once the split has scored this prompt."""
+        return self.workspace.runs / "looks" / self.task / split / digest(snapshot.hash + model)
 
     def looks(self, split: str) -> int:
         """How many prompts the split has scored in this workspace."""

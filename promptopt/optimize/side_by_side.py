@@ -15,6 +15,7 @@ from promptopt.task.pipeline import Pipeline
 log = logging.getLogger(__name__)
 
 WORKING = "working"
+DEV_TEXT = "This is dev text. A prompt edited with it in mind has an inflated dev score."
 
 
 class Side(NamedTuple):
@@ -81,7 +82,7 @@ def changed_rows(session: Session, diff: Mapping[str, Any]) -> dict[str, list[di
             "The dev rows, their gold or the exclusions have changed since these versions were "
             "scored, so the row numbers no longer name the same rows."
         )
-    log.warning("This is dev text. A prompt edited with it in mind has an inflated dev score.")
+    log.warning(DEV_TEXT)
     return {
         name: [
             {
