@@ -1,6 +1,8 @@
 """Loads a chat model with transformers, in the form that is fastest on this hardware."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -40,8 +42,8 @@ def load_engine(weights: Weights, settings: LocalSettings) -> LocalEngine:
     runner: Runner
     if can_pack(model.config):
         runner, rows = PackedRunner(model), settings.batch_size or (64 if on_cpu else 256)
-        if on_cpu and dtype == torch.bfloat16 and _cpu_has_bfloat16():
-            _lay_out_for_cpu(model)
+        if on_cpu and dtype == torch.bfloat16:
+            lay_out_for_cpu(model)
     else:
         log.info("local: runs %s models one row at a time; vllm: is faster", config.model_type)
         runner, rows = PlainRunner(model), 1
@@ -104,20 +106,27 @@ def _cpu_has_bfloat16() -> bool:
     return has_onednn and torch.cpu._is_avx512_bf16_supported()
 
 
-def pretrained(auto: Any, weights: Weights, **options: Any) -> Any:
-    # The bar for reading weights would tear the run's own display. Downloads keep theirs.
+@contextmanager
+def no_bars() -> Iterator[None]:
+    """A bar for reading or writing weights would tear the run's display. Downloads keep theirs."""
     hook = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
-        return auto.from_pretrained(
-            weights.source, revision=weights.commit, trust_remote_code=False, **options
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot load {weights.source}. local: takes chat models in safetensors files that "
-            f"need no code of their own. ({error})"
-        ) from error
+        yield
     finally:
         set_tqdm_hook(hook)
+
+
+def pretrained(auto: Any, weights: Weights, **options: Any) -> Any:
+    try:
+        with no_bars():
+            return auto.from_pretrained(
+                weights.source, revision=weights.commit, trust_remote_code=False, **options
+            )
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load {weights.source}. It must have safetensors files, and need no code "
+            f"of its own. ({error})"
+        ) from error
 
 
 def _token_values(config: Any) -> int:
@@ -141,9 +150,9 @@ class _LaidOutLinear(torch.nn.Module):
         return torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, "none", [], "")
 
 
-def _lay_out_for_cpu(module: torch.nn.Module) -> None:
-    for name, child in list(module.named_children()):
+def lay_out_for_cpu(module: torch.nn.Module) -> None:
+    for name, child in list(module.named_children()) if _cpu_has_bfloat16() else ():
         if type(child) is torch.nn.Linear:
             setattr(module, name, _LaidOutLinear(child))
         else:
-            _lay_out_for_cpu(child)
+            lay_out_for_cpu(child)

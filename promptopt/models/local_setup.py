@@ -65,7 +65,7 @@ def read_settings(allowed: type[Settings], engine: Mapping[str, Any], model: str
 def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         raise InputError(
-            f"{extra}: models need {' and '.join(missing)}. "
+            f"This needs {' and '.join(missing)}, from the `{extra}` extra. "
             f'In your clone of promptopt, run: pip install ".[{extra}]"'
         )
 

@@ -48,7 +48,7 @@ class VllmEngine:
         self._weights, self._settings = weights, settings
         self._guard: Guard | None = None
         self._rank = 0
-        self._loras: dict[Adapter, LoRARequest] = {}
+        self._loras: dict[Adapter, int] = {}
         self._waiting: dict[int, Request] = {}
         self._rows: dict[int, _Row] = {}
 
@@ -104,10 +104,8 @@ class VllmEngine:
 
     def _lora(self, adapter: Adapter) -> LoRARequest:
         """vLLM knows an adapter by its number, and its cached prefixes by its name."""
-        if adapter not in self._loras:
-            number = len(self._loras) + 1
-            self._loras[adapter] = LoRARequest(adapter.identity, number, str(adapter.folder))
-        return self._loras[adapter]
+        number = self._loras.setdefault(adapter, len(self._loras) + 1)
+        return LoRARequest(adapter.identity, number, str(adapter.folder))
 
     def _collect(self) -> Iterator[tuple[int, Answer]]:
         # With nothing to do, vLLM's step would wait for ever.

@@ -1,5 +1,6 @@
 """The stage that asks a language model."""
 
+import copy
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,16 +10,18 @@ from typing import Literal
 from pydantic import Field
 
 from promptopt.data.rows import Row
+from promptopt.data.text import digest
 from promptopt.kinds.answers import decode
 from promptopt.kinds.base import UNASKED, Kind, Prediction, Thresholded, Unusable
 from promptopt.kinds.spec import KindSpec
-from promptopt.models import Model
+from promptopt.models import Adapter, Model
 from promptopt.models.request import Answer, Message, Request
 from promptopt.program.items import MAIN
-from promptopt.program.render import Prompt
+from promptopt.program.render import Prompt, as_json
 from promptopt.stages.base import NAME, Asking, Parts, Stage, StageSpec, Threshold
 from promptopt.stages.lessons import Lessons
 from promptopt.stages.packing import pack, unpack
+from promptopt.stages.tuning import Lora, LoraFit, Tuning
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +45,25 @@ class PromptSpec(StageSpec):
     model: str | None = None
     context: tuple[str, ...] = ()
     """Columns that the template may show beside the text."""
+    lora: Lora | None = None
+    """Set, the model answers through an adapter that `train` fits to this very prompt."""
 
     def own_kind(self, kind: Kind) -> Kind:
         return self.asks.build() if self.asks else kind
 
-    def build(self, kind: Kind, parts: Parts) -> "PromptStage":
+    def build(self, kind: Kind, parts: Parts) -> Stage:
+        return self.prompt_stage(kind, parts)
+
+    def prompt_stage(self, kind: Kind, parts: Parts) -> "PromptStage":
         lessons = parts.lessons[self.name]
         program = parts.program(self.name)
         prompt = Prompt(program, self.own_kind(kind), lessons.by_hash, parts.phrases, self.context)
-        return PromptStage(self, prompt, lessons, parts.thresholds.get(self.name))
+        if not self.lora:
+            return PromptStage(self, prompt, lessons, parts.thresholds.get(self.name))
+        record = parts.fitted.get(self.name)
+        fit, weights = (record.read(LoraFit, self.name), record.weights) if record else (None, {})
+        tuning = Tuning(self.name, fit, weights, parts.weights, parts.group)
+        return PromptStage(self, prompt, lessons, None, tuning)
 
     def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
         yield self.name, self.own_kind(kind), rows
@@ -58,9 +71,14 @@ class PromptSpec(StageSpec):
 
 class PromptStage(Stage):
     def __init__(
-        self, spec: PromptSpec, prompt: Prompt, lessons: Lessons, threshold: Threshold | None
+        self,
+        spec: PromptSpec,
+        prompt: Prompt,
+        lessons: Lessons,
+        threshold: Threshold | None,
+        tuning: Tuning | None = None,
     ) -> None:
-        self.threshold = threshold
+        self.threshold, self.tuning = threshold, tuning
         self.spec, self.prompt, self.lessons = spec, prompt, lessons
         self.name, self.kind, self.columns = spec.name, prompt.kind, spec.context
         self.prefix = (Message("system", prompt.system), *self._turns([*prompt.examples.values()]))
@@ -68,7 +86,31 @@ class PromptStage(Stage):
     def model(self, asking: Asking) -> Model:
         return asking.models.get(self.spec.model or asking.model)
 
-    def requests(self, rows: Sequence[Row], *, on_train: bool = False) -> list[Request]:
+    @cached_property
+    def wording(self) -> str:
+        """A hash of all that shapes its messages. An adapter holds for one wording alone."""
+        program = self.prompt.program
+        shape = program.template, program.nearest, self.spec.context, self.kind.schema
+        return digest(as_json([self.prefix, *shape]))
+
+    def tuned(self, tuning: Tuning) -> "PromptStage":
+        """The same prompt, through another adapter."""
+        stage = copy.copy(self)
+        stage.tuning = tuning
+        return stage
+
+    def voices(self) -> dict[str, Stage]:
+        """For a vote: the stage through each of its checkpoints."""
+        if not (tuning := self.tuning):
+            return {self.name: self}
+        others = range(2, len(tuning.weights) + 1)
+        return {self.name: self} | {
+            f"{self.name}#{place}": self.tuned(replace(tuning, place=place)) for place in others
+        }
+
+    def requests(
+        self, rows: Sequence[Row], *, on_train: bool = False, adapter: Adapter | None = None
+    ) -> list[Request]:
         """Exactly what is sent for each row."""
         shown: Sequence[Sequence[Row]] = [()] * len(rows)
         if count := self.prompt.program.nearest:
@@ -80,6 +122,7 @@ class PromptStage(Stage):
                 schema=self.kind.schema,
                 choices=self.kind.choices,
                 max_tokens=self.kind.answer_tokens(row),
+                adapter=adapter,
                 stage=self.name,
             )
             for row, examples in zip(rows, shown, strict=True)
@@ -88,7 +131,7 @@ class PromptStage(Stage):
     def planned(self, rows: Sequence[Row], asking: Asking) -> list[Request]:
         """What `predict` would send, if every first answer served."""
         rows = [row for row in rows if row.text.strip()]
-        asked = self.requests(rows)
+        asked = self.requests(rows, adapter=self._adapter(asking, or_none=True))
         if asking.attempt:
             model, tries = self.model(asking), range(asking.attempt * TRIES)
             answers = ([model.recall(_retry(r, earlier)) for earlier in tries] for r in asked)
@@ -97,7 +140,7 @@ class PromptStage(Stage):
                 for request, row, known in zip(asked, rows, answers, strict=True)
                 if all(self._read(answer, row).error for answer in known if answer)
             ]
-        size = 1 if self._cut(asking) else asking.pack
+        size = 1 if self._cut(asking) or self.tuning else asking.pack
         groups = (asked[at : at + size] for at in range(0, len(asked), size))
         return [pack(group) if len(group) > 1 else group[0] for group in groups]
 
@@ -106,6 +149,8 @@ class PromptStage(Stage):
         return not self._shown.isdisjoint(self.lessons.kin(row))
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
+        if self.tuning:
+            rows = self.tuning.unseen(rows, self.lessons)
         return [row for row in rows if not self.shows(row)]
 
     @cached_property
@@ -117,6 +162,8 @@ class PromptStage(Stage):
         if asking.rehearsal:
             return [Prediction(None, UNASKED, stage=self.name)] * len(rows)
         model, cut = self.model(asking), self._cut(asking)
+        if self.tuning:  # An adapter has only ever seen one row at a time.
+            return await self._ask(model, rows, replace(asking, pack=1))
         if not (cut and isinstance(self.kind, Thresholded)):
             return await self._ask(model, rows, asking)
         if asking.pack > 1:
@@ -130,12 +177,19 @@ class PromptStage(Stage):
         cut = self.threshold
         return cut if cut and cut.model == (self.spec.model or asking.model) else None
 
+    def _adapter(self, asking: Asking, *, or_none: bool = False) -> Adapter | None:
+        model = self.spec.model or asking.model
+        if not self.tuning or (or_none and self.tuning.fault(model, self.wording)):
+            return None
+        return self.tuning.adapter(model, self.wording)
+
     async def _ask(
         self, model: Model, rows: Sequence[Row], asking: Asking, *, probabilities: bool = False
     ) -> list[Prediction]:
         decided = [self._blank()] * len(rows)
         waiting = [index for index, row in enumerate(rows) if row.text.strip()]
-        asked = self.requests([rows[index] for index in waiting], on_train=asking.on_train)
+        texts, adapter = [rows[index] for index in waiting], self._adapter(asking)
+        asked = self.requests(texts, on_train=asking.on_train, adapter=adapter)
         if probabilities:
             asked = [replace(request, needs_probabilities=True) for request in asked]
         requests = dict(zip(waiting, asked, strict=True))

@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from promptopt.models.local_load import _lay_out_for_cpu, fast_dtype
+from promptopt.models.local_load import fast_dtype, lay_out_for_cpu
 from promptopt.models.local_packed import ARCHITECTURES, PackedRunner, can_pack
 from promptopt.models.local_runner import Context, Feed, PlainRunner
 
@@ -107,6 +107,6 @@ def test_laying_weights_out_keeps_a_layers_result():
     layers = torch.nn.Sequential(torch.nn.Linear(64, 48)).bfloat16()
     rows = torch.randn(1, 7, 64).bfloat16()
     expected = layers(rows)
-    _lay_out_for_cpu(layers)
+    lay_out_for_cpu(layers)
     assert not isinstance(layers[0], torch.nn.Linear)
     torch.testing.assert_close(layers(rows), expected)

@@ -1,0 +1,35 @@
+"""A file that `label` wrote, as rows to train on: an expensive prompt teaches a cheap model."""
+
+from collections import Counter
+from dataclasses import replace
+
+from promptopt.data.columns import column_value, find_column
+from promptopt.data.read import read_rows
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+from promptopt.training.job import Job
+from promptopt.training.made import marked
+
+STATUS = "prediction_status"
+
+
+def distilled(job: Job, source: str) -> tuple[list[Row], Counter[str]]:
+    """The labelled rows, and how many others there were for each reason."""
+    kind, columns = job.pipeline.kind, job.snapshot.spec.data.columns
+    predicted = next(iter(kind.output(None)))
+    rows, left_out = [], Counter[str]()
+    for row in read_rows(job.dataset.root / source, columns, gold="ignored"):
+        if STATUS not in row.columns:
+            raise InputError(
+                f"{row.where}: no column {STATUS!r}. Distil from a file that `promptopt label` "
+                "wrote as CSV, TSV, JSON Lines, Parquet or Excel."
+            )
+        if column_value(row, STATUS) != "ok" or not row.text.strip():
+            left_out["failed"] += 1
+            continue
+        column_value(row, predicted)  # Refuses the output of another kind of task.
+        gold = kind.read_output(row.columns[predicted], row)
+        if columns.group and not find_column(row.columns, columns.group):
+            row = replace(row, columns={**row.columns, columns.group: ""})
+        rows.append(marked(kind.fit(replace(row, gold=gold)), source))
+    return rows, left_out

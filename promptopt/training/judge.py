@@ -1,0 +1,90 @@
+"""Teaches a judge in two steps: why labels are right or wrong, and then real labels to check."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+from statistics import median_low
+
+from promptopt.data.rows import Row
+from promptopt.kinds.base import Kind
+from promptopt.stages.judge import Judge, JudgeSpec, mock
+from promptopt.stages.prompt import PromptStage
+from promptopt.training.course import Course, Exchange, Step, exchanges, runs
+from promptopt.training.job import Job, Summary, Trainee
+from promptopt.training.lora import Tuner
+from promptopt.training.made import TRANSLATED_FROM, in_mix
+from promptopt.training.writing import wording, write
+
+RATIONALE_TOKENS = 160
+
+
+async def train(job: Job, trainee: Trainee[JudgeSpec]) -> Summary | None:
+    spec, kind = trainee.spec, trainee.kind
+    if not spec.lora:
+        return None
+    tuner, stages = Tuner(job, trainee, spec.lora), job.pipeline.root.walk()
+    judge = next(s for s in stages if isinstance(s, Judge) and s.prompt.name == spec.name)
+    rows = tuner.learnable()
+    job.say(f"{spec.name}: labelling the rows that it will check")
+    real = await judge.cases(_checkable(judge, rows), replace(job.asking, on_train=True))
+    courses = []
+    for run in runs(spec.lora, job.options.seed):
+        cases = balanced_cases(kind, in_mix(rows, run.mix, run.seed), spec.cases)
+        steps = [Step(await _explained(job, tuner.stage, cases, spec.teacher), spec.lora.epochs)]
+        if verdicts := in_mix(real, run.mix, run.seed):
+            steps.append(Step(exchanges(tuner.stage, verdicts), spec.verdict_epochs))
+        courses.append(Course(run, steps))
+    summary = await tuner.tune(courses, lambda: judge.cases(trainee.dev, job.asking))
+    summary["notes"] += _notes(spec, courses[0])
+    return summary
+
+
+def balanced_cases(kind: Kind, rows: Sequence[Row], most: int) -> list[Row]:
+    """As many of each class, half with the right provisional label and half with a wrong one.
+
+    Every seed gets the same cases, so the teacher is paid once.
+    """
+    classes = [group for label in kind.labels if (group := [r for r in rows if r.gold == label])]
+    if not classes:
+        return []
+    size, random = max(2, min(most // len(classes), median_low(map(len, classes)))), Random(0)
+    drawn = (random.sample(group, min(len(group), size - size % 2)) for group in classes)
+    return [mock(kind, row, wrong=n % 2 == 1) for group in drawn for n, row in enumerate(group)]
+
+
+def _checkable(judge: Judge, rows: Sequence[Row]) -> list[Row]:
+    """The translations, and the train rows that the checked stage has not learnt from."""
+    translated = [row for row in rows if TRANSLATED_FROM in row.columns]
+    return judge.stage.unseen([r for r in rows if TRANSLATED_FROM not in r.columns]) + translated
+
+
+async def _explained(
+    job: Job, stage: PromptStage, cases: Sequence[Row], teacher: str | None
+) -> list[Exchange]:
+    plain = exchanges(stage, cases)
+    if not teacher:
+        return plain
+    job.say(f"{stage.name}: asking {teacher} for {len(cases):,} rationales")
+    system = wording("teacher", "system", instructions=stage.prompt.system)
+    questions = (
+        (wording("teacher", "row", case=e.messages[-1].content, label=e.answer), RATIONALE_TOKENS)
+        for e in plain
+    )
+    reasons = await write(job.asking.models.get(teacher), "teacher", system, "reason", questions)
+    return [e._replace(rationale=reason) for e, reason in zip(plain, reasons, strict=True)]
+
+
+def _notes(spec: JudgeSpec, course: Course) -> list[str]:
+    first = course.steps[0].exchanges
+    explained = sum(bool(exchange.rationale) for exchange in first)
+    notes = [
+        f"{spec.teacher} explained {explained:,} of {len(first):,} cases."
+        if spec.teacher
+        else f"It learnt no rationales. `--set {spec.name}.teacher=MODEL` adds them."
+    ]
+    if len(course.steps) == 1:
+        notes.append(
+            "It had no second step, which needs translations, or a `hold_out` in the stage that it "
+            "checks."
+        )
+    return notes

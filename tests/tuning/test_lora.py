@@ -1,0 +1,135 @@
+"""Fine-tuning a prompt stage, through the command line, on a tiny model with random weights."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from promptopt.models.local_chat import Chat
+from promptopt.training import hf, lora_fit
+from tests.conftest import add_rule, git
+from tests.corpora import rows_of, write_rows
+
+QUICK = "prompt.lora.learning_rate=0.01", "prompt.lora.epochs=2"
+
+
+@pytest.fixture
+def taught(monkeypatch):
+    """The samples of each pass that the trainer makes."""
+    seen, loss = [], lora_fit.answer_loss
+    monkeypatch.setattr(lora_fit, "answer_loss", lambda m, s: seen.append(s) or loss(m, s))
+    return seen
+
+
+def kept():
+    return sorted(path.name for path in Path("weights").iterdir() if path.is_dir())
+
+
+def test_an_adapter_learns_stays_out_of_git_and_travels_with_freeze(cli, start, tmp_path):
+    start("lora", *QUICK, "prompt.lora.epochs=4", "prompt.lora.batch_size=8")
+    for split in ("train", "dev"):  # A cue that random weights can pick up.
+        cued = (r | {"text": r["text"] + " !" * 4 * r["label"]} for r in rows_of("classify", split))
+        write_rows(f"data/{split}.csv", cued)
+    assert "promptopt train" in cli.refused("eval", "t")
+    result = cli.json("train", "t")
+    [best] = result["stages"]["main"]["checkpoints"]
+    assert result["dev"]["score"] == pytest.approx(best["dev"], abs=1e-4)
+    assert result["dev"]["score"] > 0.9  # Always saying yes gets 0.67.
+    assert cli.json("eval", "t")["usage"]["calls"] == 0
+    assert "weights" not in git("ls-files") + git("status", "--short")
+    assert cli.json("train", "t")["version"] == result["version"]
+
+    cli("freeze", "t", "-o", tmp_path / "far" / "t.json")
+    shutil.rmtree("weights")
+    assert "missing" in cli.refused("eval", "t")
+    cli("label", tmp_path / "far" / "t.json", "data/dev.csv", "-o", "out.csv")
+    assert cli.json("score", "data/dev.csv", "out.csv")["metrics"] == result["dev"]["metrics"]
+    [config] = (tmp_path / "far").rglob("adapter_config.json")
+    assert json.loads(config.read_text())["base_model_name_or_path"] == "tiny"
+
+
+@pytest.mark.parametrize("kind", ["classify", "spans"])
+def test_it_learns_the_messages_that_labelling_sends(cli, start, taught, tiny, kind):
+    from transformers import AutoTokenizer
+
+    start("lora", *QUICK, "prompt.lora.epochs=1", kind=kind)
+    write_rows(next(Path("data").glob("dev.*")), rows_of(kind, "dev")[:2])
+    cli("train", "t", status=None)
+    row, chat = rows_of(kind, "train")[1], Chat(AutoTokenizer.from_pretrained(tiny))
+    system = cli.json("show", "t", "--messages")["messages"][0]["content"]
+    prompt = chat.prompt([("system", system), ("user", f"language: de\n{row['text']}")])
+    [answer] = [s.answer for batch in taught for s in batch if s.prompt == prompt]
+    drug = row["text"].split()[4]
+    gold = {"label": "yes"} if kind == "classify" else {"symptom": ["headache"], "drug": [drug]}
+    assert chat.tokenizer.decode(answer) == json.dumps(gold) + "<turn>"
+
+
+def test_an_edit_makes_it_stale_and_another_model_is_refused(cli, start, tiny):
+    start("lora", *QUICK)
+    cli("train", "t")
+    assert "local: or vllm:" in cli.refused("eval", "t", "--model", "fake:m")
+    shutil.copytree(tiny, "other")
+    assert "trained on tiny" in cli.refused("eval", "t", "--model", "local:other")
+    add_rule("Sarcasm does not count.")
+    assert "stale" in cli.refused("eval", "t")
+    cli("eval", "t@v2")
+    assert cli.json("train", "t")["usage"]["calls"] == 2 * 60
+    assert len(kept()) == 2
+
+
+def test_an_interrupted_fit_goes_on_to_the_same_weights(cli, start, taught, monkeypatch):
+    start("lora", *QUICK, "prompt.lora.keep=2")
+    shutil.copytree(".", "../twin")
+    cli("train", "t")
+    whole, steps = kept(), len(taught)
+    monkeypatch.chdir("../twin")
+    taught.clear()
+    run = hf.run
+
+    def interrupted(trainer, job, *others):
+        job.say = lambda line: "step 11/" in line and job.stopping.set()
+        run(trainer, job, *others)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(hf, "run", interrupted)
+        assert "same command" in cli.refused("train", "t", status=1)
+    cli("train", "t")
+    assert (kept(), len(taught)) == (whole, steps)
+
+
+def test_the_best_checkpoints_of_all_seeds_and_mixes_are_kept(cli, start):
+    mixes = "prompt.lora.mixes=[all, original, [DE, fr]]"
+    start("lora", *QUICK, "prompt.lora.seeds=[0, 1]", mixes, "prompt.lora.keep=3")
+    outcome = cli("train", "t", "--json")
+    main = outcome.json["stages"]["main"]
+    sizes = {f"seed {s}, mix {m}": [n] for s in (0, 1) for m, n in (("all", 120), ("DE+fr", 80))}
+    assert main["rows"] == sizes
+    scores = [float(line.split()[-1]) for line in outcome.err.splitlines() if ", epoch " in line]
+    best = pytest.approx(sorted(scores, reverse=True)[:3], abs=1e-3)
+    assert (len(scores), [point["dev"] for point in main["checkpoints"]]) == (8, best)
+    assert "no rows" in cli.refused("train", "t", "--set", "main.lora.mixes=[[ja]]")
+
+
+def test_held_out_rows_are_never_learnt_and_final_adds_dev(cli, start):
+    start("lora", *QUICK, "prompt.lora.hold_out=0.25")
+    [[learnt]] = cli.json("train", "t")["stages"]["main"]["rows"].values()
+    assert 0 < cli.json("eval", "t", "--split", "train")["rows"] == 120 - learnt
+    final = cli.json("train", "t", "--final")
+    assert (final["dev"], [*final["stages"]["main"]["rows"].values()]) == (None, [[learnt + 60]])
+
+
+def test_rows_that_do_not_fit_are_left_out_and_counted(cli, start):
+    start("lora", *QUICK)
+    with Path("data/train.csv").open("a", newline="") as file:
+        csv.writer(file).writerow(["long", "qz " * 900, "en", "someone", 1])
+    assert "leaves out 1 rows" in cli("train", "t").err
+
+
+def test_settings_that_cannot_work_are_refused_before_training(cli, start, taught):
+    start("lora")
+    assert "local: or vllm:" in cli.refused("train", "t", "--model", "fake:m")
+    assert "rank" in cli.refused("train", "t", "--set", "main.lora.rank=0")
+    assert "fine-tuned" in cli.refused("optimize", "t")
+    assert not taught
