@@ -26,7 +26,7 @@ def test_the_demo_leaves_a_folder_in_use_alone(cli):
     assert [path.name for path in Path("d").iterdir()] == ["notes.txt"]
 
 
-@pytest.mark.parametrize("task", ["impacts", "ade"])
+@pytest.mark.parametrize("task", ["impacts", "ade", "metadata"])
 def test_the_sample_programs_are_valid_and_clean(cli, server, monkeypatch, task):
     from promptopt.optimize.demo import sample_workspace
 
