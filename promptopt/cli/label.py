@@ -24,13 +24,14 @@ ROWS_FAILED = 3
 Concurrency = Annotated[int | None, typer.Option(help="The most calls in flight to a model.")]
 Batch = Annotated[bool, typer.Option("--batch", help="Use the provider's batch API: half price.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+Terms = Annotated[Path | None, typer.Option(help="The dictionary, if this machine lacks it.")]
 InputFormat = Annotated[str | None, typer.Option(metavar="F", help="If the name does not tell.")]
 Format = Annotated[
     str | None,
     typer.Option(
         metavar="F",
-        help="csv, tsv, jsonl, parquet, xlsx, conll, smm4h-task1, smm4h-task5 or smm4h-task7. "
-        "By default, the output's ending.",
+        help="csv, tsv, jsonl, parquet, xlsx, conll, smm4h-task1, smm4h-task5, smm4h-task7, "
+        "alta or alta-from-1. By default, the output's ending.",
     ),
 ]
 OnFailure = Annotated[
@@ -53,6 +54,7 @@ def label(
     source: Annotated[str, typer.Argument(metavar="INPUT", help="The texts to label.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
     model: ModelName = None,
+    terms: Terms = None,
     concurrency: Concurrency = None,
     pack: Pack = 1,
     batch: Batch = False,
@@ -63,6 +65,7 @@ def label(
     input_format: InputFormat = None,
     text_column: Column = None,
     tokens_column: Column = None,
+    mention_column: Column = None,
     id_column: Column = None,
     format: Format = None,
     on_failure: OnFailure = None,
@@ -73,6 +76,7 @@ def label(
     """Label a file with a frozen prompt. Run it again to resume, or to retry failed rows."""
     from promptopt.task.labelling import LabelOptions, label_file
 
+    meter = Meter()
     options = LabelOptions(
         model=model,
         concurrency=concurrency,
@@ -85,13 +89,15 @@ def label(
         input_format=input_format,
         text_column=text_column,
         tokens_column=tokens_column,
+        mention_column=mention_column,
+        terms=terms,
         id_column=id_column,
         format=format,
         on_failure=on_failure,
         escape=not no_escape,
         overwrite=overwrite,
+        say=meter.say,
     )
-    meter = Meter()
     with progress(meter.describe):
         result = label_file(frozen, source, output, options, meter.update)
     emit(result, as_json, _show_estimate if dry_run else _show_result)
@@ -106,6 +112,9 @@ class Meter:
 
     def describe(self) -> str:
         return self._line
+
+    def say(self, doing: str) -> None:
+        self._line = doing
 
     def update(self, done: int, total: int) -> None:
         now = time.monotonic()

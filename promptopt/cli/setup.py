@@ -13,11 +13,18 @@ File = Annotated[str | None, typer.Option(metavar="FILE", help="Drawn from train
 
 def init(
     task: common.TaskName,
-    train: Annotated[str, typer.Option(metavar="FILE", help="Labelled rows, or hf:NAME.")],
+    train: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Labelled rows, or hf:NAME.")
+    ] = None,
     dev: File = None,
     test: File = None,
     no_test: Annotated[bool, typer.Option("--no-test", help="Draw no test split.")] = False,
-    kind: Annotated[str | None, typer.Option(help="spans or classify.")] = None,
+    terms: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="A dictionary, or a MedDRA folder, to code mentions to."),
+    ] = None,
+    level: Annotated[str | None, typer.Option(help="Score MedDRA at llt or pt.")] = None,
+    kind: Annotated[str | None, typer.Option(help="spans, classify or link.")] = None,
     labels: common.Labels = None,
     positive: common.Positive = None,
     guideline: Annotated[Path | None, typer.Option(help="A text file that seeds v1.")] = None,
@@ -37,6 +44,8 @@ def init(
     spans_column: Column = None,
     tokens_column: Column = None,
     tags_column: Column = None,
+    mention_column: Column = None,
+    code_column: Column = None,
     id_column: Column = None,
     group_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="Rows that share it stay in one split.")
@@ -59,6 +68,8 @@ def init(
         spans=spans_column,
         tokens=tokens_column,
         tags=tags_column,
+        mention=mention_column,
+        code=code_column,
         id=id_column,
         group=group_column,
     )
@@ -67,6 +78,8 @@ def init(
         dev=dev,
         test=test,
         no_test=no_test,
+        terms=terms,
+        level=level,
         kind=kind,
         columns=columns,
         labels=common.parse_labels(labels),

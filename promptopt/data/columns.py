@@ -31,12 +31,15 @@ class Columns(BaseModel):
     spans: str | None = None
     tokens: str | None = None
     tags: str | None = None
+    mention: str | None = None
+    """Where this is set, each row is a mention, and `text` is what stands around it."""
+    code: str | None = None
     id: str | None = None
     group: str | None = None
 
     @property
     def gold(self) -> str | None:
-        return self.label or self.spans or self.tags
+        return self.label or self.spans or self.tags or self.code
 
 
 def column_value(row: Row, name: str) -> str:
@@ -112,9 +115,9 @@ class Head:
     ) -> Columns:
         """Adds to `found`, seeking the gold among `roles`."""
         if "text" not in found and "tokens" in found:
-            found |= self._only("text", found)
+            found |= self.only("text", found)
         elif "text" not in found:
-            found |= self._one("text", self._free("text", found))
+            found |= self.one("text", self.free("text", found))
         if not found.keys() & _GOLD_ROLES:
             found |= self._gold(found, roles)
         if "text" in found and self._holds(found["text"]) == "strings":
@@ -122,41 +125,46 @@ class Head:
         if "tokens" not in found:
             found |= self._tokens(found, want_tokens)
         if not found.keys() & {"text", "tokens"}:
-            raise self.error("found no text column", "text", "tokens")
+            raise self.error("found no text column" + self._link_hint, "text", "tokens")
         if need_gold and not found.keys() & _GOLD_ROLES:
-            raise self.error("found no column of labels", *roles)
-        return Columns(**self._only("id", found) | found)
+            raise self.error("found no column of labels" + self._link_hint, *roles)
+        return Columns(**self.only("id", found) | found)
 
-    def _free(self, role: str, found: dict[str, str]) -> list[str]:
+    @property
+    def _link_hint(self) -> str:
+        has_mentions = self.free("mention", {}) or find_column(self.names, "mentions")
+        return " (to code mentions, name a dictionary with --terms)" if has_mentions else ""
+
+    def free(self, role: str, found: dict[str, str]) -> list[str]:
         taken = [name for other, name in found.items() if other != "group"]
         return candidates((name for name in self.names if name not in taken), role)
 
-    def _one(self, role: str, names: list[str]) -> dict[str, str]:
+    def one(self, role: str, names: list[str]) -> dict[str, str]:
         if len(names) > 1:
             raise self.error(f"any of {listed(names)} could be the {role} column", role)
         return {role: names[0]} if names else {}
 
-    def _only(self, role: str, found: dict[str, str]) -> dict[str, str]:
+    def only(self, role: str, found: dict[str, str]) -> dict[str, str]:
         """For a role that a task can do without: no guess, and no error either."""
-        names = self._free(role, found)
+        names = self.free(role, found)
         return {role: names[0]} if len(names) == 1 else {}
 
     def _tokens(self, found: dict[str, str], wanted: bool) -> dict[str, str]:
-        names = [name for name in self._free("tokens", found) if self._holds(name) != "numbers"]
+        names = [name for name in self.free("tokens", found) if self._holds(name) != "numbers"]
         if "text" not in found:
-            return self._one("tokens", names)
+            return self.one("tokens", names)
         if "tags" in found:
-            return self._one("tokens", names or [found["text"]])
-        return self._one("tokens", [n for n in names if wanted and self._holds(n) == "strings"])
+            return self.one("tokens", names or [found["text"]])
+        return self.one("tokens", [n for n in names if wanted and self._holds(n) == "strings"])
 
     def _gold(self, found: dict[str, str], roles: tuple[str, ...]) -> dict[str, str]:
         """Content decides where a name does not: `labels` may hold classes, tags or offsets."""
-        labels, tags = self._free("label", found), self._free("tags", found)
+        labels, tags = self.free("label", found), self.free("tags", found)
         tags = [n for n in tags if self._holds(n) == "tags" or find_column([n], "ner_tags")]
         fits = {
             "tags": tags or [name for name in labels if self._holds(name) == "tags"],
             "spans": [
-                name for name in self._free("spans", found) if self._holds(name) not in _SINGLE
+                name for name in self.free("spans", found) if self._holds(name) not in _SINGLE
             ]
             or [name for name in labels if self._holds(name) == "offsets"],
             "label": [name for name in labels if self._holds(name) not in ("tags", "offsets")],
@@ -165,7 +173,7 @@ class Head:
         if "tags" not in fits and len(fits) > 1:
             both = listed([*fits["label"], *fits["spans"]])
             raise self.error(f"there are both classes and spans ({both})", "label", "spans")
-        return next((self._one(role, names) for role, names in fits.items()), {})
+        return next((self.one(role, names) for role, names in fits.items()), {})
 
     def _holds(self, name: str) -> str:
         """One of nothing, numbers, values, tags, strings (other lists) and offsets."""

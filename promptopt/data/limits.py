@@ -6,6 +6,10 @@ from promptopt.errors import InputError
 
 MAX_ROW_CHARACTERS = 5_000_000
 MAX_NESTING = 64
+MAX_MENTION_CHARACTERS = 1000
+MAX_REPEATED_CHARACTERS = 200_000_000
+"""A document's text stands in the row of each of its mentions."""
+MAX_DICTIONARY_BYTES = 500_000_000
 
 
 def too_long(where: str, hint: str = "Split the document into parts.") -> InputError:

@@ -1,7 +1,8 @@
 """What people call their columns. In each list, the first name wins over the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import Any
 
 from promptopt.data.text import words
 
@@ -15,6 +16,8 @@ USUAL_NAMES = {
     "tokens": ("tokens", "words"),
     "tags": ("ner_tags", "tags", "ner", "bio_tags", "bio", "ner_labels"),
     "id": ("id", "pmcid", "pmid", "uid", "uuid", "idx"),
+    "mention": ("mention", "verbatim", "reported_term", "phrase"),
+    "code": ("code", "codes", "concepts", "concept", "concept_id", "cui", "meddra_id", "term_id"),
 }
 
 
@@ -27,6 +30,10 @@ def find_column(names: Iterable[str], wanted: str) -> str | None:
     """The name that equals `wanted`, or else differs from it only in case or spacing."""
     close = [name for name in names if _plain(name) == _plain(wanted)]
     return wanted if wanted in close else next(iter(close), None)
+
+
+def cell(values: Mapping[str, Any], name: str) -> Any:
+    return values[name] if name in values else values.get(find_column(values, name) or name)
 
 
 def is_usual(name: str) -> bool:

@@ -2,17 +2,18 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list, shown
+from promptopt.data.coded import mention_rows
 from promptopt.data.columns import Columns, Head
-from promptopt.data.names import find_column
+from promptopt.data.names import cell
 from promptopt.data.records import Record, read_records
-from promptopt.data.rows import Row, Value
+from promptopt.data.rows import Row, Value, spans_in
 from promptopt.data.tags import parse_spans, spans_from_tags
 from promptopt.data.text import Offsets, fold
 from promptopt.errors import InputError
@@ -33,6 +34,9 @@ def read_rows(
     gold: Literal["required", "optional", "ignored"] = "required",
 ) -> Iterator[Row]:
     """`columns` are the task's. A file that lacks one of them has its own inferred."""
+    if columns.mention:
+        yield from mention_rows(source, columns, format, gold)
+        return
     records = read_records(source, format)
     head = Head(source, records)
     if not head.records:
@@ -48,15 +52,11 @@ def read_rows(
         yield from _with_gold(rows, own if own.gold else columns, required=gold == "required")
 
 
-def _cell(values: Mapping[str, Any], name: str) -> Any:
-    return values[name] if name in values else values.get(find_column(values, name) or name)
-
-
 def _rows(records: Iterable[Record], columns: Columns) -> Iterator[Row]:
     text_name, tokens_name = columns.text, columns.tokens
     warned = False
     for record in records:
-        text = "" if text_name is None else _cell(record.values, text_name)
+        text = "" if text_name is None else cell(record.values, text_name)
         if not isinstance(text, str):
             text = _text(text, record.where)
         offsets = None
@@ -83,9 +83,9 @@ def _text(value: object, where: str) -> str:
 
 
 def _tokens(record: Record, name: str) -> list[str]:
-    if is_empty(cell := _cell(record.values, name)):
+    if is_empty(value := cell(record.values, name)):
         return []
-    tokens = [_text(token, record.where) for token in as_list(cell, record.where)]
+    tokens = [_text(token, record.where) for token in as_list(value, record.where)]
     if "" in tokens:
         raise InputError(f"{record.where}: token {tokens.index('') + 1} is empty.")
     return tokens
@@ -108,27 +108,27 @@ def _with_gold(rows: Iterable[Row], columns: Columns, *, required: bool) -> Iter
     name = columns.gold
     first_bare: Row | None = None
     for row in rows:
-        cell = None if name is None else _cell(row.columns, name)
-        if is_empty(cell):
+        value = None if name is None else cell(row.columns, name)
+        if is_empty(value):
             first_bare = first_bare or row
         else:
             required = True
         if required and first_bare:
             remedy = "Write [] if it has no spans" if columns.spans else "Label it"
             raise InputError(f"{first_bare.where}: {name!r} is empty. {remedy}, or remove the row.")
-        yield row if first_bare else replace(row, gold=_gold(cell, row, columns))
+        yield row if first_bare else replace(row, gold=_gold(value, row, columns))
 
 
-def _gold(cell: object, row: Row, columns: Columns) -> Value:
+def _gold(value: object, row: Row, columns: Columns) -> Value:
     if is_empty(row.text):
         raise InputError(f"{row.where}: the text is empty. Fill it in, or remove the row.")
     if columns.tags:
-        return spans_from_tags(as_list(cell, row.where), row.tokens, row.where)
+        return spans_from_tags(as_list(value, row.where), row.tokens, row.where)
     if columns.spans:
-        return parse_spans(cell, row)
-    classes = as_list(cell, row.where) if is_list(cell) else [cell]
+        return parse_spans(value, row)
+    classes = as_list(value, row.where) if is_list(value) else [value]
     if len(classes) != 1 or isinstance(classes[0], list | dict) or is_empty(classes[0]):
-        raise InputError(f"{row.where}: the label {shown(cell)} is not one class.")
+        raise InputError(f"{row.where}: the label {shown(value)} is not one class.")
     return canonical_label(classes[0])
 
 
@@ -153,10 +153,10 @@ def _relabelled(row: Row, changes: dict[str, str]) -> Row:
         return row
     if isinstance(row.gold, str):
         return replace(row, gold=changes.get(row.gold, row.gold))
-    spans = {span._replace(type=changes.get(span.type, span.type)) for span in row.gold}
+    spans = {span._replace(type=changes.get(span.type, span.type)) for span in spans_in(row.gold)}
     return replace(row, gold=tuple(sorted(spans)))
 
 
 def labels_of(row: Row) -> list[str]:
     """The row's class, or the type of each of its spans."""
-    return [row.gold] if isinstance(row.gold, str) else [span.type for span in row.gold or ()]
+    return [row.gold] if isinstance(row.gold, str) else [span.type for span in spans_in(row.gold)]

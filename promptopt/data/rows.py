@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from promptopt.data.text import Offsets, tokenize
 
@@ -15,8 +15,19 @@ class Span(NamedTuple):
     type: str
 
 
-Value = str | tuple[Span, ...]
-"""What a row is labelled with: a class, or its spans in order."""
+Codes = tuple[str, ...]
+"""Ids in a dictionary. As gold, any one is right; as a prediction, the likeliest comes first."""
+
+Value = str | tuple[Span, ...] | Codes
+"""What a row is labelled with: a class, its spans in order, or a mention's codes."""
+
+
+def spans_in(value: Value | None) -> tuple[Span, ...]:
+    return tuple(part for part in value or () if isinstance(part, Span))
+
+
+def codes_in(value: Value | None) -> Codes:
+    return cast(Codes, value or ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +40,8 @@ class Row:
     """Where each token lies in `text`, when the file came tokenised."""
     where: str = ""
     """File and line, for messages."""
+    candidates: Codes = ()
+    """The terms that a re-ranker is to put in order."""
 
     @property
     def tokens(self) -> Offsets:

@@ -13,6 +13,7 @@ UNSPACED = IDEOGRAPHIC + r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # Word breaks in an unspaced script need a dictionary, so each character stands as a word.
 _WORD = rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
 _WORDS = regex.compile(_WORD, regex.V1)
+_MARKS = regex.compile(r"[^\p{L}\p{N}\p{M}]+")
 _CHARACTERS = regex.compile(r"\X")
 _TOKENS = regex.compile(rf"{_WORD}|(?=\S)\X", regex.V1)
 
@@ -33,6 +34,11 @@ def fold(text: str) -> str:
 def words(text: str) -> list[str]:
     """The words alone, without case, punctuation or width differences."""
     return _WORDS.findall(fold(text))
+
+
+def plain(text: str) -> str:
+    """Folded, with one space for each run of other marks. Unspaced scripts stay whole."""
+    return _MARKS.sub(" ", fold(text)).strip()
 
 
 def phrase_places(text: str, phrase: str) -> Offsets:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from promptopt.data.dictionary import Dictionary
 from promptopt.data.rows import Row, Value
 from promptopt.kinds.counts import Counts
 
@@ -135,6 +136,27 @@ class Thresholded(Protocol):
         """The probability of the positive class, if there is one class to set it against."""
 
     def at_threshold(self, prediction: Prediction, threshold: float) -> Prediction: ...
+
+
+@runtime_checkable
+class Coded(Kind, Protocol):
+    """A kind whose values are codes from a dictionary."""
+
+    def dictionary(self) -> Dictionary: ...
+
+    def concept(self, code: str) -> str:
+        """Equal for the codes that score alike, such as the LLTs of one PT."""
+
+    def accepts(self, gold: Value | None, code: str) -> bool: ...
+
+    def ranking(self, keep: int) -> "Coded":
+        """For a prompt that gives back up to `keep` of a row's candidates, in order."""
+
+    def naming(self) -> Kind:
+        """For a prompt that names a term from memory."""
+
+    def describing(self) -> Kind:
+        """For a prompt that describes a phrase in one line."""
 
 
 def closed_object(properties: Mapping[str, Any]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Spans:
             raise InputError(f"{row.where}: this task takes spans, but the row has a class label")
         if row.gold is None:
             return row
-        return replace(row, gold=self._own(row.gold))
+        return replace(row, gold=self._own(_spans(row.gold)))
 
     def _own(self, spans: Sequence[Span]) -> tuple[Span, ...]:
         return tuple(sorted({span for span in spans if span.type in self.labels}))

@@ -7,13 +7,15 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from promptopt.data.dictionary import Dictionary, keep
 from promptopt.data.names import listed
 from promptopt.data.read import labels_of, unify_labels
-from promptopt.data.rows import Row
+from promptopt.data.rows import Row, codes_in, spans_in
 from promptopt.data.tags import parse_spans
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
 from promptopt.kinds.classify import Classify, predicted_class
+from promptopt.kinds.link import Link
 from promptopt.kinds.spans import Spans
 
 log = logging.getLogger(__name__)
@@ -21,7 +23,7 @@ log = logging.getLogger(__name__)
 MAX_LABELS = 1000
 """The most values that providers allow in a schema's enum."""
 
-GOLD_ROLES = {"spans": ("spans", "tags"), "classify": ("label",)}
+GOLD_ROLES = {"spans": ("spans", "tags"), "classify": ("label",), "link": ("code",)}
 """The kinds of column in which each kind finds its gold."""
 
 _AFFIRMATIVE = ("1", "yes", "y", "true", "positive", "pos")
@@ -31,7 +33,7 @@ _NEGATIVE = ("0", "-1", "no", "n", "false", "negative", "neg", "none", "other")
 class KindSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    kind: Literal["spans", "classify"]
+    kind: Literal["spans", "classify", "link"]
     labels: tuple[str, ...] = Field(min_length=1, max_length=MAX_LABELS)
     positive: str | None = None
     """classify: the class whose F1 is `f1`."""
@@ -39,6 +41,16 @@ class KindSpec(BaseModel):
     """classify: what the prompt calls each label, where that differs."""
     style: Literal["quotes", "indices"] = "quotes"
     """spans: whether the model quotes a span or also points at its tokens."""
+    dictionary: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
+    """link: the hash of the dictionary."""
+    level: Literal["llt", "pt"] | None = None
+    """link, with MedDRA: at `pt`, any LLT of the right PT is right."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _link_has_one_label(cls, fields: Any) -> Any:
+        is_link = isinstance(fields, Mapping) and fields.get("kind") == "link"
+        return {**fields, "labels": Link.labels} if is_link else fields
 
     @model_validator(mode="after")
     def _labels_agree(self) -> Self:
@@ -48,11 +60,15 @@ class KindSpec(BaseModel):
             raise ValueError("two labels have the same name")
         if self.kind == "classify" and len(self.labels) < 2:
             raise ValueError("a classify task needs at least two labels")
-        if self.kind == "classify" and self.style != "quotes":
+        if self.kind != "spans" and self.style != "quotes":
             raise ValueError("only a spans task has a style")
+        if (self.kind == "link") != bool(self.dictionary) or (self.level and not self.dictionary):
+            raise ValueError("a link task, and no other, has a dictionary and a level")
         return self
 
     def build(self) -> Kind:
+        if self.kind == "link":
+            return Link(self.dictionary, self.level)
         if self.kind == "spans":
             return Spans(self.labels, indexed=self.style == "indices")
         return Classify(self.labels, self.positive, self.names)
@@ -76,12 +92,34 @@ def infer_kind(
         return _infer_classes(classes, list(labels), positive)
     if positive is not None:
         raise InputError("--positive names a class, and these rows have spans. Use --labels.")
-    types = Counter(span.type for row in rows if isinstance(row.gold, tuple) for span in row.gold)
+    types = Counter(span.type for row in rows for span in spans_in(row.gold))
     if absent := [label for label in labels if label not in types]:
         raise InputError(f"No span has the type {absent[0]!r}. The types are: {', '.join(types)}")
     if not types and not labels:
         raise InputError("No row has a span, so there is nothing to learn or score.")
     return {"kind": "spans", "labels": list(labels) or [name for name, _ in types.most_common()]}
+
+
+def link_fields(dictionary: Dictionary, level: str | None, rows: Sequence[Row]) -> dict[str, Any]:
+    """The fields of a KindSpec for this dictionary, which is kept on this machine from now on."""
+    if level and not dictionary.preferred:
+        raise InputError("--level needs a MedDRA folder, since only that has LLTs and PTs.")
+    codes = [[dictionary.spelling(code) for code in codes_in(row.gold)] for row in rows if row.gold]
+    meant = [[term for code in own for term in dictionary.meant_by(code)] for own in codes]
+    if unknown := [own[0] for own, terms in zip(codes, meant, strict=True) if not terms]:
+        shown = listed(dict.fromkeys(unknown), 5)
+        if len(unknown) == len(codes):
+            raise InputError(f"No gold code is in the dictionary. The gold has {shown}.")
+        log.warning("%d mentions have a code that the dictionary lacks: %s.", len(unknown), shown)
+    retired = sum(bool(terms) and not any(term.current for term in terms) for terms in meant)
+    if retired and level != "pt":
+        log.warning(
+            "%d mentions are coded to a non-current term, which is never proposed. With "
+            "--level pt, they can be right.",
+            retired,
+        )
+    fields = {"kind": "link", "dictionary": keep(dictionary)}
+    return fields | ({"level": level or "llt"} if dictionary.preferred else {})
 
 
 def _infer_classes(
@@ -105,6 +143,16 @@ def _infer_classes(
     if set(labels) == {"0", "1"}:
         fields["names"] = {"0": "no", "1": "yes"}
     return fields
+
+
+def link_for_scoring(dictionary: Dictionary | None, level: str | None, gold: Sequence[Row]) -> Kind:
+    """With no dictionary, a prediction is right only if it has a gold id itself."""
+    if dictionary:
+        return kind_spec(link_fields(dictionary, level, gold)).build()
+    if level:
+        raise InputError("--level needs the MedDRA folder. Name it with --terms.")
+    log.info("Ids are compared as they stand. With --terms, a term's other ids count too.")
+    return Link(None)
 
 
 def kind_for_scoring(

@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import canonical_label
+from promptopt.data.coded import infer_link_columns
 from promptopt.data.columns import Columns, infer_columns
 from promptopt.data.corpus import Corpus, fragments
+from promptopt.data.readers.terms import read_dictionary
 from promptopt.data.rows import Row
 from promptopt.data.splits import make_splits
 from promptopt.data.text import duplicate_key, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
-from promptopt.kinds.spec import GOLD_ROLES, infer_kind, kind_spec
+from promptopt.kinds.spec import GOLD_ROLES, infer_kind, kind_spec, link_fields
 from promptopt.program import yaml_files
-from promptopt.task.dataset import Dataset, membership_file, read_files
-from promptopt.task.recipe import recipe, set_in_stages
+from promptopt.task.dataset import SPLITS, Dataset, membership_file, read_files
+from promptopt.task.recipe import drop_absent_context, recipe, set_in_stages
 from promptopt.task.snapshot import Snapshot, splits_path, task_path
 from promptopt.task.spec import FORMAT, DataSpec
+from promptopt.task.workspace import stored_path
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -31,10 +34,13 @@ ENOUGH_ROWS, ENOUGH_POSITIVES = 1000, 150
 class TaskOptions:
     """Whatever is left unset is inferred."""
 
-    train: str
+    train: str | None = None
     dev: str | None = None
     test: str | None = None
     no_test: bool = False
+    terms: str | None = None
+    """A dictionary, which makes this a link task."""
+    level: str | None = None
     kind: str | None = None
     columns: Columns = field(default_factory=Columns)
     labels: Sequence[str] = ()
@@ -57,12 +63,12 @@ def draft_task(
     """A snapshot that has no programs yet, and its rows."""
     if options.test and options.no_test:
         raise InputError("Give --test or --no-test, not both.")
-    sources = {s: _stored(root, p) for s in ("train", "dev", "test") if (p := getattr(options, s))}
+    named = ((name, getattr(options, name)) for name in (*SPLITS, "terms"))
+    sources = {name: stored_path(root, path) for name, path in named if path}
     data = DataSpec(**sources, columns=_columns(options))
     labels = [canonical_label(label) for label in options.labels]
     rows = read_files(root, data, labels)
-    positive = options.positive and canonical_label(options.positive)
-    fields = infer_kind([row for split in rows.values() for row in split], labels, positive)
+    fields = _kind_fields(options, [row for split in rows.values() for row in split], labels)
     fields |= {"style": options.style} if options.style else {}
     kind = kind_spec(fields).build()
     if options.kind not in (None, kind.name):
@@ -80,12 +86,14 @@ def draft_task(
         **{key: value for key, value in chosen.items() if value},
         "pipeline": recipe(options.recipe or kind.default_recipe).pipeline,
     }
+    if options.train:
+        drop_absent_context(document["pipeline"], rows["train"][0].columns)
     set_in_stages(document["pipeline"], options.settings)
     texts = {task_path(task): yaml_files.dump(document)}
     missing = [
         s for s in ("dev", "test") if s not in rows and not (s == "test" and options.no_test)
     ]
-    if missing:
+    if missing and options.train:
         train = [kind.fit(row) for row in rows["train"]]
         shares = dict.fromkeys(missing, _share(kind, train))
         # A row that the guideline quotes, or that another file holds, cannot be held out anew.
@@ -103,11 +111,28 @@ def positives(kind: Kind, rows: Sequence[Row]) -> int:
 
 
 def _columns(options: TaskOptions) -> Columns:
+    if options.terms:
+        first = options.train or options.dev or options.test
+        if first is None:
+            return Columns(**{"mention": "mention"} | options.columns.model_dump(exclude_none=True))
+        return infer_link_columns(first, options.columns, labelled=first != options.test)
+    if not options.train:
+        raise InputError("Give labelled rows with --train, or a dictionary with --terms.")
+    if options.columns.mention or options.columns.code or options.level or options.kind == "link":
+        raise InputError("A link task needs its dictionary. Name that with --terms.")
     if options.kind is None:
         return infer_columns(options.train, options.columns)
     if options.kind not in GOLD_ROLES:
         raise InputError(f"No kind {options.kind!r}. The kinds are: {', '.join(GOLD_ROLES)}.")
     return infer_columns(options.train, options.columns, gold_roles=GOLD_ROLES[options.kind])
+
+
+def _kind_fields(options: TaskOptions, rows: list[Row], labels: list[str]) -> dict[str, Any]:
+    if not options.terms:
+        return infer_kind(rows, labels, options.positive and canonical_label(options.positive))
+    if labels or options.positive:
+        raise InputError("With --terms, the dictionary gives the labels. Leave out the others.")
+    return link_fields(read_dictionary(Path(options.terms).expanduser()), options.level, rows)
 
 
 def _quoted(guideline: str, rows: Sequence[Row]) -> list[Row]:
@@ -122,11 +147,3 @@ def _quoted(guideline: str, rows: Sequence[Row]) -> list[Row]:
 def _share(kind: Kind, rows: Sequence[Row]) -> float:
     wanted = max(ENOUGH_POSITIVES, 10 * len(kind.labels))
     return min(SHARE, max(ENOUGH_ROWS / len(rows), wanted / max(positives(kind, rows), 1)))
-
-
-def _stored(root: Path, source: str) -> str:
-    """Relative inside the workspace, so that the two can move together; else absolute."""
-    if source.startswith("hf:"):
-        return source
-    path = Path(source).expanduser().resolve()
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()

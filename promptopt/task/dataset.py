@@ -10,7 +10,9 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from promptopt.data.columns import column_value
+from promptopt.data.dictionary import Dictionary, keep, kept
 from promptopt.data.read import read_rows, unify_labels
+from promptopt.data.readers.terms import read_dictionary
 from promptopt.data.rows import Row
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
@@ -47,6 +49,16 @@ def read_files(root: Path, data: DataSpec, labels: Sequence[str] = ()) -> Splits
     return {split: [next(rows) for _ in members] for split, members in files.items()}
 
 
+def with_current_terms(root: Path, snapshot: Snapshot) -> Snapshot:
+    """Naming the dictionary that its file holds now."""
+    return snapshot.with_settings({"dictionary": _current_terms(root, snapshot.spec)})
+
+
+def _current_terms(root: Path, spec: TaskSpec) -> str | None:
+    source = spec.dictionary and spec.data.terms
+    return keep(read_dictionary(_shortened(root / source))) if source else spec.dictionary
+
+
 def _shortened(path: Path) -> Path:
     """Messages name each row by its file."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
@@ -71,7 +83,14 @@ class Dataset:
     def load(cls, root: Path, snapshot: Snapshot, files: Splits | None = None) -> "Dataset":
         spec = snapshot.spec
         kind = spec.build()
-        files = files or read_files(root, spec.data, spec.labels)
+        if files is None:
+            files = read_files(root, spec.data, spec.labels)
+            if _current_terms(root, spec) != spec.dictionary:
+                log.warning(
+                    "%s has changed. The task keeps to the dictionary as it was, until "
+                    "`promptopt train` moves it to the new one.",
+                    spec.data.terms,
+                )
         splits = {split: [kind.fit(row) for row in files.get(split, ())] for split in SPLITS}
         if (path := splits_path(snapshot.task)) in snapshot.files:
             drawn = _draw(splits["train"], _recorded(snapshot.files[path], path), spec)
@@ -91,6 +110,10 @@ class Dataset:
         held_out = {*self.keys["dev"], *self.keys["test"]}
         rows = zip(self.splits["train"], self.keys["train"], strict=True)
         return [row for row, key in rows if key not in held_out]
+
+    @property
+    def dictionary(self) -> Dictionary | None:
+        return kept(self.spec.dictionary) if self.spec.dictionary else None
 
     @property
     def has_test(self) -> bool:
@@ -125,6 +148,9 @@ class Dataset:
         key = spec.pipeline.model_dump_json()
         if key not in self._lessons:
             self._lessons[key] = {
+                place.spec.name: Lessons(place.rows, spec.data.columns.group)
+                for place in spec.pipeline.walk(spec.build(), self.train)
+            } | {
                 name: Lessons(rows, spec.data.columns.group)
                 for name, _, rows in spec.pipeline.lessons(spec.build(), self.train)
             }

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from promptopt.data.columns import column_value
-from promptopt.data.rows import Row, Span
+from promptopt.data.rows import Row, Value
 from promptopt.errors import InputError
 from promptopt.files import check_format, read_text, write_text
 from promptopt.stages.lessons import Lessons
@@ -25,7 +25,7 @@ class _Example(BaseModel):
     """A train row, cut down to what a prompt shows of it."""
 
     text: str
-    gold: str | tuple[Span, ...] | None
+    gold: Value | None
     columns: dict[str, str]
     given_tokens: tuple[tuple[int, int], ...] | None
 
@@ -87,8 +87,10 @@ def is_frozen(path: Path) -> bool:
 
 
 def embedded_rows(pipeline: Pipeline) -> int:
-    """How many train rows a frozen file of this pipeline holds, whole or in part."""
-    return len({row.where for stage in pipeline.prompts.values() for row in _shown(stage)})
+    """How many train rows a frozen file of this pipeline and its weights hold, whole or in part."""
+    shown = {row.where for stage in pipeline.prompts.values() for row in _shown(stage)}
+    kept = (fit.values.get("embedded_rows") for fit in pipeline.spec.fitted.values())
+    return max([len(shown), *(count for count in kept if isinstance(count, int))])
 
 
 def write_frozen(

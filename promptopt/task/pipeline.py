@@ -51,6 +51,7 @@ class Pipeline:
         self.stages: dict[str, Stage] = {s.name: s for s in self.root.walk() if s.name}
         self.prompts = {n: s for n, s in self.stages.items() if isinstance(s, PromptStage)}
         self.columns = sorted({name for stage in self.root.walk() for name in stage.columns})
+        self.hints = sorted({name for stage in self.root.walk() for name in stage.hints})
         if self.root.kind.labels != self.kind.labels:
             raise InputError(f"{path}: only a filter can ask its own question")
         self._check_columns()
@@ -79,7 +80,9 @@ class Pipeline:
         return self.prompts[stage]
 
     def model_names(self, default: str) -> list[str]:
-        return list(dict.fromkeys(stage.spec.model or default for stage in self.prompts.values()))
+        """A re-ranker puts one prompt to several models, so `prompts` would miss some."""
+        asking = (stage for stage in self.root.walk() if isinstance(stage, PromptStage))
+        return list(dict.fromkeys(stage.spec.model or default for stage in asking))
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
         """The train rows that no stage has learnt from."""
@@ -101,7 +104,7 @@ class Pipeline:
 
     def _check_columns(self) -> None:
         gold = [self.spec.data.columns.gold or "label", "label", "labels", "ner_tags", "spans"]
-        for column in self.columns:
+        for column in (*self.columns, *self.hints):
             if find_column(gold, column):
                 raise InputError(
                     f"{task_path(self.snapshot.task)}: the column {column!r} holds gold "

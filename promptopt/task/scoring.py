@@ -7,21 +7,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from promptopt.data.cells import as_text, canonical_label
+from promptopt.data.coded import MENTION_ID, has_codes, infer_link_columns, renumbered
 from promptopt.data.columns import Columns, column_value, find_column, infer_columns
 from promptopt.data.names import candidates, listed
 from promptopt.data.read import read_rows, unify_labels
+from promptopt.data.readers.terms import read_dictionary
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row
 from promptopt.data.text import fold, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
 from promptopt.kinds.objective import Scorer, is_excluded, note_unmatched
-from promptopt.kinds.spec import kind_for_scoring
+from promptopt.kinds.spec import kind_for_scoring, link_for_scoring
 from promptopt.task.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
 
 _PREDICTED = re.compile(r"predict|(?<![a-z])preds?(?![a-z])")
+_TERMS = "predicted_terms"
 _ABOUT = re.compile(r"^previous|status|error|confidence|stage|prob|score")
 
 
@@ -34,14 +37,20 @@ def score_file(
     positive: str | None,
     objective: str | None,
     exclude: Mapping[str, Sequence[str]],
+    terms: Path | None = None,
+    level: str | None = None,
 ) -> Evaluation:
-    columns = infer_columns(gold, columns)
+    records = list(read_records(predictions))
+    names = list(dict.fromkeys(name for record in records for name in record.values))
+    coded = terms or level or columns.mention or columns.code or find_column(names, _TERMS)
+    if coded or (find_column(names, "preds") and has_codes(gold)):
+        columns = infer_link_columns(gold, columns).model_copy(update={"group": None})
+    else:
+        columns = infer_columns(gold, columns)
     labels, positive = [*map(canonical_label, labels)], positive and canonical_label(positive)
     rows = unify_labels(read_rows(gold, columns), labels)
-    records = list(read_records(predictions))
     if len(rows) != len(records):
         raise InputError(f"{predictions} has {len(records):,} rows, and the gold {len(rows):,}.")
-    names = list(dict.fromkeys(name for record in records for name in record.values))
     column = _prediction_column(names, columns, predictions)
     note_unmatched(rows, exclude)
     # Each prediction is read against its gold row's text, and blamed on its own line.
@@ -53,7 +62,10 @@ def score_file(
     if not pairs:
         raise InputError("Every row is excluded, so there is nothing to score.")
     answers = [(record.values.get(column), row) for record, row in pairs if not _failed(record)]
-    kind = kind_for_scoring(rows, answers, labels, positive)
+    if columns.code:
+        kind = link_for_scoring(read_dictionary(terms) if terms else None, level, rows)
+    else:
+        kind = kind_for_scoring(rows, answers, labels, positive)
     scorer = Scorer(kind, [kind.fit(row) for _, row in pairs], objective)
     return Evaluation(scorer, [_prediction(kind, record, column, row) for record, row in pairs])
 
@@ -62,11 +74,12 @@ def _prediction_column(names: list[str], gold: Columns, source: str | Path) -> s
     """One named as a prediction, or else as the gold is."""
     named = [n for n in names if _PREDICTED.search(fold(n)) and not _ABOUT.search(fold(n))]
     own = ["predicted_label"] if gold.label else ["predicted_spans", "predicted_ner_tags"]
+    own = [_TERMS] if gold.code else own
     if column := next(filter(None, (find_column(names, name) for name in own)), None):
         return column
     if len(named) == 1:
         return named[0]
-    roles = ["label"] if gold.label else ["tags", "spans"]
+    roles = ["label"] if gold.label else ["code"] if gold.code else ["tags", "spans"]
     alike = [find_column(names, gold.gold or ""), *(n for r in roles for n in candidates(names, r))]
     if named or not (column := next(filter(None, alike), None)):
         raise InputError(
@@ -99,6 +112,8 @@ def _in_order(
     if gold.id and (name := _twin(names, gold.id, "id")):
         given = [canonical_label(_cell(record, name)) for record in records]
         wanted = [canonical_label(column_value(row, gold.id)) for row in rows]
+        if gold.id == MENTION_ID and set(given) == {renumbered(key, 1) for key in wanted}:
+            wanted = [renumbered(key, 1) for key in wanted]
         if strangers := set(given) - set(wanted):
             record = next(r for r, key in zip(records, given, strict=True) if key in strangers)
             raise InputError(f"{record.where}: no gold row has the id {_cell(record, name)!r}.")
@@ -106,7 +121,7 @@ def _in_order(
             by_id = dict(zip(given, records, strict=True))
             records, given = [by_id[key] for key in wanted], wanted
         _require_same(name, zip(given, wanted, strict=True), rows, records)
-    for role in ("text", "tokens"):
+    for role in ("text", "tokens", "mention"):
         if (own := getattr(gold, role)) and (name := _twin(names, own, role)):
             # Two formats may spell one list of tokens differently, so only words are compared.
             said = (words(_cell(record, name) or "") for record in records)

@@ -14,6 +14,7 @@ from promptopt.stages.base import Threshold
 from promptopt.stages.prompt import PromptSpec
 from promptopt.stages.specs import AnySpec
 from promptopt.stages.weights import Fit
+from promptopt.task.extra import Extra
 
 FORMAT = 1
 """Covers the task file and its prompt programs."""
@@ -26,9 +27,11 @@ class _Block(BaseModel):
 class DataSpec(_Block):
     """Paths are relative to the workspace. A split with no file may be drawn from train."""
 
-    train: str
+    train: str | None = None
+    """A link task can do with its dictionary alone."""
     dev: str | None = None
     test: str | None = None
+    terms: str | None = None
     columns: Columns = Columns()
 
 
@@ -53,6 +56,8 @@ class TaskSpec(KindSpec):
     pipeline: AnySpec = PromptSpec(type="prompt")
     thresholds: dict[str, Threshold] = Field(default_factory=dict)
     """By prompt stage: the probability from which a row is positive."""
+    extra: Extra = Extra()
+    """Model-made rows that trainers add to train."""
     limits: Limits = Limits()
     local_only: bool = False
     models: ModelSettings = ModelSettings()

@@ -12,6 +12,7 @@ TRAINERS = {
     "prompt": "promptopt.training.lora:train",
     "judge": "promptopt.training.judge:train",
     "vote": "promptopt.training.vote:train",
+    "retrieve": "promptopt.training.retrieve:train",
     "route": "promptopt.training.route:train",
 }
 """By stage type, each an `async (Job, Trainee) -> Summary | None`; None if it has nothing to fit.

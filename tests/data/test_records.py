@@ -196,7 +196,7 @@ def test_pubtator(saved, caplog):
     content = (
         '1|t|Title.\n1|a|A "bad" rash\n1\t9\t19\t bad  rash\tD\tC1\n1\tCID\tC1\tC2\n2|t|None\n'
     )
-    span = {"start": 9, "end": 19, "type": "D", "text": '"bad" rash'}
+    span = {"start": 9, "end": 19, "type": "D", "text": '"bad" rash', "concepts": "C1"}
     assert values(saved("corpus.txt", content)) == [
         {"id": "1", "text": 'Title. A "bad" rash', "spans": [span]},
         {"id": "2", "text": "None", "spans": []},

@@ -42,4 +42,5 @@ def _add_mention(document: Record, fields: list[str], where: str) -> None:
     _, start, end, quoted, kind = fields[:5]
     text = document.values["text"]
     span = checked_span(text, start, end, kind, quoted, where)
-    document.values["spans"].append(span_values(span, text))
+    codes = {"concepts": fields[5].strip()} if "".join(fields[5:6]).strip() else {}
+    document.values["spans"].append(span_values(span, text) | codes)

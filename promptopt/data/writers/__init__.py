@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from promptopt.data.offsets import span_values
 from promptopt.data.records import format_of_name
 from promptopt.data.rows import Row
+from promptopt.data.writers.alta import alta_values
 from promptopt.data.writers.base import PREDICTION_COLUMNS, Format, Table
 from promptopt.data.writers.conll import check_conll, conll_values, save_conll
 from promptopt.data.writers.delimited import save_csv, save_tsv
@@ -31,6 +33,8 @@ FORMATS = {
     "smm4h-task1": Format(save_csv, shape=task1_values, holds="predicted_label"),
     "smm4h-task5": Format(save_tsv, shape=task5_values, holds="predicted_label"),
     "smm4h-task7": Format(save_csv, shape=task7_values, holds="predicted_spans"),
+    "alta": Format(save_jsonl, shape=alta_values, holds="predicted_terms"),
+    "alta-from-1": Format(save_jsonl, shape=partial(alta_values, base=1), holds="predicted_terms"),
 }
 _PREDICTION_COLUMNS = frozenset(PREDICTION_COLUMNS)
 
@@ -110,13 +114,13 @@ def open_writer(
 
 
 def _save_whole(format: Format, table: Table, path: Path) -> None:
-    partial = path.with_name(f".{path.name}.partial")
+    draft = path.with_name(f".{path.name}.partial")
     try:
-        partial.unlink(missing_ok=True)  # Left by a run that was killed.
-        partial.touch(path.stat().st_mode if path.exists() else 0o666, exist_ok=False)
-        format.save(table, partial)
-        with partial.open("r+b") as file:
+        draft.unlink(missing_ok=True)  # Left by a run that was killed.
+        draft.touch(path.stat().st_mode if path.exists() else 0o666, exist_ok=False)
+        format.save(table, draft)
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        draft.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 PREDICTION_COLUMNS = (
     "predicted_label",
     "predicted_spans",
+    "predicted_terms",
     "prediction_status",
     "prediction_error",
     "prediction_confidence",

@@ -36,7 +36,7 @@ def _declared_types(table: Table) -> dict[str, Any]:
     span = {"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()}
     return {
         **{field.name: field.type for field in (pq.read_schema(table.like) if table.like else ())},
-        **dict.fromkeys(PREDICTION_COLUMNS, pa.string()),
+        **{name: pa.string() for name in PREDICTION_COLUMNS if name != "predicted_terms"},
         "predicted_spans": pa.list_(pa.struct(span)),
         "prediction_confidence": pa.float64(),
     }

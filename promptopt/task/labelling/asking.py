@@ -65,7 +65,7 @@ async def rehearse(
 
 def _window(pipeline: Pipeline, asking: Asking) -> int:
     """In rows. A chunk is open until its slowest row ends, so this is wider than the model."""
-    width = max((stage.model(asking).width for stage in pipeline.prompts.values()), default=0)
+    width = max((asking.models.get(n).width for n in pipeline.model_names(asking.model)), default=0)
     calls = width if asking.models.batch else max(2 * width, min(16 * width, _AMPLE_CALLS))
     wanted = (stage.width for stage in pipeline.root.walk())
     return min(max(calls * asking.pack, _FEWEST_OPEN_ROWS, *wanted), MOST_OPEN_ROWS)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from promptopt.data.dictionary import kept
 from promptopt.data.text import digest
 from promptopt.models import Budget, Models, ModelSettings, Usage
 from promptopt.models.usage import itemised
@@ -63,11 +64,13 @@ class Job:
 
     def record(self, journal: Journal, spent: Usage) -> dict[str, Any]:
         """For the side file: the whole job, over all its runs."""
+        named = self.frozen.pipeline.spec.dictionary
         return {
             "task": self.frozen.pipeline.snapshot.task,
             "version": self.frozen.version,
             **self.identity,
             "frozen_model": self.frozen.model,
+            **({"dictionary": kept(named).about()} if named else {}),
             "rows": self.source.rows,
             "failed": self.source.rows - journal.labelled,
             "empty": self.source.empty,

@@ -115,7 +115,7 @@ class Journal:
         error, stored = self._db.execute(query, (key,)).fetchone()
         value, confidence, stage = json.loads(stored)
         if isinstance(value, list):
-            value = tuple(Span(*span) for span in value)
+            value = tuple(part if isinstance(part, str) else Span(*part) for part in value)
         return Prediction(value, error, confidence, stage=stage)
 
     def set_remote_usage(self, replica: str, usage: Breakdown) -> None:

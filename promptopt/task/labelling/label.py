@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+from promptopt.data.dictionary import keep, kept
+from promptopt.data.readers.terms import read_dictionary
 from promptopt.errors import InputError, Stopped
 from promptopt.files import read_text
 from promptopt.models import check_name, choose
@@ -48,18 +50,29 @@ def label_file(
 
 
 def _open(path: Path, name: str | Path, out: Path, options: LabelOptions, stack: ExitStack) -> Job:
+    given = keep(read_dictionary(options.terms)) if options.terms else None
     frozen, text = Frozen.load(path), read_text(path)
     pipeline = frozen.pipeline
+    if given not in (None, wanted := pipeline.spec.dictionary):
+        raise InputError(
+            f"{options.terms} is not the dictionary that {path} was frozen with. To code to it, "
+            "name it in the task file, run `promptopt train` and freeze again."
+            if wanted
+            else "--terms has no use here, since this task codes no mentions."
+        )
+    if wanted:
+        kept(wanted)  # Or fail now, before the input is read.
     model = _model(frozen, options)
     place = Place(out)
-    place.check_apart({"input": Path(name), "frozen file": path})
+    terms = {"dictionary": options.terms} if options.terms else {}
+    place.check_apart({"input": Path(name), "frozen file": path, **terms})
     columns = columns_for(name, pipeline.spec.data.columns, options)
     output = Output(out, pipeline.kind, columns.id, options)
     if not options.dry_run:
         stack.enter_context(place.locked())
     folder = None if options.dry_run else place.work
     spool = stack.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115 (the stack closes it)
-    source = Source(name, spool, pipeline.columns)
+    source = Source(name, spool, pipeline.columns, pipeline.hints)
     source.read(columns, options.input_format, output.check)
     return Job(frozen, text, model, source, output, place, options)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from promptopt.errors import InputError
 
@@ -27,12 +28,17 @@ class LabelOptions:
     input_format: str | None = None
     text_column: str | None = None
     tokens_column: str | None = None
+    mention_column: str | None = None
+    terms: Path | None = None
+    """The dictionary of a link task, on a machine that has not seen it yet."""
     id_column: str | None = None
     format: str | None = None
     on_failure: str | None = None
     """A label, or `nothing`, for failed rows in a format with no status column."""
     escape: bool = True
     overwrite: bool = False
+    say: Callable[[str], None] = lambda doing: None
+    """Is told of slow work that finishes no rows, such as building an index."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.pack <= MAX_PACK:

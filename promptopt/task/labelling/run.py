@@ -50,7 +50,7 @@ class Run:
     async def _here(self) -> None:
         job, journal = self._job, self._journal
         async with job.models() as models:
-            asking = Asking(models, job.model, job.options.pack)
+            asking = Asking(models, job.model, job.options.pack, say=job.options.say)
             if job.options.dry_run:
                 await rehearse(job.frozen.pipeline, asking, job.chunks(journal), self._count)
             else:

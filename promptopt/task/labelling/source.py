@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from promptopt.data.columns import Columns, column_value, infer_columns
+from promptopt.data.coded import infer_link_columns
+from promptopt.data.columns import Columns, column_value, find_column, infer_columns
 from promptopt.data.read import read_rows
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
@@ -32,6 +33,13 @@ def columns_for(source: str | Path, task: Columns, options: LabelOptions) -> Col
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise InputError(f"{source}: the input must be a file, so that the job can be resumed.")
     given = Columns(text=options.text_column, tokens=options.tokens_column, id=options.id_column)
+    if options.mention_column and not task.mention:
+        raise InputError("--mention-column has no use here, since this task codes no mentions.")
+    if task.mention:
+        given = given.model_copy(update={"mention": options.mention_column})
+        if named := given.model_dump(exclude_none=True):
+            infer_link_columns(source, given, format=options.input_format, labelled=False)
+        return task.model_copy(update=named)
     if named := given.model_dump(exclude_none=True):
         infer_columns(source, given, format=options.input_format, labelled=False)
     # The task's tokens would take the place of a named text that they do not spell.
@@ -39,8 +47,13 @@ def columns_for(source: str | Path, task: Columns, options: LabelOptions) -> Col
 
 
 class Source:
-    def __init__(self, name: str | Path, spool: IO[bytes], context: Sequence[str]) -> None:
+    def __init__(
+        self, name: str | Path, spool: IO[bytes], context: Sequence[str], hints: Sequence[str] = ()
+    ) -> None:
+        """Every row must have the `context` columns. It may lack the `hints`."""
         self.name = name
+        self._hints = hints
+        self._lacking: set[str] = set()
         self.rows = self.empty = 0
         self._spool = spool
         self._context = context
@@ -81,10 +94,20 @@ class Source:
 
     def seen(self, row: Row) -> Row:
         """The row without the columns that no prompt shows."""
-        return replace(row, columns={name: column_value(row, name) for name in self._context})
+        return replace(row, columns=self._shown(row))
+
+    def _shown(self, row: Row) -> dict[str, str]:
+        hints = [name for name in self._hints if find_column(row.columns, name)]
+        for name in set(self._hints).difference(hints, self._lacking):
+            self._lacking.add(name)
+            log.warning(
+                "%s has no column %r, so every row is treated as of a %s that train has.",
+                *(self.name, name, name),
+            )
+        return {name: column_value(row, name) for name in (*self._context, *hints)}
 
     def _key(self, row: Row) -> bytes:
-        shown = [column_value(row, name) for name in self._context]
+        shown = list(self._shown(row).values())
         return hashlib.sha256(repr((row.text, row.given_tokens, shown)).encode()).digest()[:16]
 
     def _park(self, page: list[tuple[Any, ...]]) -> None:

@@ -1,0 +1,168 @@
+"""Phrases as unit vectors, by any sentence-transformers model."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from promptopt.data.text import digest, plain
+from promptopt.errors import InputError
+from promptopt.models.local_setup import Weights, find_weights
+from promptopt.stages.retrieve.lexical import Scores
+from promptopt.stages.retrieve.phrases import Array, Phrases
+
+log = logging.getLogger(__name__)
+
+BLOCK = 4096
+"""Phrases embedded between two saves."""
+_BATCH_TOKENS = 768
+_BAR = 20
+
+
+class Shifts(NamedTuple):
+    """How far tuning has moved the names of some terms."""
+
+    terms: Array
+    by: Array
+
+    def applied(self, vectors: Array, names: Phrases) -> Array:
+        at, places = names.of_terms(self.terms)
+        moved, shifted = vectors[at].astype(np.float32) + self.by[places], vectors.copy()
+        shifted[at] = moved / np.linalg.norm(moved, axis=1, keepdims=True)
+        return shifted
+
+
+class Embedder:
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+
+    @cached_property
+    def model(self) -> Any:
+        from promptopt.models.local_load import fast_dtype, lay_out_for_cpu
+
+        model = load_model(self.weights)
+        model.to(fast_dtype(model.device)).eval()
+        if model.device.type == "cpu":
+            lay_out_for_cpu(model)
+        return model
+
+    def vectors(self, texts: Sequence[str]) -> Array:
+        import torch
+
+        with torch.inference_mode():
+            blocks = (texts[at : at + BLOCK] for at in range(0, len(texts), BLOCK))
+            return np.concatenate([embed(self.model, b).half().cpu().numpy() for b in blocks])
+
+    async def indexed(
+        self, phrases: Phrases, texts: Sequence[str], say: Callable[[str], None], about: str = ""
+    ) -> Array:
+        """The vectors of `texts`, kept with `phrases`. An interrupted build goes on later."""
+        if (found := self.stored(phrases, about)) is not None:
+            return found
+        name = self._name(about)
+        log.info("Indexing %s phrases with %s, once.", f"{len(texts):,}", self.weights.source)
+        blocks = {}
+        for at in range(0, len(texts), BLOCK):
+            bar = "━" * (_BAR * at // len(texts))
+            say(f"indexing {bar:·<{_BAR}} {at:,} of {len(texts):,}")
+            part = f"{name}-{at}"
+            blocks[part] = phrases.find(part) or phrases.store(
+                part, {"vectors": self.vectors(texts[at : at + BLOCK])}
+            )
+            await asyncio.sleep(0)  # Ctrl-C is seen only in a wait.
+        vectors = np.concatenate([block["vectors"] for block in blocks.values()])
+        phrases.store(name, {"vectors": vectors})
+        for part in blocks:
+            phrases.discard(part)
+        return vectors
+
+    def stored(self, phrases: Phrases, about: str = "") -> Array | None:
+        return (phrases.find(self._name(about)) or {}).get("vectors")
+
+    def _name(self, about: str) -> str:
+        return f"vectors-{digest(self.weights.identity + about)}"
+
+    def scorer(self, vectors: Array) -> Scores:
+        import torch
+
+        kept = torch.from_numpy(vectors).to(self.model.device, self.model.dtype)
+
+        def scores(queries: Sequence[str]) -> Iterator[Array]:
+            asked = torch.from_numpy(self._recent(tuple(queries))).to(kept)
+            return (row.float().numpy() for row in (asked @ kept.T).cpu())
+
+        return scores
+
+    @cached_property
+    def _recent(self) -> Callable[[tuple[str, ...]], Array]:
+        """The dictionary and the train mentions are searched with the same queries."""
+        return lru_cache(maxsize=32)(self.vectors)
+
+
+def embedder(name: str, revision: str | None = None) -> Embedder:
+    if find_spec("sentence_transformers") is None:
+        raise InputError(
+            "Embeddings need sentence-transformers. In your clone of promptopt, run: "
+            'pip install ".[train]". Or go by spelling alone: '
+            "--set 'retrieve.retrievers=[exact, overlap, acronym, ngrams]'"
+        )
+    return _shared(find_weights(name, revision))
+
+
+_shared = lru_cache(maxsize=3)(Embedder)
+
+
+def load_model(weights: Weights) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    from promptopt.models.local_load import no_bars
+
+    try:
+        with no_bars():
+            return SentenceTransformer(
+                weights.source,
+                revision=weights.commit,
+                trust_remote_code=False,
+                model_kwargs={"dtype": "float32"},
+            )
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot load {weights.source} as an embedding model: {error}") from error
+
+
+def embed(model: Any, texts: Sequence[str]) -> Any:
+    """A tensor of unit vectors. Texts run in batches of like length, so little is padding."""
+    import torch
+
+    features = model.preprocess([plain(text) or text for text in texts])
+    if (mask := features.get("attention_mask")) is None:  # A static model pads nothing.
+        vectors = _forward(model, features)
+    else:
+        lengths, order = mask.sum(dim=1).sort(stable=True)
+        parts = []
+        for rows in order.split(_batch_sizes(lengths.tolist())):
+            used = mask[rows].any(dim=0)
+            padded = {k: v for k, v in features.items() if getattr(v, "shape", ()) == mask.shape}
+            parts.append(
+                _forward(model, {**features} | {k: v[rows][:, used] for k, v in padded.items()})
+            )
+        vectors = torch.cat(parts)[order.argsort()]
+    return torch.nn.functional.normalize(vectors.float(), dim=1)
+
+
+def _batch_sizes(lengths: list[int]) -> list[int]:
+    sizes = [0]
+    for length in lengths:
+        if sizes[-1] and (sizes[-1] + 1) * length > _BATCH_TOKENS:
+            sizes.append(0)
+        sizes[-1] += 1
+    return sizes
+
+
+def _forward(model: Any, features: Any) -> Any:
+    from sentence_transformers.util import batch_to_device
+
+    return model(batch_to_device(features, model.device))["sentence_embedding"]

@@ -1,0 +1,209 @@
+"""The stage that ranks a dictionary's terms for each mention: read it, search, and fuse."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from promptopt.data.mentions import Mention
+from promptopt.data.rows import Row
+from promptopt.data.text import digest, plain
+from promptopt.kinds.base import Coded, Prediction
+from promptopt.stages.base import Asking, Findings, Parts, Stage, Variant
+from promptopt.stages.lessons import Lessons
+from promptopt.stages.prompt import PromptStage
+from promptopt.stages.retrieve import fusion
+from promptopt.stages.retrieve.descriptions import TermDescriber
+from promptopt.stages.retrieve.embedding import Embedder, embedder
+from promptopt.stages.retrieve.evidence import DEPTH, DICTIONARY, TRAIN, Evidence, Searcher, Source
+from promptopt.stages.retrieve.findings import link_findings
+from promptopt.stages.retrieve.learnt import Fitted, Learnt, shape_of
+from promptopt.stages.retrieve.lexical import LEXICAL
+from promptopt.stages.retrieve.memory import Synonyms
+from promptopt.stages.retrieve.phrases import Array, Phrases, names_of
+from promptopt.stages.retrieve.readings import query_of
+from promptopt.stages.retrieve.spec import RetrieveSpec
+
+log = logging.getLogger(__name__)
+
+BATCH = 64
+
+Steps = tuple[Prediction, ...]
+
+
+class Retrieve(Stage):
+    kind: Coded
+
+    def __init__(
+        self,
+        spec: RetrieveSpec,
+        kind: Coded,
+        prompts: Mapping[str, PromptStage],
+        lessons: Lessons,
+        learnt: Callable[[], Learnt],
+    ) -> None:
+        self.spec, self.kind, self.name, self.lessons = spec, kind, spec.name, lessons
+        self._prompts, self._learnt = prompts, cache(learnt)
+        self.inner = self.prompts = [prompts[prompt.name] for prompt, _ in spec.prompts(kind)]
+        self._searcher: Searcher | None = None
+        self._opening: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
+
+    @classmethod
+    def of(cls, spec: RetrieveSpec, kind: Coded, parts: Parts) -> Self:
+        prompts = {p.name: p.prompt_stage(own, parts) for p, own in spec.prompts(kind)}
+        if (name := spec.describe_terms.name) in prompts:
+            prompts[name] = TermDescriber(prompts[name], spec.terms_a_request)
+
+        def learnt() -> Learnt:
+            shape = shape_of(spec, kind.dictionary().sha256)
+            if (fit := parts.fitted.get(spec.name)) is None:
+                if spec.learns and stage.lessons.rows:
+                    log.warning("Until `promptopt train` is run, %r uses no train row.", spec.name)
+                return Learnt(Fitted(shape=shape))
+            if (fitted := fit.read(Fitted, spec.name)).shape != shape:
+                raise stage.untrained()
+            return Learnt.load(fitted, fit, parts.weights)
+
+        stage = cls(spec, kind, prompts, parts.lessons[spec.name], learnt)
+        return stage
+
+    def having(self, spec: RetrieveSpec, learnt: Learnt) -> "Retrieve":
+        return Retrieve(spec, self.kind, self._prompts, self.lessons, lambda: learnt)
+
+    @cached_property
+    def base(self) -> Embedder:
+        return embedder(self.spec.embedding_model, self._learnt().fitted.commit)
+
+    async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
+        held_out = (asking.on_train and self._learnt().memory.held_out) or {}
+        kept = [held_out.get(digest(row.text)) if held_out else None for row in rows]
+        new = [row for row, known in zip(rows, kept, strict=True) if known is None]
+        found = iter(await self.gather([row for row in new if row.text.strip()], asking))
+        predictions = []
+        for row, known in zip(rows, kept, strict=True):
+            if not row.text.strip():
+                predictions.append(Prediction(None, "the text is empty", stage=self.name))
+            elif known is not None:
+                predictions.append(self._decide(known, ()))
+            else:
+                evidence, steps = next(found)
+                predictions.append(self._decide(self.chances(evidence), steps))
+        return predictions
+
+    async def gather(self, rows: Sequence[Row], asking: Asking) -> list[tuple[Evidence, Steps]]:
+        """What the retrievers find for each row, and what its prompts said."""
+        spec, dictionary, describer = self.spec, self.kind.dictionary(), None
+        async with self._opening.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            searcher = self._searcher = self._searcher or await self._open(asking)
+            for stage in self.prompts:
+                if isinstance(stage, TermDescriber):
+                    describer = await stage.scorer(dictionary, self.base, asking)
+        asked = (stage for stage in self.prompts if not isinstance(stage, TermDescriber))
+        said = {stage.name: await stage.predict(rows, asking) for stage in asked}
+        found: list[Evidence] = []
+        for at in range(0, len(rows), BATCH):
+            batch = rows[at : at + BATCH]
+            by_term: dict[str, Iterator[Array]] = {}
+            if named := said.get(spec.generator.name):
+                by_term["generator"] = map(self._marked, named[at : at + BATCH])
+            queries = [query_of(row.text, spec.aids) for row in batch]
+            if describer:
+                lines = zip(
+                    said[spec.describe_mentions.name][at : at + BATCH], queries, strict=True
+                )
+                by_term["description"] = describer([str(p.value or q.phrase) for p, q in lines])
+            hidden = [self.kin(row) if asking.on_train else () for row in batch]
+            found += searcher.search(queries, hidden, by_term)
+            await asyncio.sleep(0)  # Ctrl-C is seen only in a wait.
+        return [(one, tuple(own[at] for own in said.values())) for at, one in enumerate(found)]
+
+    def chances(self, evidence: Evidence) -> dict[str, float]:
+        """The best candidates, in order. Terms that score as one concept pool their chances."""
+        if self.spec.fusion == "best":
+            chances = fusion.best(evidence, self.spec.retrievers)
+        else:
+            weights = self._learnt().fitted.fusion or fusion.first_weights(self.spec.retrievers)
+            chances = fusion.weighted(evidence, weights)
+        terms, order = self.kind.dictionary().current, np.argsort(-chances, kind="stable")
+        first: dict[str, str] = {}
+        pooled: dict[str, float] = {}
+        for place, chance in zip(
+            evidence.terms[order].tolist(), chances[order].tolist(), strict=True
+        ):
+            code = first.setdefault(self.kind.concept(terms[place].id), terms[place].id)
+            pooled[code] = pooled.get(code, 0) + chance
+            if len(pooled) == self.spec.candidates:
+                break
+        if self.spec.fusion == "best":
+            return pooled
+        return dict(sorted(pooled.items(), key=lambda pair: -pair[1]))
+
+    def kin(self, row: Row) -> tuple[str, ...]:
+        return tuple(sorted(digest(repr(key)) for key in self.lessons.kin(row) if key[0] != "row"))
+
+    def unseen(self, rows: Sequence[Row]) -> list[Row]:
+        rows, held_out = super().unseen(rows), self._learnt().memory.held_out
+        return rows if held_out is None else [r for r in rows if digest(r.text) in held_out]
+
+    def variants(self) -> Iterator[Variant]:
+        spec, learnt = self.spec, self._learnt()
+        for part in spec.separable:
+            fitted = learnt.fitted.model_copy(
+                update={"fusion": learnt.memory.without.get(part, {})}
+            )
+            yield Variant(
+                f"without {part}", self.having(spec.without(part), replace(learnt, fitted=fitted))
+            )
+        untrained = Learnt(Fitted(shape="", commit=learnt.fitted.commit))
+        for name in spec.retrievers:
+            alone = spec.model_copy(update={"retrievers": (name,), "aids": (), "fusion": "best"})
+            yield Variant(f"{name} alone", self.having(alone, untrained))
+
+    def findings(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> Findings:
+        seen = {plain(Mention.of(row.text).phrase) for row in self.lessons.rows}
+        return link_findings(self.kind, rows, predictions, seen)
+
+    async def _open(self, asking: Asking) -> Searcher:
+        spec, learnt, dictionary = self.spec, self._learnt(), self.kind.dictionary()
+        phrases: dict[str, Phrases] = {DICTIONARY: names_of(dictionary)}
+        synonyms = Synonyms(learnt.memory.mentions if "mentions" in spec.aids else (), dictionary)
+        if synonyms.phrases.texts:
+            phrases[TRAIN] = synonyms.phrases
+        asking.say("opening the index")
+        retrievers = {
+            source: {name: LEXICAL[name](own) for name in spec.retrievers if name in LEXICAL}
+            for source, own in phrases.items()
+        }
+        if "embedding" in spec.retrievers:
+            names, mentions = phrases[DICTIONARY], learnt.tuned or self.base
+            vectors = await self.base.indexed(names, names.texts, asking.say)
+            vectors = learnt.shifts.applied(vectors, names) if learnt.shifts else vectors
+            retrievers[DICTIONARY]["embedding"] = mentions.scorer(vectors)
+            if TRAIN in phrases and learnt.vectors is not None:
+                retrievers[TRAIN]["embedding"] = mentions.scorer(learnt.vectors)
+        asking.say("coding the mentions")
+        sources = {source: Source(own, retrievers[source]) for source, own in phrases.items()}
+        return Searcher(sources, synonyms, max(DEPTH, spec.candidates))
+
+    def _marked(self, named: Prediction) -> Array:
+        places = self.kind.dictionary().places
+        scores = np.zeros(len(places), np.float32)
+        scores[[places[str(code)] for code in named.value or ()]] = 1
+        return scores
+
+    def _decide(self, chances: Mapping[str, float], steps: Steps) -> Prediction:
+        confidence, least = next(iter(chances.values()), 0.0), self.spec.min_confidence
+        least = self._learnt().fitted.min_confidence if least is None else least
+        return Prediction(
+            tuple(chances) if confidence >= least else (),
+            confidence=round(confidence, 4),
+            probabilities=chances,
+            stage=self.name,
+            repeats=sum(step.repeats for step in steps),
+            steps=steps,
+        )
