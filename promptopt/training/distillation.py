@@ -19,16 +19,16 @@ def distilled(job: Job, source: str) -> tuple[list[Row], Counter[str]]:
     predicted = next(iter(kind.output(None)))
     rows, left_out = [], Counter[str]()
     for row in read_rows(job.dataset.root / source, columns, gold="ignored"):
-        if STATUS not in row.columns:
+        column = find_column(row.columns, predicted)
+        if not (column and find_column(row.columns, STATUS)):
             raise InputError(
-                f"{row.where}: no column {STATUS!r}. Distil from a file that `promptopt label` "
-                "wrote as CSV, TSV, JSON Lines, Parquet or Excel."
+                f"{row.where}: needs the columns {STATUS} and {predicted}. Distil from a file "
+                "that `promptopt label` wrote for such a task, in a format with a status column."
             )
-        if column_value(row, STATUS) != "ok" or not row.text.strip():
+        if column_value(row, STATUS).casefold() != "ok" or not row.text.strip():
             left_out["failed"] += 1
             continue
-        column_value(row, predicted)  # Refuses the output of another kind of task.
-        gold = kind.read_output(row.columns[predicted], row)
+        gold = kind.read_output(row.columns[column], row)
         if columns.group and not find_column(row.columns, columns.group):
             row = replace(row, columns={**row.columns, columns.group: ""})
         rows.append(marked(kind.fit(replace(row, gold=gold)), source))

@@ -22,7 +22,7 @@ import torch
 from safetensors.torch import save_file
 
 from promptopt.kinds.base import closed_object
-from promptopt.models import Models, choose
+from promptopt.models import Adapter, Models, choose
 from promptopt.models.local import LocalBackend
 from tests.models.test_local import MODEL, PREFIX, SPANS, TEXTS, request
 
@@ -45,7 +45,7 @@ async def ask(model, engine, rounds):
     return answers
 
 file = Path(sys.argv[1])
-file.write_bytes(pickle.dumps([asyncio.run(ask(*job)) for job in pickle.loads(file.read_bytes())]))
+file.write_bytes(pickle.dumps(asyncio.run(ask(*pickle.loads(file.read_bytes())))))
 """
 
 
@@ -62,14 +62,15 @@ TOO_LONG = request("word " * 9000, schema=SPANS)
 MANY = labelling("x", tuple(f"{a}{b}" for a in "abcdefghilmnoprstu" for b in "abcdeghilmnoprstuw"))
 
 
-def write_adapter(folder):
-    """A random LoRA of a rank above vLLM's default limit, in peft's layout."""
+def write_adapter(folder, rank):
+    """A random LoRA in peft's layout."""
+    folder.mkdir()
     torch.manual_seed(0)
-    rank, width, layers = 24, 576, 30
+    width, layers = 576, 30
     shapes = {"A": (rank, width), "B": (width, rank)}
     weights = {
         f"base_model.model.model.layers.{layer}.self_attn.q_proj.lora_{side}.weight": (
-            0.15 * torch.randn(shape)
+            0.2 / rank**0.25 * torch.randn(shape)
         )
         for layer in range(layers)
         for side, shape in shapes.items()
@@ -77,13 +78,22 @@ def write_adapter(folder):
     save_file(weights, folder / "adapter_model.safetensors")
     config = {"peft_type": "LORA", "r": rank, "lora_alpha": rank, "target_modules": ["q_proj"]}
     (folder / "adapter_config.json").write_text(json.dumps(config))
+    return Adapter(folder.name, folder)
 
 
 @pytest.fixture(scope="module")
-def reference():
+def adapted(tmp_path_factory):
+    """One request through each of two adapters, and through none."""
+    folder = tmp_path_factory.mktemp("adapters")
+    adapters = [write_adapter(folder / f"rank-{rank}", rank) for rank in (8, 48)]
+    return [replace(OVERLAPPING, adapter=adapter) for adapter in (*adapters, None)]
+
+
+@pytest.fixture(scope="module")
+def reference(adapted):
     async def ask():
         backend = LocalBackend(MODEL, {"dtype": "float32", "device": "cpu"})
-        answers = await asyncio.gather(*map(backend.ask, [YES_NO, OVERLAPPING, MANY]))
+        answers = await asyncio.gather(*map(backend.ask, [YES_NO, OVERLAPPING, MANY, *adapted]))
         await backend.close()
         return [answer.probabilities for answer in answers]
 
@@ -91,25 +101,24 @@ def reference():
 
 
 @pytest.fixture(scope="module")
-def in_process(tmp_path_factory):
-    """Two engines, one after the other in one process: the second has an adapter."""
+def in_process(tmp_path_factory, adapted):
+    """The adapters come last, so vLLM has to start again to take them."""
     folder = tmp_path_factory.mktemp("vllm")
-    write_adapter(folder)
     sampled = request("Say something.", (), temperature=1.0, max_tokens=12)
     rounds = [
         [QUOTES, TOO_LONG, replace(QUOTES, max_tokens=4)],
         [YES_NO, OVERLAPPING, MANY],
         [request(TEXTS[4], schema=SPANS)],
         *([asked] for asked in (sampled, sampled, replace(sampled, attempt=1))),
+        adapted,
     ]
-    jobs = [(MODEL, ENGINE, rounds), (MODEL, ENGINE | {"adapter": str(folder)}, [[OVERLAPPING]])]
-    (file := folder / "exchange").write_bytes(pickle.dumps(jobs))
+    (file := folder / "exchange").write_bytes(pickle.dumps((MODEL, ENGINE, rounds)))
     python = shlex.split(os.environ.get("PROMPTOPT_VLLM_PYTHON", "")) or [sys.executable]
     stdout = subprocess.check_output(
         [*python, "-c", IN_PROCESS, file], cwd=Path(__file__).parents[2], timeout=900
     )
-    plain, adapted = pickle.loads(file.read_bytes())
-    return {"plain": plain, "adapted": adapted, "stdout": stdout}
+    *plain, last = pickle.loads(file.read_bytes())
+    return {"plain": plain, "adapted": last, "stdout": stdout}
 
 
 def test_in_process_writes_json_and_an_over_long_row_fails_alone(in_process):
@@ -120,7 +129,7 @@ def test_in_process_writes_json_and_an_over_long_row_fails_alone(in_process):
 
 
 def test_in_process_probabilities_agree_with_local(in_process, reference):
-    for answer, expected in zip(in_process["plain"][1], reference, strict=True):
+    for answer, expected in zip(in_process["plain"][1], reference[:3], strict=True):
         assert answer.probabilities == pytest.approx(expected, abs=0.08)
         assert sum(answer.probabilities.values()) == pytest.approx(1)
 
@@ -135,9 +144,10 @@ def test_in_process_sampling_repeats_for_an_attempt(in_process):
     assert once == again != retry
 
 
-def test_in_process_adapter_changes_the_answer(in_process):
-    adapted = in_process["adapted"][0][0].probabilities
-    assert adapted != pytest.approx(in_process["plain"][1][1].probabilities, abs=0.1)
+def test_in_process_adapters_share_an_engine_and_agree_with_local(in_process, reference):
+    for answer, own in zip(in_process["adapted"], reference[3:], strict=True):
+        for other in reference[3:]:
+            assert (answer.probabilities == pytest.approx(other, abs=0.08)) == (other is own)
 
 
 def test_in_process_leaves_stdout_to_the_command(in_process):

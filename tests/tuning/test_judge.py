@@ -110,3 +110,12 @@ def test_judge_vote_runs_from_init_to_label(cli, start, server, courses):
     cli("label", "t.json", "data/test.csv", "-o", "out.csv")
     rows = list(csv.DictReader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert [(r["prediction_status"], r["prediction_stage"]) for r in rows] == [("ok", "vote")] * 40
+
+
+def test_a_judge_of_a_plain_prompt_refits_on_dev_without_a_teacher(cli, server, tiny, courses):
+    settings = "--set", f"judge.model=local:{tiny}", "--set", "judge.lora={epochs: 1}"
+    cli.init("classify", "--recipe", "judge", *settings)
+    judge = cli.json("train", "t", "--final")["stages"]["judge"]
+    assert [len(course.steps[0].exchanges) for course in courses] == [120, 180]
+    assert any("no rationales" in note for note in judge["notes"])
+    assert cli.json("eval", "t", "--split", "test")["failed"] == 0

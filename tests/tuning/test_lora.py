@@ -10,7 +10,7 @@ import pytest
 from promptopt.models.local_chat import Chat
 from promptopt.training import hf, lora_fit
 from tests.conftest import add_rule, git
-from tests.corpora import rows_of, write_rows
+from tests.corpora import SYMPTOMS, rows_of, write_rows
 
 QUICK = "prompt.lora.learning_rate=0.01", "prompt.lora.epochs=2"
 
@@ -133,3 +133,38 @@ def test_settings_that_cannot_work_are_refused_before_training(cli, start, taugh
     assert "rank" in cli.refused("train", "t", "--set", "main.lora.rank=0")
     assert "fine-tuned" in cli.refused("optimize", "t")
     assert not taught
+
+
+def test_a_linkers_generator_learns_names_and_can_be_taught_by_a_labelled_file(cli, tiny, taught):
+    from transformers import AutoTokenizer
+
+    Path("terms.json").write_text(json.dumps({f"C{n}": name for n, name in enumerate(SYMPTOMS)}))
+
+    def mentions(path, word, count):
+        rows = ({"mention": f"{word} {SYMPTOMS[n]}", "code": f"C{n}"} for n in range(count))
+        return write_rows(path, rows)
+
+    files = "--train", mentions("a.csv", "bad", 20), "--dev", mentions("b.csv", "some", 2)
+    generator = "{type: prompt, name: generator, lora: {epochs: 1}}"
+    settings = "retrieve.retrievers=[generator, ngrams]", f"retrieve.generator={generator}"
+    options = [part for setting in settings for part in ("--set", setting)]
+    cli(
+        "init",
+        "t",
+        *files,
+        "--no-test",
+        "--terms",
+        "terms.json",
+        "--model",
+        f"local:{tiny}",
+        *options,
+    )
+    assert cli.json("train", "t", status=None)["stages"]["generator"]["rows"] == {
+        "seed 0, mix all": [20]
+    }
+    answers = {AutoTokenizer.from_pretrained(tiny).decode(s.answer) for s in taught[0][:3]}
+    assert answers <= {json.dumps({"term": name}) + "<turn>" for name in SYMPTOMS}
+    cli("freeze", "t", "-o", "t.json")
+    cli("label", "t.json", mentions("c.csv", "awful", 3), "-o", "taught.jsonl")
+    again = cli.json("train", "t", "--distil", "taught.jsonl", status=None)
+    assert again["stages"]["generator"]["rows"] == {"seed 0, mix all": [23]}
