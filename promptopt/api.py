@@ -243,6 +243,19 @@ class Task:
 
         return freeze(self._session(), version, output)
 
+    def report(
+        self,
+        output: Path,
+        version: str | None = None,
+        *,
+        text: bool = True,
+        test_rows: bool = False,
+    ) -> Result:
+        """One offline page, from what is on record. `text=False` leaves corpus text out of it."""
+        from promptopt.report.page.write import write_report
+
+        return write_report(self._session(), version, output, text=text, test_rows=test_rows)
+
     def _history(self) -> History:
         return History(self.workspace, self.name)
 

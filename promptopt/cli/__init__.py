@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from promptopt.cli import by_hand, demo, history, label, measure, optimize, setup, train
+from promptopt.cli import by_hand, demo, history, label, measure, optimize, report, setup, train
 from promptopt.cli.common import Notices
 from promptopt.errors import PromptoptError
 
@@ -36,6 +36,7 @@ for command in (
     history.diff,
     history.blame,
     history.restore,
+    report.report,
     setup.freeze,
     label.label,
     measure.score,

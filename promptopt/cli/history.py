@@ -1,5 +1,6 @@
 """`log`, `show`, `diff`, `blame` and `restore`."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -7,14 +8,29 @@ import typer
 from promptopt.cli.common import Json, Stage, TaskAt, TaskName, emit, open_task, whole_task
 
 
-def log(task: TaskName, as_json: Json = False) -> None:
+class Export(StrEnum):
+    markdown = "markdown"
+    csv = "csv"
+
+
+def log(
+    task: TaskName,
+    export: Annotated[
+        Export | None, typer.Option("--format", help="Print a table to paste or to plot.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """List the versions, newest first.
 
-    Example: promptopt log ade
+    Example: promptopt log ade --format markdown
     """
+    from promptopt.report.exports import log_as_csv, log_as_markdown
     from promptopt.report.versions import show_log
 
-    emit(whole_task(task).log(), as_json, show_log)
+    if export and as_json:
+        raise typer.BadParameter("Choose one of --format and --json.")
+    shows = {None: show_log, Export.markdown: log_as_markdown, Export.csv: log_as_csv}
+    emit(whole_task(task).log(), as_json, shows[export])
 
 
 def show(

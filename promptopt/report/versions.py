@@ -1,4 +1,4 @@
-"""Results of `log`, `show`, `diff` and `blame`."""
+"""Results of `log`, `show`, `diff`, `blame` and `report`."""
 
 import json
 from itertools import chain, groupby
@@ -114,6 +114,18 @@ def show_blame(result: Result) -> None:
         ["version", "by", "item", "content"],
         ([f"v{i['version']}", i["proposer"], i["id"], _content(i)] for i in result["items"]),
     )
+
+
+def show_report(result: Result) -> None:
+    say(f"Wrote {result['output']}, the report on {result['task']} v{result['version']}.")
+    rows = " and ".join(f"{count:,} {split}" for split, count in result["rows"].items() if count)
+    if result["corpus_text"]:
+        holds = f"the text of {rows} rows, and any" if rows else "any"
+        say(f"It holds {holds} train text that the prompts show. To share it, add --no-text.")
+    else:
+        say("It holds no corpus text.")
+    for note in result["missing"]:
+        say(plain(note, "dim"))
 
 
 def _place(item: Result) -> str:

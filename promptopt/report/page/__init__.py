@@ -1,0 +1,1 @@
+"""`report`: a task's history and errors as one offline HTML page."""

@@ -1,0 +1,95 @@
+// The error browser.
+
+const MOST_CHOICES = 300;
+
+/** The values that one mistake has in each filter. */
+const FACETS = {
+  Category: (mistake) => [mistake.category],
+  Type: (mistake) => [...new Set([mistake.gold, mistake.predicted])],
+  Language: (_, row) => [row.language],
+  Stage: (_, __, error) => [error.stage],
+};
+
+const withErrors = (version, split) => version.scores.findLast((score) => score.split === split && score.errors);
+
+function errorsSection() {
+  const splits = ["dev", "test"].filter((split) => page.versions.some((version) => withErrors(version, split)));
+  if (!splits.length) return null;
+  const [controls, body] = [el("div.controls"), el("div")];
+  const filters = { search: "" };
+  let chosen = page.shown;
+  function open(split) {
+    const fits = (version) => withErrors(version, split);
+    function browse(at) {
+      chosen = at;
+      fill(body, browser(split, fits(page.versions[at]), filters));
+    }
+    browse(fits(page.versions[chosen]) ? chosen : page.versions.findLastIndex(fits));
+    const splitChooser = splits.length > 1 && chooser("Split", splits.map((s) => [s, s]), split, open);
+    fill(controls, versionChooser("Version", chosen, browse, fits), splitChooser);
+  }
+  open(splits[0]);
+  return section("errors", "Errors", controls, body);
+}
+
+/** `filters` outlives the browser, so that another version is seen through the same ones. */
+function browser(split, score, filters) {
+  const entries = score.errors.map((at) => entryOf(page.errors[split][at], split));
+  const [controls, results] = [el("div.controls"), el("div")];
+  const offered = Object.keys(FACETS).filter((facet) => tally(entries, facet, {}).length > 1 || filters[facet]);
+  function draw(focused) {
+    const wanted = filters.search.toLowerCase();
+    const searched = wanted ? entries.filter((entry) => entry.text.includes(wanted)) : entries;
+    const found = searched.filter((entry) => entry.mistakes.some((mistake) => passes(mistake, filters)));
+    fill(facets, offered.map((facet) => facetChooser(facet, searched, filters, draw)));
+    if (focused) facets.querySelector(`[name=${focused}]`).focus();
+    const all = `${whole(entries.length)} of ${counted(score.rows, `${split} row`)} ${entries.length === 1 ? "is" : "are"} wrong`;
+    fill(
+      results,
+      el("div.controls.spread", el("p.count", { role: "status" }, all, found.length < entries.length && `, and the filters leave ${whole(found.length)}`), keys),
+      paged(found, ({ error }) => rowCard(split, error.row, error)),
+    );
+  }
+  const input = (event) => {
+    filters.search = event.target.value;
+    draw();
+  };
+  const [facets, keys] = [el("span.facets"), spanLegend(split)];
+  const search = el("input", { type: "search", name: "Search", value: filters.search, dir: "auto", input });
+  fill(controls, facets, page.text && el("label", el("span", "Search"), search));
+  draw();
+  return [controls, results];
+}
+
+function entryOf(error, split) {
+  const row = page.rows[split][error.row];
+  const facetsOf = (mistake) =>
+    Object.fromEntries(Object.entries(FACETS).map(([facet, of]) => [facet, of(mistake, row, error).filter(Boolean)]));
+  return { error, text: (row.text ?? "").toLowerCase(), mistakes: mistakesOf(error).map(facetsOf) };
+}
+
+/** One and the same mistake must pass them all: a boundary error in a drug, not one of each. */
+function passes(mistake, filters) {
+  return Object.keys(FACETS).every((facet) => !filters[facet] || mistake[facet].includes(filters[facet]));
+}
+
+/** How many rows each value of a facet would leave, the commonest first. */
+function tally(entries, facet, filters) {
+  const [counts, others] = [new Map(), { ...filters, [facet]: "" }];
+  for (const { mistakes } of entries) {
+    const values = new Set(mistakes.flatMap((mistake) => (passes(mistake, others) ? mistake[facet] : [])));
+    for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  }
+  return [...counts].sort((a, b) => b[1] - a[1]);
+}
+
+function facetChooser(facet, entries, filters, draw) {
+  const chosen = filters[facet] ?? "";
+  const counts = tally(entries, facet, filters).filter(([value], at) => at < MOST_CHOICES || value === chosen);
+  if (chosen && !counts.some(([value]) => value === chosen)) counts.push([chosen, 0]);
+  const options = counts.map(([value, count]) => [value, `${facet === "Category" ? spaced(value) : value} (${whole(count)})`]);
+  return chooser(facet, [["", "all"], ...options], chosen, (value) => {
+    filters[facet] = value;
+    draw(facet);
+  });
+}

@@ -1,0 +1,126 @@
+// The dev score through the search, with every candidate's verdict.
+
+const AXES = {
+  calls: { title: "model calls", of: (step) => step.calls, format: whole, least: 1 },
+  cost: { title: "cost", of: (step) => step.cost, format: dollars },
+  order: { title: "versions and candidates, in order", of: (_, at) => at + 1, format: whole, least: 1 },
+};
+
+const VERDICTS = { rejected: "rejected", refused: "refused by a check", declined: "declined in review" };
+
+const versionOf = (step) => page.versions[step.version];
+const devOf = (step) => versionOf(step) && lastScore(versionOf(step), "dev");
+const testOf = (step) => versionOf(step) && lastScore(versionOf(step), "test");
+
+function trajectorySection() {
+  const losers = page.steps.filter((step) => !versionOf(step));
+  return section(
+    "trajectory",
+    "Trajectory",
+    page.steps.length > 1 && page.steps.some(devOf) ? trajectory() : note("There is no run of scores to draw yet."),
+    folded(counted(page.versions.length, "version"), versionsTable),
+    losers.length > 0 && folded(`${counted(losers.length, "candidate")} not accepted`, () => paged(losers, describe)),
+  );
+}
+
+function trajectory() {
+  const last = page.steps.at(-1);
+  const axes = Object.keys(AXES).filter((name) => name === "order" || last[name] > 0);
+  const [chart, detail] = [el("div.scrolls"), el("div.detail", { "aria-live": "polite" })];
+  const point = (step) => fill(detail, describe(step));
+  const draw = (name) => fill(chart, trajectoryChart(AXES[name], point));
+  const losers = page.steps.filter((step) => !versionOf(step));
+  const keys = legend(
+    ["dot", "dev", "version on dev, with 95% band"],
+    page.steps.some(testOf) && ["diamond", "test", "on test"],
+    losers.some((step) => step.dev !== null) && ["cross", "lost", "not accepted"],
+    losers.some((step) => step.dev === null) && ["tick", "lost", "dropped before a full dev pass"],
+  );
+  draw(axes[0]);
+  point(page.steps.find((step) => step.version === page.shown));
+  const against = axes.length > 1 && chooser("Against", axes.map((name) => [name, name]), axes[0], draw);
+  return [el("div.controls.spread", keys, against), chart, detail];
+}
+
+function trajectoryChart(axis, point) {
+  const steps = page.steps.map((step, at) => ({ step, along: axis.of(step, at) }));
+  const intervals = page.steps.flatMap((step) => [devOf(step), testOf(step)]).filter(Boolean);
+  const plot = scorePlot({
+    xTicks: ticksFor(steps.map(({ along }) => along), axis.least),
+    xFormat: axis.format,
+    xTitle: axis.title,
+    scores: [
+      ...intervals.flatMap((score) => [...score.interval, score.score]),
+      ...page.steps.filter((step) => !versionOf(step) && step.dev !== null).map((step) => step.dev),
+    ],
+    yTitle: metricName(intervals.at(-1).objective),
+    below: 24,
+  });
+  const placed = steps.map(({ step, along }) => ({ step, x: plot.x(along) }));
+  const scored = placed.filter(({ step }) => devOf(step));
+  const pointer = (step, x, y, ...marks) => {
+    const show = () => point(step);
+    const stop = { tabindex: versionOf(step) && 0, mouseenter: show, focus: show };
+    return svg("g.point", stop, svg("circle.target", { cx: x, cy: y, r: 9 }), marks);
+  };
+  plot.add(scored.map((from, at) => stair(plot, from, scored[at + 1] ?? { x: placed.at(-1).x })));
+  for (const { step, x } of placed.filter(({ step }) => !versionOf(step))) {
+    const [shape, y] = step.dev === null ? ["tick", plot.bottom - 10] : ["cross", plot.y(step.dev)];
+    plot.add(pointer(step, x, y, mark(shape, "lost", x, y)));
+  }
+  for (const { step, x } of placed.filter(({ step }) => testOf(step))) {
+    const [y, y1, y2] = [testOf(step).score, ...testOf(step).interval].map(plot.y);
+    plot.add(svg("line.interval.test", { x1: x, x2: x, y1, y2 }), pointer(step, x, y, mark("diamond", "test", x, y)));
+  }
+  let labelled = Infinity;
+  for (const { step, x } of scored.toReversed()) {
+    const y = plot.y(devOf(step).score);
+    const label = labelled - x > 30 && svg("text.end.strong", { x: x - 5, y: y - 8 }, versionOf(step).name);
+    if (label) labelled = x;
+    plot.add(pointer(step, x, y, mark("dot", scored.length > 50 ? "dev.small" : "dev", x, y)), label);
+  }
+  return plot.node;
+}
+
+/** A score stands until the next version's. Scores from another model or other data are not joined. */
+function stair(plot, from, to) {
+  const [score, next] = [devOf(from.step), to.step && devOf(to.step)];
+  const [low, high] = score.interval.map(plot.y);
+  const rise = next?.basis === score.basis ? `V${plot.y(next.score)}` : "";
+  return [
+    svg("rect.band", { x: from.x, width: to.x - from.x, y: high, height: low - high }),
+    svg("path.path", { d: `M${from.x} ${plot.y(score.score)}H${to.x}${rise}` }),
+  ];
+}
+
+function describe(step) {
+  const version = versionOf(step);
+  const made = version ?? step;
+  const facts = [
+    step.strategy && spaced(step.strategy),
+    step.why || version?.gate,
+    version?.gain && `gain ${between(version.gain, signed)} (95%, paired)`,
+    step.verdict && `after ${counted(step.calls, "call")}${step.cost ? ` and ${dollars(step.cost)}` : ""}`,
+  ];
+  const title = version?.name ?? VERDICTS[step.verdict] ?? "accepted on another branch";
+  return el(
+    "article.step",
+    el("p", el("b", title), badge(made.proposer), reasonOf(made)),
+    el("p.meta", facts.filter(Boolean).join(" · ")),
+    step.edits?.map((item) => wording(item)),
+  );
+}
+
+function versionsTable() {
+  const score = (version, split) => withInterval(lastScore(version, split)?.score, lastScore(version, split)?.interval);
+  const models = new Set(page.versions.flatMap((version) => version.scores.map(({ model }) => model)));
+  const line = (version) => [
+    el("b", { title: `${version.hash.slice(0, 8)}, ${version.created}` }, version.name),
+    score(version, "dev"),
+    score(version, "test"),
+    badge(version.proposer),
+    version.gate,
+    [reasonOf(version), models.size > 1 && el("p.meta", version.scores.at(-1)?.model)],
+  ];
+  return table(["version", "#dev", "#test", "by", "gate", "why"], page.versions.toReversed().map(line));
+}
