@@ -74,7 +74,7 @@ class RerankSpec(StageSpec):
     def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
         yield Place(self.stage, kind, rows)
         yield Place(
-            self.prompt, coded(kind, "rerank").ranking(self.keep), [r for r in rows if r.gold]
+            self.prompt, coded(kind, "rerank").ranking(self.keep), [r for r in rows if r.gold != ()]
         )
 
 
@@ -168,7 +168,7 @@ def mean_rank(candidates: Codes, orders: Sequence[tuple[Codes, float]], absent: 
     ranks = [{code: rank for rank, code in enumerate(order, start=1)} for order, _ in orders]
 
     def standing(code: str) -> tuple[float, ...]:
-        own = [rank.get(code, max(absent, len(rank))) for rank in ranks]
+        own = [rank.get(code, max(absent, len(rank) + 1)) for rank in ranks]
         return sum(rank * weight for rank, (_, weight) in zip(own, orders, strict=True)), *own
 
     return tuple(sorted(candidates, key=standing))

@@ -14,6 +14,7 @@ from promptopt.program.references import look_up, phrase_references
 from promptopt.stages.base import Asked, Asking, Parts, Stage
 from promptopt.stages.lessons import Lessons
 from promptopt.stages.prompt import PromptStage
+from promptopt.stages.retrieve.spec import RetrieveSpec
 from promptopt.stages.weights import WeightStore
 from promptopt.task.dataset import Dataset
 from promptopt.task.snapshot import Snapshot, task_path
@@ -38,6 +39,12 @@ class Pipeline:
         names = Counter(place.spec.name for place in spec.pipeline.walk(self.kind, []))
         if twice := [name for name, count in names.items() if name and count > 1]:
             raise InputError(f"{path}: two stages have the same name, {twice[0]!r}")
+        specs = (place.spec for place in spec.pipeline.walk(self.kind, []))
+        if spec.dictionary and not any(isinstance(own, RetrieveSpec) for own in specs):
+            raise InputError(
+                f"{path}: only a retrieve stage can search the dictionary. Use the recipe link, "
+                "link-llm or meddra-hybrid."
+            )
         parts = Parts(
             snapshot.program,
             {name: Lessons([]) for name in names} | dict(lessons or {}),

@@ -103,10 +103,12 @@ class Tuner:
         likeness = asked.detach().to(self._fast) @ self._vectors.T
         hardest = likeness.topk(min(HARD_NEGATIVES, len(self._vectors))).indices
         own, _ = self._names.of_terms(np.unique([term for pair in batch for term in pair.terms]))
-        rivals = torch.cat([hardest.flatten(), torch.from_numpy(own).to(self._device)]).unique()
+        rivals = torch.unique(torch.cat([hardest.flatten(), hardest.new_tensor(own)]))
         owners = self._owners[rivals]
         shifts = embedding(self._slots[owners], self._shifts, padding_idx=0)
-        logits = SHARPNESS * asked @ normalize(self._vectors[rivals].float() + shifts, dim=1).T
+        logits: torch.Tensor = (
+            SHARPNESS * asked @ normalize(self._vectors[rivals].float() + shifts, dim=1).T
+        )
         itself = owners.new_tensor([pair.itself for pair in batch])
         logits = logits.masked_fill(rivals == itself[:, None], -torch.inf)
         right = torch.stack([torch.isin(owners, owners.new_tensor(pair.terms)) for pair in batch])

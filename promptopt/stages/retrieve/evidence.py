@@ -74,7 +74,7 @@ class Searcher:
                 one.scores[counts == 0] = 0
         put = [self.sources[f.source].phrases.terms[_top(f.scores, self.depth)] for f in found]
         put += [_top(scores, self.depth) for scores in by_term.values()]
-        terms = np.unique(np.concatenate(put))
+        terms = np.unique(np.concatenate([np.zeros(0, int), *put]))
         signals = {name: scores[terms] for name, scores in by_term.items()}
         phrases = {name: source.phrases.of_terms(terms) for name, source in self.sources.items()}
         for source, retriever, reading, scores in found:

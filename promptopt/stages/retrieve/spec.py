@@ -78,8 +78,9 @@ class RetrieveSpec(StageSpec):
 
     def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
         """Only the generator has gold to learn from."""
+        bare = [row for row in rows if row.gold is None]
         for prompt, own in self.prompts(coded(kind, "retrieve")):
-            yield Place(prompt, own, rows if prompt is self.generator else [])
+            yield Place(prompt, own, rows if prompt is self.generator else bare)
 
     def prompts(self, kind: Coded) -> Iterator[tuple[PromptSpec, Kind]]:
         if "description" in self.retrievers:

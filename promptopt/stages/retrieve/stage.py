@@ -23,7 +23,7 @@ from promptopt.stages.retrieve.embedding import Embedder, embedder
 from promptopt.stages.retrieve.evidence import DEPTH, DICTIONARY, TRAIN, Evidence, Searcher, Source
 from promptopt.stages.retrieve.findings import link_findings
 from promptopt.stages.retrieve.learnt import Fitted, Learnt, shape_of
-from promptopt.stages.retrieve.lexical import LEXICAL
+from promptopt.stages.retrieve.lexical import LEXICAL, Scores
 from promptopt.stages.retrieve.memory import Synonyms
 from promptopt.stages.retrieve.phrases import Array, Phrases, names_of
 from promptopt.stages.retrieve.readings import query_of
@@ -175,7 +175,7 @@ class Retrieve(Stage):
         if synonyms.phrases.texts:
             phrases[TRAIN] = synonyms.phrases
         asking.say("opening the index")
-        retrievers = {
+        retrievers: dict[str, dict[str, Scores]] = {
             source: {name: LEXICAL[name](own) for name in spec.retrievers if name in LEXICAL}
             for source, own in phrases.items()
         }
