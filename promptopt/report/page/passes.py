@@ -58,6 +58,11 @@ class Split:
         self.mistakes = cache(self._mistakes)
         self._read = cache(_read)
 
+    def outdates(self, version: Version) -> bool:
+        """Whether the version's score on record is of other rows."""
+        score = version.score(self.name)
+        return score is not None and score.data != self.data
+
     def kept(self, version: Version) -> Pass | None:
         if (score := version.score(self.name)) and score.data == self.data:
             for path in self._paths(version, score.model):
@@ -70,7 +75,9 @@ class Split:
     def replayed(self, version: Version, snapshot: Snapshot) -> Pass | None:
         """Only of a pass that was made before: a report is no new look at a split."""
         session, score = self._session, version.score(self.name)
-        if score and score.data != self.data:
+        if self.outdates(version):
+            if self.name == "test":  # Nothing shows that today's rows have been looked at.
+                return None
             score = None
         try:
             model = score.model if score else session.model(snapshot, version)

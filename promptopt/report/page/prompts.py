@@ -14,8 +14,8 @@ from promptopt.report.page.pool import Pool
 from promptopt.report.page.record import Record
 from promptopt.task.snapshot import Snapshot, splits_path
 
-_STARTER_TERMS = re.compile(r".*/terms-\d+")
-"""The lists of train's terms that `init` writes."""
+_MADE_UP_ID = re.compile(r".*/(terms-\d+|\w+-[0-9a-f]{5})")
+"""Of `init`'s lists of terms, and of proposed items, which a person may have copied."""
 
 _ITEM_FILES = tuple(f"/{section}.yaml" for section in SECTIONS)
 
@@ -90,4 +90,4 @@ class Prompts:
 
 def _drew(version: Version, key: str) -> bool:
     """Whether the item's words came from train. They may linger when a person rewords it."""
-    return version.proposer != "person" or bool(_STARTER_TERMS.fullmatch(key))
+    return version.proposer != "person" or bool(_MADE_UP_ID.fullmatch(key))

@@ -60,13 +60,12 @@ class Results:
 
     def _note_gaps(self, split: Split) -> None:
         record, name = self._record, self._name
-        scored = [(at, scores[-1]) for at, scores in enumerate(self._scores) if scores]
-        if stale := [record.versions[at] for at, score in scored if score.data != split.data]:
+        if stale := [version for version in record.versions if split.outdates(version)]:
             record.lacks(
-                f"The {name} rows, their gold or the exclusions have changed since {listed(stale)} "
-                "was scored, so those scores are shown without their rows."
+                f"The {name} rows, their gold or the exclusions have changed since the scoring of "
+                f"{listed(stale)}. A score on the earlier rows is shown without them."
             )
-        if self._shown not in self.passes:
+        if self._shown not in self.passes and record.versions[self._shown] not in stale:
             what = "predictions are" if self._scores[self._shown] else "score is"
             version = record.versions[self._shown].name
             record.lacks(

@@ -4,7 +4,7 @@
 function ticksFor(values, least = 0) {
   const low = values.reduce((a, b) => Math.min(a, b));
   const high = values.reduce((a, b) => Math.max(a, b));
-  const rough = Math.max((high - low) / 6, least) || 1;
+  const rough = Math.max((high - low) / 8, least) || 1;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((times) => times * power >= rough);
   const first = Math.floor(low / step + 1e-9);

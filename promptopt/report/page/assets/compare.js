@@ -41,17 +41,17 @@ function changedRows(a, b, before, after) {
     const draw = (number) => wrong.current ? rowCard("dev", number, errors.get(number), version.name) : el("p.meta", `dev row ${number}`);
     return el(`div.${name}`, el("h3", `${counted(numbers.length, "dev row")} ${name}`), paged(numbers, draw, 5));
   };
-  return [el("div.pair.rows", column("fixed", a, before, after), column("broken", b, after, before)), spanLegend("dev")];
+  return [el("div.pair", column("fixed", a, before, after), column("broken", b, after, before)), spanLegend("dev")];
 }
 
 function changes(a, b) {
   const lines = [...changedItems(a, b), ...changedFiles(a, b)];
   if (!lines.length) return note("Their items and settings are the same.");
-  return [el("div.change.heads", el("b", a.name), el("b", b.name)), paged(lines, (draw) => draw(), 10)];
+  return [el("div.change.heads", el("b", counted(lines.length, "change")), el("b", a.name), el("b", b.name)), paged(lines, (draw) => draw(), 10)];
 }
 
-function change(action, place, before, after) {
-  return el("div.change", el("p.meta", badge(action), place), el("div.before", before), el("div.after", after));
+function change(action, name, place, before, after) {
+  return el("div.change", el("p.meta", badge(action), words(name), el("br"), words(place)), el("div.before", before), el("div.after", after));
 }
 
 /** Each is drawn only when its page is. */
@@ -66,11 +66,11 @@ function changedItems(a, b) {
     if (before === after && !moved.has(key)) return [];
     const same = before?.origin === after?.origin && before?.locked === after?.locked;
     const action = !before ? "added" : !after ? "removed" : same ? "moved" : "changed";
-    const item = after ?? before;
-    const place = words(`${item.id} in ${placeOf(item)}`);
+    const { id, locked } = after ?? before;
+    const place = [...new Set([before, after].filter(Boolean).map(placeOf))].join(" → ");
     return () => {
       const [was, is] = before?.text && after?.text ? differing(before.text, after.text) : [];
-      return change(action, place, before && wording(before, was), after && wording(after, is));
+      return change(action, locked ? `${id} · locked` : id, place, before && wording(before, was), after && wording(after, is));
     };
   });
 }
@@ -81,7 +81,7 @@ function changedFiles(a, b) {
     const sides = [a, b].map((version) => (page.files[version.files[path]] ?? "").split("\n"));
     const kept = unchanged(...sides);
     const own = sides.map((lines, side) => lines.filter((_, at) => !kept[side][at]).join("\n"));
-    return change("changed", words(path), ...own.map((text) => text && el("pre", text)));
+    return change("changed", path, "", ...own.map((text) => text && el("pre", text)));
   });
 }
 

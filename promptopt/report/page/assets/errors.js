@@ -1,6 +1,7 @@
 // The error browser.
 
 const MOST_CHOICES = 300;
+const PATTERNS = 6;
 
 /** The values that one mistake has in each filter. */
 const FACETS = {
@@ -47,7 +48,8 @@ function browser(split, score, filters) {
     fill(
       results,
       el("div.controls.spread", el("p.count", { role: "status" }, all, found.length < entries.length && `, and the filters leave ${whole(found.length)}`), keys),
-      paged(found, ({ error }) => rowCard(split, error.row, error)),
+      patterns(found.flatMap((entry) => entry.mistakes.filter((mistake) => passes(mistake, filters)))),
+      paged(found, ({ error }) => rowCard(split, error.row, error), 10),
     );
   }
   const input = (event) => {
@@ -63,9 +65,22 @@ function browser(split, score, filters) {
 
 function entryOf(error, split) {
   const row = page.rows[split][error.row];
-  const facetsOf = (mistake) =>
-    Object.fromEntries(Object.entries(FACETS).map(([facet, of]) => [facet, of(mistake, row, error).filter(Boolean)]));
-  return { error, text: (row.text ?? "").toLowerCase(), mistakes: mistakesOf(error).map(facetsOf) };
+  const mistakes = mistakesOf(error);
+  for (const mistake of mistakes) {
+    for (const facet in FACETS) mistake[facet] = FACETS[facet](mistake, row, error).filter(Boolean);
+    mistake.pattern = JSON.stringify([mistake.category, mistake.gold, mistake.predicted]);
+  }
+  return { error, text: (row.text ?? "").toLowerCase(), mistakes };
+}
+
+/** The commonest kinds of mistake, as bars. */
+function patterns(mistakes) {
+  const groups = [...Map.groupBy(mistakes, (mistake) => mistake.pattern).values()].sort((a, b) => b.length - a.length);
+  const bar = ({ 0: { category, gold, predicted }, length }) => {
+    const labels = [...new Set([gold, predicted])].filter(Boolean).map((label, at) => [at > 0 && " taken for ", words(label)]);
+    return el("li", el("span", badge(category), labels), el("progress", { value: length, max: groups[0].length }), whole(length));
+  };
+  return groups.length > 1 && el("ul.patterns", groups.slice(0, PATTERNS).map(bar));
 }
 
 /** One and the same mistake must pass them all: a boundary error in a drug, not one of each. */

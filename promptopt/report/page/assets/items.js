@@ -6,11 +6,17 @@ const placeOf = (item) => [item.stage !== "main" && item.stage, item.section, it
 function wording(item, marked) {
   if (item.nearest) return el("p.absent", `the ${counted(item.nearest, "train row")} most like each text`);
   if (item.text === undefined) return el("p.absent", item.row ? "a train row" : "wording left out");
-  const answer = typeof item.answer === "object" && item.answer ? JSON.stringify(item.answer) : item.answer;
   return [
     el("p.text", { dir: "auto" }, marked ?? item.text),
-    isSomething(answer) && el("p.meta", item.row && "train row ", "→ ", words(answer)),
+    item.answer !== null && el("p.meta", item.row && "train row ", "→ ", answer(item.answer)),
   ];
+}
+
+/** A name, or quotes by type. */
+function answer(given) {
+  if (typeof given !== "object") return words(String(given));
+  const quoted = Object.entries(given).flatMap(([type, quotes]) => [quotes].flat().map((quote) => [type, quote]));
+  return quoted.length ? quoted.map(([type, quote], at) => [at > 0 && "; ", words(type), ": ", words(String(quote))]) : "nothing";
 }
 
 function promptSection() {
@@ -28,7 +34,7 @@ function promptOf(items) {
   const group = ([place, members]) => [el("h3", words(place)), members.map(itemLine)];
   return [
     note(`${counted(items.length, "item")}: ${shares.join(", ")}. Each is credited to the first version that held it as it now stands.`),
-    paged([...Map.groupBy(items, placeOf)], group),
+    [...Map.groupBy(items, placeOf)].map(group),
   ];
 }
 

@@ -7,13 +7,13 @@ const nameOf = (score) => page.versions[score.version].name;
 function headline() {
   const { dev, test } = page.headline;
   const main = test ?? dev;
-  const model = page.asks_model && main && ["Labelled by ", words(main.after.model), ". "];
+  const model = page.asks_model && main && ["Model ", words(main.after.model), ". "];
   const about = [model, `Version ${shown.hash.slice(0, 8)}. Report made on ${page.made}.`];
   return el(
     "header",
     el("h1", words(page.task), " ", el("span", shown.name)),
     el("p.about", about),
-    el("div.cards", [test, dev].filter(Boolean).map(scoreCard), main?.before && gainCard(main), searchCard()),
+    el("div.cards", main && scoreCard(main), main?.before && gainCard(main), test && dev && scoreCard(dev), searchCard()),
     privacyNote(),
     page.missing.length > 0 &&
       el("aside", { id: "missing" }, el("h3", "Not on record"), el("ul", page.missing.map((text) => el("li", text)))),
@@ -49,7 +49,7 @@ function searchCard() {
   const { calls, cost } = page.steps.at(-1);
   const accepted = tried.filter((step) => step.verdict === "accepted").length;
   const price = cost === null ? "cost unknown" : cost ? dollars(cost) : "no charge";
-  return card("candidates accepted", `${whole(accepted)} of ${whole(tried.length)}`, counted(calls, "call"), price);
+  return card("candidates accepted", `${whole(accepted)} of ${whole(tried.length)}`, `${counted(calls, "call")} to the last verdict`, price);
 }
 
 function privacyNote() {

@@ -68,14 +68,15 @@ function trajectoryChart(axis, point) {
     const [shape, y] = step.dev === null ? ["tick", plot.bottom - 10] : ["cross", plot.y(step.dev)];
     plot.add(pointer(step, x, y, mark(shape, "lost", x, y)));
   }
-  for (const { step, x } of placed.filter(({ step }) => testOf(step))) {
+  for (const { step, x: own } of placed.filter(({ step }) => testOf(step))) {
+    const x = devOf(step) ? own + 12 : own; // Beside its dev score, which it would hide.
     const [y, y1, y2] = [testOf(step).score, ...testOf(step).interval].map(plot.y);
     plot.add(svg("line.interval.test", { x1: x, x2: x, y1, y2 }), pointer(step, x, y, mark("diamond", "test", x, y)));
   }
   let labelled = Infinity;
   for (const { step, x } of scored.toReversed()) {
     const y = plot.y(devOf(step).score);
-    const label = labelled - x > 30 && svg("text.end.strong", { x: x - 5, y: y - 8 }, versionOf(step).name);
+    const label = labelled - x > 9 * versionOf(step).name.length + 6 && svg("text.end.strong", { x: x - 5, y: y - 8 }, versionOf(step).name);
     if (label) labelled = x;
     plot.add(pointer(step, x, y, mark("dot", scored.length > 50 ? "dev.small" : "dev", x, y)), label);
   }

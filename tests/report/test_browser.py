@@ -1,0 +1,155 @@
+"""The page itself, in headless Chromium. Opening it or acting on it fails on any script error."""
+
+import shutil
+
+from promptopt.report.page.write import html
+from tests.cascade.conftest import oracle
+from tests.cascade.test_route import route  # noqa: F401 (a fixture)
+from tests.conftest import add_rule
+from tests.corpora import FALSE_FRIEND, rows_of, write_rows
+from tests.linking import conftest as linking
+from tests.report.conftest import PAGE, REASON, errors, score
+
+MARKUP = '</script><!--<script><img src="x.png" onerror="document.title=1"> &amp; {{ 1 }} \\u003c'
+ODD_ROWS = [
+    ("ar", "😀 شعرت بصداع شديد بعد Zelvo 20", "صداع"),
+    ("ja", "𠮷田さんは服用後に頭痛がした。", "頭痛"),
+    ("en", f"\u202e{MARKUP}\u2028 \ud83d sore <b>", "sore <b>"),
+    ("en", "Calm day. " * 200 + "Then migraine. " + "Calm night. " * 200, "migraine"),
+]
+
+
+def odd_task(cli):
+    def row(language, text, phrase):
+        span = {"start": text.index(phrase), "end": text.index(phrase) + len(phrase)}
+        about = {"id": phrase, "language": language, "author": ""}
+        return {"text": text, "spans": [{**span, "type": "symptom"}], **about}
+
+    cli.init("spans")
+    add_rule(MARKUP)
+    cli("submit", "t", "-m", MARKUP, "--force")
+    write_rows("data/dev.jsonl", [*(row(*odd) for odd in ODD_ROWS), *rows_of("spans", "dev")])
+    cli("eval", "t")
+
+
+def test_a_run_can_be_read_and_compared(cli, browser, optimised, report):
+    page = report("--test-rows")
+    browser.open(PAGE)
+    assert browser.each(".card strong")[0] == f"{optimised['test']['after']:.3f}"
+    assert len(browser.each("#trajectory .chart .lost")) == len(page["steps"]) - 2
+    browser.choose("[name=Against]", "order")
+    browser.run(
+        "document.querySelector('.point:has(.lost)').dispatchEvent(new Event('mouseenter'))"
+    )
+    assert "rejected" in browser.text(".detail") and REASON in browser.text(".detail")
+
+    fixed = len(cli.json("diff", "t")["fixed"])
+    assert browser.each("#compare h3") == [f"{fixed} dev rows fixed", "0 dev rows broken"]
+    assert set(browser.each(".fixed .text mark.predicted")) == {FALSE_FRIEND}
+    assert browser.each(".change .after") == [f"Never mark {FALSE_FRIEND}."]
+    browser.choose("[name=From]", "v2")
+    browser.choose("[name=To]", "v1")
+    assert browser.each("#compare h3") == ["0 dev rows fixed", f"{fixed} dev rows broken"]
+    assert browser.each(".change .badge") == ["removed"]
+
+    [made] = (line for line in browser.each(".item") if FALSE_FRIEND in line and "Never" in line)
+    assert "v2analyst" in made and REASON in made
+    browser.choose("[name=Split]", "test")
+    assert browser.text(".count") == f"{len(errors(page, 'test'))} of 40 test rows are wrong"
+    assert browser.requests == [PAGE.resolve().as_uri()]
+
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = browser.run(background)
+    assert browser.open(PAGE, scheme="dark").run(background) != light
+    browser.send("Page.printToPDF")
+    assert "Start from the labels" in browser.text("#trajectory table") and not browser.faults
+    assert browser.open(PAGE, width=380).run("document.documentElement.scrollWidth") == 380
+
+    report("--no-text")
+    assert "wording left out" in browser.open(PAGE).text("#compare")
+    shutil.rmtree("runs")
+    report()
+    assert "the prediction is not on record" in browser.open(PAGE).text(".fixed")
+    shutil.rmtree("data")
+    report()
+    assert "data cannot be read" in browser.open(PAGE).text("aside")
+
+
+def test_text_in_any_script_stays_text_and_is_marked_in_its_place(cli, browser, report):
+    odd_task(cli)
+    report()
+    browser.open(PAGE)
+    texts = "#errors .row .text"
+    assert browser.each(texts)[:3] == [text for _, text, _ in ODD_ROWS[:3]]
+    assert browser.each(f"{texts} mark.gold")[:4] == [phrase for *_, phrase in ODD_ROWS]
+    assert browser.each(texts, "[node.lang, getComputedStyle(node).direction]")[:2] == [
+        ["ar", "rtl"],
+        ["ja", "ltr"],
+    ]
+    assert len(browser.each(texts)[3]) < 400
+    browser.click("#errors button.plain")
+    assert browser.each(texts)[3] == ODD_ROWS[3][1]
+    assert browser.text("#prompt").count(MARKUP) == 2  # The rule, and the reason for it.
+    assert not browser.each("img") and browser.requests == [PAGE.resolve().as_uri()]
+
+
+def test_the_policy_stops_a_script_or_a_request_that_is_not_the_pages_own(cli, browser, report):
+    cli.init("classify")
+    report()
+    assert "No dev score is on record" in browser.open(PAGE).text("aside")
+    PAGE.write_text(PAGE.read_text("utf-8") + "<script>window.ran = 1</script>", "utf-8")
+    browser.open(PAGE, allow_faults=True)
+    assert browser.run("window.ran") is None and "script-src" in str(browser.faults)
+
+
+def test_ten_thousand_errors_are_filtered_and_drawn_a_page_at_a_time(cli, browser, report):
+    cli.init("spans")
+    cli("eval", "t")
+    page, numbers = report(), range(10_000)
+    score(page, "dev").update(errors=[*numbers], rows=20_000)
+    page["rows"]["dev"] = {
+        n: {"text": f"Post {n}.", "language": ("en", "de")[n % 2], "spans": []} for n in numbers
+    }
+    boundary, missed = ["boundary", "drug", "drug"], ["false_negative", "symptom", ""]
+    page["errors"]["dev"] = [
+        {
+            "row": n,
+            "mistakes": [boundary, missed] if n % 5 else [["boundary", "symptom", "symptom"]],
+        }
+        for n in numbers
+    ]
+    PAGE.write_text(html(page), encoding="utf-8")
+    browser.open(PAGE)
+    assert browser.text(".count") == "10,000 of 20,000 dev rows are wrong"
+    assert browser.run("document.querySelectorAll('*').length") < 2000
+    for facet, value, left in (
+        ("Category", "boundary", "wrong"),
+        ("Type", "symptom", "leave 2,000"),
+        ("Language", "de", "leave 1,000"),
+    ):
+        browser.choose(f"[name={facet}]", value)
+        assert browser.text(".count").endswith(left)
+    browser.click("#errors [name=Next]")
+    assert browser.each("#errors .text")[0] == "Post 105."
+    browser.type("[name=Search]", "POST 9995")
+    assert browser.each("#errors .text") == ["Post 9995."]
+
+
+def test_a_cascade_and_a_changed_instruction_are_drawn(cli, browser, route, report):  # noqa: F811
+    fit = route(oracle, "route.share=0.1")["stages"]["route"]
+    [cascade] = report()["cascades"]
+    browser.open(PAGE)
+    assert len(browser.each("#cascade .chart .dot")) == len(cascade["curve"])
+    assert f"is {fit['routed']:.3f}" in browser.text("#cascade")
+    assert browser.each(".change ins") == ["FIRST"] and "curve" in browser.text(".after pre")
+    report(task="t@v1")
+    assert "not trained" in browser.open(PAGE).text("#cascade")
+
+
+def test_a_link_error_shows_its_mention_and_both_terms(cli, browser, report):
+    cli("init", "t", *linking.write_corpus(train=4), *linking.SPELLING)
+    cli("train", "t")
+    _, gold, predicted, *_ = errors(report())[0]["mistakes"][0]
+    browser.open(PAGE)
+    assert linking.right_name(browser.each("#errors mark.mention")[0].strip("⟦⟧")) == gold
+    assert browser.each("#errors .side b")[:2] == [gold, predicted]
