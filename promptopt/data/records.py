@@ -1,6 +1,6 @@
 """Any supported file, as a stream of records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from promptopt.data.readers import Record
@@ -17,7 +17,7 @@ from promptopt.data.readers.xlsx import read_xlsx
 from promptopt.data.tags import is_tag
 from promptopt.errors import InputError
 
-__all__ = ["READERS", "Record", "format_of_name", "input_format", "read_records"]
+__all__ = ["READERS", "InMemory", "Record", "format_of_name", "input_format", "read_records"]
 
 READERS: dict[str, Callable[[str], Iterator[Record]]] = {
     "csv": read_csv,
@@ -34,7 +34,16 @@ READERS: dict[str, Callable[[str], Iterator[Record]]] = {
 _OTHER_ENDINGS = {"tab": "tsv", "ndjson": "jsonl", "pq": "parquet", "bio": "conll", "iob": "conll"}
 
 
+class InMemory(str):
+    """A source that needs no reading. As text, it is what messages call it."""
+
+    records: Sequence[Record] = ()
+
+
 def read_records(source: str | Path, format: str | None = None) -> Iterator[Record]:
+    if isinstance(source, InMemory):
+        yield from source.records
+        return
     try:
         yield from READERS[input_format(source, format)](str(source))
     except OSError as error:

@@ -18,8 +18,19 @@ class Span(NamedTuple):
 Codes = tuple[str, ...]
 """Ids in a dictionary. As gold, any one is right; as a prediction, the likeliest comes first."""
 
-Value = str | tuple[Span, ...] | Codes
-"""What a row is labelled with: a class, its spans in order, or a mention's codes."""
+
+class Event(NamedTuple):
+    """A span with the code of its term, which is None if no term fits."""
+
+    start: int
+    end: int
+    type: str
+    code: str | None
+    confidence: float | None
+
+
+Value = str | tuple[Span, ...] | Codes | tuple[Event, ...]
+"""What a row is labelled with: a class, its spans in order, a mention's codes, or its events."""
 
 
 def spans_in(value: Value | None) -> tuple[Span, ...]:

@@ -27,19 +27,19 @@ def _examples(source: str) -> Iterator[dict[str, Any]]:
         dataset = load_dataset(name, config, split=split or "train", streaming=True)
         features = dataset.features
         for example in dataset:
-            yield _named(example, features)
+            yield class_names(example, features)
     except Exception as error:  # `datasets` and the libraries under it share no base class.
         raise InputError(
             f"{source}: cannot be loaded ({error}). The form is hf:NAME[:CONFIG][@SPLIT]."
         ) from error
 
 
-def _named(value: Any, feature: Any) -> Any:
+def class_names(value: Any, feature: Any) -> Any:
     """Class numbers become their names, at any depth. -1 marks a hidden label."""
     if isinstance(value, int) and hasattr(feature, "int2str"):
         return None if value < 0 else feature.int2str(value)
     if isinstance(value, list) and hasattr(feature, "feature"):
-        return [_named(item, feature.feature) for item in value]
+        return [class_names(item, feature.feature) for item in value]
     if isinstance(value, dict) and isinstance(feature, dict):
-        return {key: _named(item, feature.get(key)) for key, item in value.items()}
+        return {key: class_names(item, feature.get(key)) for key, item in value.items()}
     return value
