@@ -43,7 +43,7 @@ async def prune(search: Search) -> None:
         )
         if not (trial := next(untried, None)):
             return
-        await _attempt(search, trial)
+        await search.attempt(trial)
 
 
 async def fit_threshold(search: Search) -> None:
@@ -60,7 +60,7 @@ async def fit_threshold(search: Search) -> None:
         edits=[],
         settings={"thresholds": thresholds},
     )
-    await _attempt(search, trial)
+    await search.attempt(trial)
 
 
 async def refit(search: Search) -> None:
@@ -115,12 +115,6 @@ async def score_test(search: Search) -> dict[str, Any]:
         **models.report(),
         "run_usage": models.spent.as_dict(),
     }
-
-
-async def _attempt(search: Search, proposal: Trial) -> None:
-    trial = search.run.add(proposal)
-    if not trial.verdict and (candidate := search.check(trial)):
-        await search.gate(trial, candidate)
 
 
 def _removals(search: Search) -> list[Trial]:

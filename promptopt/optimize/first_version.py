@@ -52,7 +52,7 @@ def init(root: Path, task: str, options: TaskOptions) -> dict[str, Any]:
     with workspace.lock(task):
         version = history.add(snapshot, origin, seen=Snapshot(task, {}))
     ignore_data(history, spec.data)
-    for source in filter(None, (spec.data.train, spec.data.dev, spec.data.test)):
+    for source in filter(None, (spec.data.train, spec.data.dev, spec.data.test, spec.data.terms)):
         if history.repository and history.repository.tracks(workspace.root / source):
             log.warning("Git tracks %s. If its terms forbid that, see `git rm --cached`.", source)
     guide = write_guide(workspace.root)
@@ -127,6 +127,7 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
         **spec.model_dump(
             mode="json", include={"kind", "labels", "positive", "model", "objective"}
         ),
+        "dictionary": dataset.dictionary and dataset.dictionary.about(),
         "columns": spec.data.columns.model_dump(exclude_none=True),
         "splits": {
             split: {

@@ -12,6 +12,7 @@ async def loop(search: Search) -> dict[str, Any]:
     """Every step is saved as it ends, so a run that is killed goes on from where it was."""
     run = search.run
     try:
+        await play_opening(search)
         while not search.is_over():
             with closing.room_to_prune(search):
                 await play_round(search)
@@ -27,6 +28,13 @@ async def loop(search: Search) -> dict[str, Any]:
         run.closed = True
         run.save()
     return await closing.score_test(search)
+
+
+async def play_opening(search: Search) -> None:
+    if search.run.rounds or search.options.only == "analyst" or search.dead_end():
+        return
+    if trial := search.miner.opening(search.stage):
+        await search.attempt(trial)
 
 
 async def play_round(search: Search) -> None:

@@ -35,7 +35,7 @@ class Miner:
         if not report.cases:
             return []
         found = (
-            *self._retrieval(report),
+            *self._retrieval(report.stage),
             *self._examples(report),
             *self._missed_terms(report),
             *self._skips(report),
@@ -43,8 +43,12 @@ class Miner:
         )
         return [trial for trial in found if trial.edits]
 
-    def _retrieval(self, report: ErrorReport) -> Iterator[Trial]:
-        program = report.stage.prompt.program
+    def opening(self, stage: PromptStage) -> Trial | None:
+        """Retrieval needs no error report and gains most, so it is tried before any is paid for."""
+        return None if stage.prompt.program.nearest else next(self._retrieval(stage), None)
+
+    def _retrieval(self, stage: PromptStage) -> Iterator[Trial]:
+        program = stage.prompt.program
         items = [entry.item for entry in program.section("examples") if entry.item.nearest]
         count = min(program.nearest + NEAREST, self._most_nearest)
         reason = f"Show the {count} train rows most like each text"

@@ -78,7 +78,7 @@ class Search:
         """Asked before each round, so that a resumed run stops where an unbroken one would."""
         run = self.run
         run.stopped = run.stopped or run.reason_to_stop()
-        if not run.stopped and not run.waiting and (why := self._dead_end()):
+        if not run.stopped and not run.waiting and (why := self.dead_end()):
             log.info("No further round can help: %s.", why)
             run.stopped = "plateau"
         return bool(run.stopped)
@@ -102,6 +102,12 @@ class Search:
             self.decide(trial, "refused", str(fault))
             return None
         return candidate
+
+    async def attempt(self, proposal: Trial) -> None:
+        """Straight to dev, with no screen, unless this run has decided on it before."""
+        trial = self.run.add(proposal)
+        if not trial.verdict and (candidate := self.check(trial)):
+            await self.gate(trial, candidate)
 
     async def gate(self, trial: Trial, candidate: Pipeline) -> None:
         self.status.doing = f"trying {trial.proposer}, {trial.strategy}, on dev"
@@ -174,7 +180,7 @@ class Search:
         version = self.session.history.exactly(standing.version.number, standing.version.hash)
         return version.scored(score_record(standing.usual, "dev", self.asking.model))
 
-    def _dead_end(self) -> str | None:
+    def dead_end(self) -> str | None:
         if self.current.dev.score >= 1:
             return "the dev score is perfect"
         if all(map(self.stage.shows, self.stage.lessons.rows)):

@@ -172,8 +172,8 @@ def score_record(evaluation: Evaluation, split: str, model: str) -> Score:
 
 def ignore_data(history: History, data: DataSpec) -> None:
     """So that a later `git add -A` does not commit the corpus."""
-    for source in filter(None, (data.train, data.dev, data.test)):
+    for source in filter(None, (data.train, data.dev, data.test, data.terms)):
         name = re.split("[:@]", source)[1] if source.startswith("hf:") else source
         path = history.workspace.root / name
         if path.exists() and history.repository and history.repository.ignore(path):
-            log.info("Git now ignores %s in this clone, as it holds corpus text.", name)
+            log.info("Git now ignores %s in this clone, as it holds your data.", name)

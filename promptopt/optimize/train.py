@@ -11,6 +11,7 @@ from promptopt.models import Budget
 from promptopt.optimize.costs import default_caps
 from promptopt.optimize.session import Session, ignore_data, score_record
 from promptopt.stages.base import Asking
+from promptopt.task.dataset import with_current_terms
 from promptopt.task.evaluation import Evaluation
 from promptopt.task.workspace import stored_path
 from promptopt.training.extra import extra_rows
@@ -27,6 +28,7 @@ async def train(
     session.history.check_ready()
     model = session.model(session.working, session.unedited)
     snapshot = session.working.with_stage_settings(options.settings)
+    snapshot = with_current_terms(session.workspace.root, snapshot)
     snapshot = snapshot.with_settings(
         {**session.settings, "model": model, **_extra(session, options)}
     )

@@ -7,22 +7,25 @@ import pytest
 from tests.corpora import SIZES, SYMPTOMS, find, posts, write_corpus
 
 
-@pytest.fixture(scope="session")
-def tiny_encoder(tmp_path_factory):
+def save_encoder(folder, **settings):
     import transformers
 
-    folder = tmp_path_factory.mktemp("encoder")
     texts = (row["text"].lower().rstrip(".") for split in SIZES for row in posts(split))
     words = sorted({word for text in texts for word in text.split() if not word.isdigit()})
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *words]
-    transformers.BertTokenizer(vocab={w: n for n, w in enumerate(vocabulary)}).save_pretrained(
-        folder
-    )
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *words]
+    transformers.BertTokenizer(vocab={w: n for n, w in enumerate(tokens)}).save_pretrained(folder)
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
-    config = transformers.BertConfig(vocab_size=len(vocabulary), num_hidden_layers=1, **sizes)
+    config = transformers.BertConfig(
+        vocab_size=len(tokens), num_hidden_layers=1, **sizes | settings
+    )
     transformers.set_seed(0)
     transformers.BertModel(config).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    return save_encoder(tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.fixture

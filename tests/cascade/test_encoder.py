@@ -8,9 +8,9 @@ import pytest
 from promptopt.api import Task
 from promptopt.errors import Stopped
 from promptopt.training import hf
-from tests.cascade.conftest import oracle, says
+from tests.cascade.conftest import oracle, save_encoder, says
 from tests.conftest import git
-from tests.corpora import SIZES, rows_of, write_corpus, write_rows
+from tests.corpora import SIZES, SYMPTOMS, find, rows_of, write_corpus, write_rows
 
 
 def labelled(path):
@@ -120,10 +120,13 @@ def test_a_long_post_takes_its_strongest_window(cli, start):
 
 
 def test_many_classes(cli, start, server):
-    server.reply = lambda messages, schema: says(messages[-1]["content"].split()[0])
+    def sort(text):
+        return "drug" if "lunch" not in text else "coffee" if "coffee" in text else "other"
+
+    server.reply = lambda messages, schema: says(sort(messages[-1]["content"]))
     files = []
     for split in SIZES:
-        rows = [row | {"label": row["text"].split()[0]} for row in rows_of("classify", split)]
+        rows = [row | {"label": sort(row["text"])} for row in rows_of("classify", split)]
         files += [f"--{split}", write_rows(f"{split}.csv", rows)]
     start(
         "cascade",
@@ -163,18 +166,25 @@ def test_a_model_for_each_language(cli, start, tiny_encoder):
     }
 
 
-def test_three_labels(cli, start, server):
+def test_three_labels(cli, start, server, tmp_path):
     def reply(messages, schema):
         system, text = messages[0]["content"], messages[-1]["content"]
         ill = oracle(messages, schema) == says("yes")
         if "plainly put down" in system:
-            return says("yes" if (ill and "lunch" not in text) or "cabin fever" in text else "no")
+            return says("yes" if find(text, {"clear": [*SYMPTOMS[:14], "cabin fever"]}) else "no")
         if "only wonder" in system:
             return says("yes" if ill else "no")
         return says("yes" if ill and "drug-safety team" in system else "no")
 
     server.reply = reply
-    start("three-label", "encoder.hold_out=0", epochs=20)
+    wider = save_encoder(tmp_path / "encoder", initializer_range=0.12)  # Or it learns two labels.
+    start(
+        "three-label",
+        f"encoder.model={wider}",
+        "encoder.hold_out=0",
+        "encoder.batch_size=16",
+        epochs=20,
+    )
     assert cli.json("train", "t")["dev"]["score"] > 0.9
     listing = Path("runs/train/t/encoder-windows.jsonl").read_text().splitlines()
     windows = [json.loads(line) for line in listing]

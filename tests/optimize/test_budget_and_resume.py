@@ -139,7 +139,7 @@ def test_a_dry_run_sends_nothing_and_does_not_underestimate(cli, server, monkeyp
 def test_a_refused_key_stops_the_run_and_decides_nothing(cli, server):
     cli.init("spans")
     server.reply = lambda m, s: (
-        Reply("Bad key", status=401) if len(server.requests) > 165 else steady(m, s)
+        Reply("Bad key", status=401) if len(server.requests) > 75 else steady(m, s)
     )
     cli.refused("optimize", "t", *SINGLE, status=1)
     assert not any("verdict" in trial for trial in trials())

@@ -4,9 +4,7 @@ pipeline:
   send: band
   max_share: 0.25
   first:
-    type: encoder
-    model: FacebookAI/xlm-roberta-base
-    epochs: 3
+    type: encoder  # XLM-R base, unless `model` or `preset` names another.
     hold_out: 0.1  # `optimize` learns from these rows, which the encoder has not seen.
   arbiter:
     type: prompt

@@ -4,9 +4,7 @@ pipeline:
   type: route
   send: ambiguous-and-positive
   first:
-    type: encoder
-    model: FacebookAI/xlm-roberta-base
-    epochs: 3
+    type: encoder  # XLM-R base, unless `model` or `preset` names another.
     sampling: downsample
     hold_out: 0.1
     categories:
