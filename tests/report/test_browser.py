@@ -5,7 +5,7 @@ import shutil
 from promptopt.report.page.write import html
 from tests.cascade.conftest import oracle
 from tests.cascade.test_route import route  # noqa: F401 (a fixture)
-from tests.conftest import add_rule
+from tests.conftest import add_rule, git
 from tests.corpora import FALSE_FRIEND, rows_of, write_rows
 from tests.linking import conftest as linking
 from tests.report.conftest import PAGE, REASON, errors, score
@@ -93,7 +93,7 @@ def test_text_in_any_script_stays_text_and_is_marked_in_its_place(cli, browser, 
     assert not browser.each("img") and browser.requests == [PAGE.resolve().as_uri()]
 
 
-def test_the_policy_stops_a_script_or_a_request_that_is_not_the_pages_own(cli, browser, report):
+def test_the_policy_stops_a_script_that_is_not_the_pages_own(cli, browser, report):
     cli.init("classify")
     report()
     assert "No dev score is on record" in browser.open(PAGE).text("aside")
@@ -151,5 +151,19 @@ def test_a_link_error_shows_its_mention_and_both_terms(cli, browser, report):
     cli("train", "t")
     _, gold, predicted, *_ = errors(report())[0]["mistakes"][0]
     browser.open(PAGE)
-    assert linking.right_name(browser.each("#errors mark.mention")[0].strip("⟦⟧")) == gold
+    assert linking.right_name(browser.each("#errors mark.mention")[0]) == gold
     assert browser.each("#errors .side b")[:2] == [gold, predicted]
+
+
+def test_a_squashed_history_and_a_task_with_no_rows_still_give_a_page(
+    cli, browser, optimised, report
+):
+    git("reset", git("commit-tree", "HEAD^{tree}", "-m", "Squash"))
+    report()
+    assert "no longer holds the files of v1" in browser.open(PAGE).text("aside")
+    assert "dev rows fixed" in browser.text("#compare") and REASON in browser.text("#prompt")
+
+    cli("init", "terms", *linking.write_terms(), *linking.SPELLING)
+    report(task="terms")
+    assert browser.open(PAGE).each("h2") == ["Trajectory"]
+    assert "no labelled dev rows" in browser.text("aside")

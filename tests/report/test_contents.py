@@ -132,7 +132,7 @@ def test_a_trained_link_task_is_replayed_on_dev_and_takes_no_look_at_test(cli, r
     assert page["headline"]["test"] is None and not page["asks_model"]
     error = errors(page)[0]
     row = page["rows"]["dev"][str(error["row"])]
-    assert error["mistakes"][0][1] == linking.right_name(row["text"][slice(*row["mention"])][1:-1])
+    assert error["mistakes"][0][1] == linking.right_name(row["text"][slice(*row["mention"])])
 
     report("--no-text")
     assert not any(words in source() for words in (*linking.LAY, *linking.CODES))

@@ -6,7 +6,7 @@ from typing import Any
 
 from promptopt.data.mentions import Mention
 from promptopt.data.rows import spans_in
-from promptopt.kinds.base import Mistake
+from promptopt.kinds.base import Coded, Mistake
 from promptopt.report.page.passes import Pass, Said, Split
 from promptopt.report.page.pool import Pool
 from promptopt.stages.languages import language_column, language_of
@@ -18,6 +18,7 @@ class Errors:
     def __init__(self, split: Split, *, text: bool) -> None:
         self._split, self._text = split, text
         self._language = language_column(split.rows)
+        self._coded = isinstance(split.kind, Coded)
         self.rows: dict[int, dict[str, Any]] = {}
         self.pool = Pool()
 
@@ -39,13 +40,12 @@ class Errors:
         }
         if not self._text:
             return shown
-        before, phrase, _ = Mention.of(row.text)
-        return shown | {
-            "text": row.text,
-            "where": PurePath(row.where).name,
-            "spans": spans_in(row.gold),
-            "mention": None if phrase == row.text else (len(before), len(before + phrase) + 2),
-        }
+        shown |= {"text": row.text, "where": PurePath(row.where).name, "spans": spans_in(row.gold)}
+        if self._coded:
+            mention = Mention.of(row.text)
+            start = len(mention.before)
+            shown |= {"text": mention.passage, "mention": (start, start + len(mention.phrase))}
+        return shown
 
     def _error(self, index: int, said: Said) -> dict[str, Any]:
         self.include([index + 1])

@@ -24,6 +24,7 @@ class Prompts:
     def __init__(self, record: Record) -> None:
         self._record = record
         self.items, self.files = Pool(), Pool()
+        self._phrases: dict[str, str] = {}
         versions = list(enumerate(record.versions))
         self._first = {item: at for at, made in reversed(versions) for item in made.items.items()}
         self._drawn = {key for _, made in versions for key in made.items if _drew(made, key)}
@@ -34,7 +35,10 @@ class Prompts:
             return {"items": None, "files": {}}
         hashes, items = item_hashes(snapshot), []
         for stage in snapshot.stages:
-            for name, entry in snapshot.program(stage).entries.items():
+            program = snapshot.program(stage)
+            if new := phrase_references(program) - self._phrases.keys():
+                self._phrases |= {kept: kept for kept in new} | look_up(new, self._train.values())
+            for name, entry in program.entries.items():
                 content = (key := f"{stage}/{name}"), hashes[key]
                 same = content, entry.section, entry.group, entry.item.locked
                 origin = self._first.get(content, at)
@@ -77,15 +81,6 @@ class Prompts:
         seen = spec.pipeline.lessons(spec.build(), dataset.train)
         pieces = [row for _, kind, rows in seen if kind.labels == labels for row in rows]
         return {digest(row.text): row for row in (*pieces, *dataset.train)}
-
-    @cached_property
-    def _phrases(self) -> dict[str, str]:
-        if not self._train:
-            return {}
-        snapshots = filter(None, self._record.snapshots)
-        programs = (snapshot.program(stage) for snapshot in snapshots for stage in snapshot.stages)
-        references = {found for program in programs for found in phrase_references(program)}
-        return look_up(references, self._train.values())
 
 
 def _drew(version: Version, key: str) -> bool:

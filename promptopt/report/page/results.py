@@ -1,6 +1,5 @@
 """Every version's results on dev or on test, and the page's headline for that split."""
 
-from contextlib import suppress
 from typing import Any
 
 from promptopt.errors import InputError
@@ -17,9 +16,7 @@ class Results:
 
     def __init__(self, record: Record, name: str, shown: int, by_row: bool) -> None:
         self._record, self._name, self._shown = record, name, shown
-        self.split: Split | None = None
-        with suppress(InputError):  # A task need not have labelled rows in this split.
-            self.split = Split(record, record.dataset, name) if record.dataset else None
+        self.split = _split(record, name)
         self.errors = Errors(self.split, text=record.text) if self.split and by_row else None
         self._scores = [[s for s in v.scores if s.split == name] for v in record.versions]
         self.passes: dict[int, Pass] = {}
@@ -65,7 +62,10 @@ class Results:
                 f"The {name} rows, their gold or the exclusions have changed since the scoring of "
                 f"{listed(stale)}. A score on the earlier rows is shown without them."
             )
-        if self._shown not in self.passes and record.versions[self._shown] not in stale:
+        snapshot = record.snapshots[self._shown]
+        if name == "dev" and snapshot and any(fit.final for fit in snapshot.spec.fitted.values()):
+            record.lacks("`train --final` taught this version from dev, so dev cannot judge it.")
+        elif self._shown not in self.passes and record.versions[self._shown] not in stale:
             what = "predictions are" if self._scores[self._shown] else "score is"
             version = record.versions[self._shown].name
             record.lacks(
@@ -96,6 +96,14 @@ class Results:
             "current": current,
             "errors": errors.of(made) if errors and made and made.score == score else None,
         }
+
+
+def _split(record: Record, name: str) -> Split | None:
+    try:
+        return Split(record, record.dataset, name) if record.dataset else None
+    except InputError:
+        record.lacks(f"The task has no labelled {name} rows to score.")
+        return None
 
 
 def _figures(score: Score) -> dict[str, Any]:

@@ -30,11 +30,12 @@ def write_report(
     version = session.history.find(name)
     if output.exists() and not _is_report(output):
         raise InputError(f"{output} exists and is not a report. Choose another name.")
-    folder = next(folder for folder in output.resolve().parents if folder.is_dir())
+    path = output.resolve()  # Git must be told of the file that is written, not of a link to it.
+    folder = next(folder for folder in path.parents if folder.is_dir())
     if text and (repository := Repository.find(folder)):
-        repository.keep_out(output)
+        repository.keep_out(path)
     page = contents(session, version, text=text, test_rows=test_rows)
-    write_text(output, html(page))
+    write_text(path, html(page))
     quoted = {split: len(rows) * text for split, rows in page["rows"].items()}
     if quoted["dev"]:
         log.warning(DEV_TEXT)

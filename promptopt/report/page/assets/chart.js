@@ -35,7 +35,11 @@ function scorePlot({ xTicks, xFormat, xTitle, scores, yTitle, below = 0, height 
     svg("line.axis", { x1: left, x2: width - 24, y1: bottom, y2: bottom }),
     xTicks.map((tick) => text("middle", { x: x(tick), y: bottom + 18 }, xFormat(tick))),
     text("middle.title", { x: (left + width) / 2, y: height - 6 }, xTitle),
-    text("middle.title", { transform: `translate(12 ${(top + bottom - below) / 2}) rotate(-90)` }, yTitle),
+    text(
+      "middle.title",
+      { transform: `translate(12 ${(top + bottom - below) / 2}) rotate(-90)` },
+      yTitle,
+    ),
   );
   return { node, x, y, bottom, add: (...marks) => node.append(svg("g", marks)) };
 }
@@ -54,6 +58,10 @@ function mark(shape, look, x, y) {
 /** Each entry is a shape, its look and its meaning. */
 function legend(...entries) {
   const key = ([shape, look, meaning]) =>
-    el("span", svg("svg", { viewBox: "-9 -9 18 18", "aria-hidden": true }, mark(shape, look, 0, 0)), meaning);
+    el(
+      "span",
+      svg("svg", { viewBox: "-9 -9 18 18", "aria-hidden": true }, mark(shape, look, 0, 0)),
+      meaning,
+    );
   return el("div.legend", entries.filter(Boolean).map(key));
 }

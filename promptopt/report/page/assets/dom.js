@@ -17,7 +17,9 @@ function build(create, name, parts) {
   const [tag, ...classes] = name.split(".");
   const node = create(tag);
   node.classList.add(...classes);
-  for (const [key, value] of Object.entries(parts[0]?.constructor === Object ? parts.shift() : {})) {
+  for (const [key, value] of Object.entries(
+    parts[0]?.constructor === Object ? parts.shift() : {},
+  )) {
     if (typeof value === "function") node.addEventListener(key, value);
     else if (isSomething(value)) node.setAttribute(key, value);
   }
@@ -44,12 +46,20 @@ const percent = (share) => `${+(share * 100).toFixed(1)}%`;
 const dollars = (value) => `$${value < 1 ? +value.toPrecision(2) : whole(+value.toFixed(2))}`;
 const spaced = (name) => name.replaceAll("_", " ");
 const metricName = (name) =>
-  spaced(name).replace(/\bf(?=\d)/, "F").replace("acc at ", "acc@").replace("/", ", mean by ");
+  spaced(name)
+    .replace(/\bf(?=\d)/, "F")
+    .replace("acc at ", "acc@")
+    .replace("/", ", mean by ");
 
 const lastScore = (version, split) => version.scores.findLast((score) => score.split === split);
 const reasonOf = (made) => (made.reason === null ? leftOut("reason") : words(made.reason));
 const leftOut = (what) => el("span.absent", `${what} left out`);
-const note = (...text) => el("p.note", text);
+const note = (...text) =>
+  el(
+    "p.note",
+    text.map((part) => part && withCode(part)),
+  );
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? el("code", part) : part));
 const badge = (name) => el("span.badge", { "data-name": name }, spaced(name));
 
 function section(id, title, ...children) {
@@ -59,8 +69,16 @@ function section(id, title, ...children) {
 /** A header that starts with # heads a column of numbers. */
 function table(headers, lines) {
   const cell = (tag, at, content) => el(headers[at][0] === "#" ? `${tag}.number` : tag, content);
-  const head = el("tr", headers.map((header, at) => cell("th", at, header.replace(/^#/, ""))));
-  const body = lines.map((line) => el("tr", line.map((content, at) => cell("td", at, content))));
+  const head = el(
+    "tr",
+    headers.map((header, at) => cell("th", at, header.replace(/^#/, ""))),
+  );
+  const body = lines.map((line) =>
+    el(
+      "tr",
+      line.map((content, at) => cell("td", at, content)),
+    ),
+  );
   return el("div.scrolls", el("table", el("thead", head), el("tbody", body)));
 }
 
@@ -84,7 +102,9 @@ function versionChooser(label, chosen, choose, fits = () => true) {
   const names = page.versions.map((version) => version.name);
   const options = page.versions.flatMap((version, at) => {
     const twice = names.indexOf(version.name) !== names.lastIndexOf(version.name);
-    return fits(version) ? [[at, twice ? `${version.name} ${version.hash.slice(0, 8)}` : version.name]] : [];
+    return fits(version)
+      ? [[at, twice ? `${version.name} ${version.hash.slice(0, 8)}` : version.name]]
+      : [];
   });
   return chooser(label, options, chosen, choose);
 }
@@ -104,7 +124,11 @@ function paged(list, draw, size = 20) {
     };
     const place = el("span", `${whole(start + 1)} to ${whole(end)} of ${whole(list.length)}`);
     const pager = el("div.pager", turn("Previous", start - size), place, turn("Next", end));
-    return fill(box, list.slice(start, end).map((entry) => draw(entry)), list.length > size && pager);
+    return fill(
+      box,
+      list.slice(start, end).map((entry) => draw(entry)),
+      list.length > size && pager,
+    );
   }
   return show(0);
 }

@@ -11,10 +11,13 @@ const FACETS = {
   Stage: (_, __, error) => [error.stage],
 };
 
-const withErrors = (version, split) => version.scores.findLast((score) => score.split === split && score.errors);
+const withErrors = (version, split) =>
+  version.scores.findLast((score) => score.split === split && score.errors);
 
 function errorsSection() {
-  const splits = ["dev", "test"].filter((split) => page.versions.some((version) => withErrors(version, split)));
+  const splits = ["dev", "test"].filter((split) =>
+    page.versions.some((version) => withErrors(version, split)),
+  );
   if (!splits.length) return null;
   const [controls, body] = [el("div.controls"), el("div")];
   const filters = { search: "" };
@@ -26,7 +29,14 @@ function errorsSection() {
       fill(body, browser(split, fits(page.versions[at]), filters));
     }
     browse(fits(page.versions[chosen]) ? chosen : page.versions.findLastIndex(fits));
-    const splitChooser = splits.length > 1 && chooser("Split", splits.map((s) => [s, s]), split, open);
+    const splitChooser =
+      splits.length > 1 &&
+      chooser(
+        "Split",
+        splits.map((s) => [s, s]),
+        split,
+        open,
+      );
     fill(controls, versionChooser("Version", chosen, browse, fits), splitChooser);
   }
   open(splits[0]);
@@ -37,18 +47,36 @@ function errorsSection() {
 function browser(split, score, filters) {
   const entries = score.errors.map((at) => entryOf(page.errors[split][at], split));
   const [controls, results] = [el("div.controls"), el("div")];
-  const offered = Object.keys(FACETS).filter((facet) => tally(entries, facet, {}).length > 1 || filters[facet]);
+  const offered = Object.keys(FACETS).filter(
+    (facet) => tally(entries, facet, {}).length > 1 || filters[facet],
+  );
   function draw(focused) {
     const wanted = filters.search.toLowerCase();
     const searched = wanted ? entries.filter((entry) => entry.text.includes(wanted)) : entries;
-    const found = searched.filter((entry) => entry.mistakes.some((mistake) => passes(mistake, filters)));
-    fill(facets, offered.map((facet) => facetChooser(facet, searched, filters, draw)));
+    const found = searched.filter((entry) =>
+      entry.mistakes.some((mistake) => passes(mistake, filters)),
+    );
+    fill(
+      facets,
+      offered.map((facet) => facetChooser(facet, searched, filters, draw)),
+    );
     if (focused) facets.querySelector(`[name=${focused}]`).focus();
     const all = `${whole(entries.length)} of ${counted(score.rows, `${split} row`)} ${entries.length === 1 ? "is" : "are"} wrong`;
     fill(
       results,
-      el("div.controls.spread", el("p.count", { role: "status" }, all, found.length < entries.length && `, and the filters leave ${whole(found.length)}`), keys),
-      patterns(found.flatMap((entry) => entry.mistakes.filter((mistake) => passes(mistake, filters)))),
+      el(
+        "div.controls.spread",
+        el(
+          "p.count",
+          { role: "status" },
+          all,
+          found.length < entries.length && `, and the filters leave ${whole(found.length)}`,
+        ),
+        keys,
+      ),
+      patterns(
+        found.flatMap((entry) => entry.mistakes.filter((mistake) => passes(mistake, filters))),
+      ),
       paged(found, ({ error }) => rowCard(split, error.row, error), 10),
     );
   }
@@ -57,7 +85,13 @@ function browser(split, score, filters) {
     draw();
   };
   const [facets, keys] = [el("span.facets"), spanLegend(split)];
-  const search = el("input", { type: "search", name: "Search", value: filters.search, dir: "auto", input });
+  const search = el("input", {
+    type: "search",
+    name: "Search",
+    value: filters.search,
+    dir: "auto",
+    input,
+  });
   fill(controls, facets, page.text && el("label", el("span", "Search"), search));
   draw();
   return [controls, results];
@@ -75,24 +109,37 @@ function entryOf(error, split) {
 
 /** The commonest kinds of mistake, as bars. */
 function patterns(mistakes) {
-  const groups = [...Map.groupBy(mistakes, (mistake) => mistake.pattern).values()].sort((a, b) => b.length - a.length);
+  const groups = [...Map.groupBy(mistakes, (mistake) => mistake.pattern).values()].sort(
+    (a, b) => b.length - a.length,
+  );
   const bar = ({ 0: { category, gold, predicted }, length }) => {
-    const labels = [...new Set([gold, predicted])].filter(Boolean).map((label, at) => [at > 0 && " taken for ", words(label)]);
-    return el("li", el("span", badge(category), labels), el("progress", { value: length, max: groups[0].length }), whole(length));
+    const labels = [...new Set([gold, predicted])]
+      .filter(Boolean)
+      .map((label, at) => [at > 0 && " taken for ", words(label)]);
+    return el(
+      "li",
+      el("span", badge(category), labels),
+      el("progress", { value: length, max: groups[0].length }),
+      whole(length),
+    );
   };
   return groups.length > 1 && el("ul.patterns", groups.slice(0, PATTERNS).map(bar));
 }
 
 /** One and the same mistake must pass them all: a boundary error in a drug, not one of each. */
 function passes(mistake, filters) {
-  return Object.keys(FACETS).every((facet) => !filters[facet] || mistake[facet].includes(filters[facet]));
+  return Object.keys(FACETS).every(
+    (facet) => !filters[facet] || mistake[facet].includes(filters[facet]),
+  );
 }
 
 /** How many rows each value of a facet would leave, the commonest first. */
 function tally(entries, facet, filters) {
   const [counts, others] = [new Map(), { ...filters, [facet]: "" }];
   for (const { mistakes } of entries) {
-    const values = new Set(mistakes.flatMap((mistake) => (passes(mistake, others) ? mistake[facet] : [])));
+    const values = new Set(
+      mistakes.flatMap((mistake) => (passes(mistake, others) ? mistake[facet] : [])),
+    );
     for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
   }
   return [...counts].sort((a, b) => b[1] - a[1]);
@@ -100,9 +147,14 @@ function tally(entries, facet, filters) {
 
 function facetChooser(facet, entries, filters, draw) {
   const chosen = filters[facet] ?? "";
-  const counts = tally(entries, facet, filters).filter(([value], at) => at < MOST_CHOICES || value === chosen);
+  const counts = tally(entries, facet, filters).filter(
+    ([value], at) => at < MOST_CHOICES || value === chosen,
+  );
   if (chosen && !counts.some(([value]) => value === chosen)) counts.push([chosen, 0]);
-  const options = counts.map(([value, count]) => [value, `${facet === "Category" ? spaced(value) : value} (${whole(count)})`]);
+  const options = counts.map(([value, count]) => [
+    value,
+    `${facet === "Category" ? spaced(value) : value} (${whole(count)})`,
+  ]);
   return chooser(facet, [["", "all"], ...options], chosen, (value) => {
     filters[facet] = value;
     draw(facet);

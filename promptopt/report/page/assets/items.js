@@ -1,10 +1,12 @@
 // A version's prompt, item by item, with who made each.
 
-const placeOf = (item) => [item.stage !== "main" && item.stage, item.section, item.group].filter(Boolean).join(" / ");
+const placeOf = (item) =>
+  [item.stage !== "main" && item.stage, item.section, item.group].filter(Boolean).join(" / ");
 
 /** `marked` stands in for the item's text. */
 function wording(item, marked) {
-  if (item.nearest) return el("p.absent", `the ${counted(item.nearest, "train row")} most like each text`);
+  if (item.nearest)
+    return el("p.absent", `the ${counted(item.nearest, "train row")} most like each text`);
   if (item.text === undefined) return el("p.absent", item.row ? "a train row" : "wording left out");
   return [
     el("p.text", { dir: "auto" }, marked ?? item.text),
@@ -15,8 +17,12 @@ function wording(item, marked) {
 /** A name, or quotes by type. */
 function answer(given) {
   if (typeof given !== "object") return words(String(given));
-  const quoted = Object.entries(given).flatMap(([type, quotes]) => [quotes].flat().map((quote) => [type, quote]));
-  return quoted.length ? quoted.map(([type, quote], at) => [at > 0 && "; ", words(type), ": ", words(String(quote))]) : "nothing";
+  const quoted = Object.entries(given).flatMap(([type, quotes]) =>
+    [quotes].flat().map((quote) => [type, quote]),
+  );
+  return quoted.length
+    ? quoted.map(([type, quote], at) => [at > 0 && "; ", words(type), ": ", words(String(quote))])
+    : "nothing";
 }
 
 function promptSection() {
@@ -24,26 +30,48 @@ function promptSection() {
   if (!page.versions.some(hasItems)) return null;
   const start = hasItems(shown) ? page.shown : page.versions.findLastIndex(hasItems);
   const body = el("div");
-  const draw = (at) => fill(body, promptOf(page.versions[at].items.map((place) => page.items[place])));
-  return section("prompt", "Prompt", el("div.controls", versionChooser("Version", start, draw, hasItems)), draw(start));
+  const draw = (at) =>
+    fill(body, promptOf(page.versions[at].items.map((place) => page.items[place])));
+  return section(
+    "prompt",
+    "Prompt",
+    el("div.controls", versionChooser("Version", start, draw, hasItems)),
+    draw(start),
+  );
 }
 
 function promptOf(items) {
   const makers = Map.groupBy(items, (item) => page.versions[item.origin].proposer);
-  const shares = [...makers].map(([maker, made]) => `${whole(made.length)} by ${maker === "person" ? "a" : "the"} ${maker}`);
+  const shares = [...makers].map(
+    ([maker, made]) => `${whole(made.length)} by ${maker === "person" ? "a" : "the"} ${maker}`,
+  );
   const group = ([place, members]) => [el("h3", words(place)), members.map(itemLine)];
   return [
-    note(`${counted(items.length, "item")}: ${shares.join(", ")}. Each is credited to the first version that held it as it now stands.`),
+    note(
+      `${counted(items.length, "item")}: ${shares.join(", ")}. Each is credited to the first version that held it as it now stands.`,
+    ),
     [...Map.groupBy(items, placeOf)].map(group),
   ];
 }
 
 function itemLine(item) {
   const origin = page.versions[item.origin];
-  const why = item.origin > 0 && el("p.meta", reasonOf(origin), origin.analyst && [" · ", words(origin.analyst)]);
+  const why =
+    item.origin > 0 &&
+    el("p.meta", reasonOf(origin), origin.analyst && [" · ", words(origin.analyst)]);
   return el(
     "div.item",
     el("div", wording(item)),
-    el("div", el("p.meta", el("b", origin.name), badge(origin.proposer), words(item.id), item.locked && " · locked"), why),
+    el(
+      "div",
+      el(
+        "p.meta",
+        el("b", origin.name),
+        badge(origin.proposer),
+        words(item.id),
+        item.locked && " · locked",
+      ),
+      why,
+    ),
   );
 }

@@ -1,12 +1,22 @@
 // Puts the page together.
 
-const sections = [trajectorySection, scoresSection, cascadeSection, compareSection, errorsSection, promptSection]
+const sections = [
+  trajectorySection,
+  scoresSection,
+  cascadeSection,
+  compareSection,
+  errorsSection,
+  promptSection,
+]
   .map((make) => make())
   .filter(Boolean);
 const links = sections.map((part) => el("a", { href: `#${part.id}` }, part.firstChild.textContent));
 
 document.title = `${page.task} ${shown.name}: promptopt report`;
-document.body.append(el("nav", el("div", el("b", "promptopt report"), links)), el("main", headline(), sections));
+document.body.append(
+  el("nav", el("div", el("b", "promptopt report"), links)),
+  el("main", headline(), sections),
+);
 
 // Paper cannot unfold anything.
 addEventListener("beforeprint", () => {

@@ -5,34 +5,77 @@ const LONGEST = 600;
 const MISTAKES_SHOWN = 8;
 
 const mistakesOf = (error) =>
-  error.mistakes.map(([category, gold, predicted, goldPhrase, predictedPhrase]) => ({ category, gold, predicted, goldPhrase, predictedPhrase }));
+  error.mistakes.map(([category, gold, predicted, goldPhrase, predictedPhrase]) => ({
+    category,
+    gold,
+    predicted,
+    goldPhrase,
+    predictedPhrase,
+  }));
 
 /** `error` is absent where the prediction is not on record. */
 function rowCard(split, number, error, said = "predicted") {
   const row = page.rows[split][number];
-  const facts = [`${split} row ${whole(number)}`, row.where, row.language, manyStages && error?.stage && `decided by ${error.stage}`];
+  const facts = [
+    `${split} row ${whole(number)}`,
+    row.where,
+    row.language,
+    manyStages && error?.stage && `decided by ${error.stage}`,
+  ];
   const verdict = error
     ? mistakeList(error, row, said)
-    : el("p.meta", row.label && ["gold ", words(row.label), " · "], "the prediction is not on record");
+    : el(
+        "p.meta",
+        row.label && ["gold ", words(row.label), " · "],
+        "the prediction is not on record",
+      );
   return el(
     "article.row",
-    el("p.meta", facts.filter(Boolean).map((fact, at) => [at > 0 && " · ", words(fact)])),
+    el(
+      "p.meta",
+      facts.filter(Boolean).map((fact, at) => [at > 0 && " · ", words(fact)]),
+    ),
     row.text !== undefined && markedText(row, error),
     verdict,
   );
 }
 
-const manyStages = new Set(Object.values(page.errors).flat().map((error) => error.stage)).size > 1;
+const manyStages =
+  new Set(
+    Object.values(page.errors)
+      .flat()
+      .map((error) => error.stage),
+  ).size > 1;
 
 function mistakeList(error, row, said) {
   const side = (look, name, label, phrase) =>
-    (label || phrase) && el("span.side", el("small", name), " ", phrase && [el(`mark.${look}`, words(phrase, row.language)), " "], el("b", words(label)));
+    (label || phrase) &&
+    el(
+      "span.side",
+      el("small", name),
+      " ",
+      phrase && [el(`mark.${look}`, words(phrase, row.language)), " "],
+      el("b", words(label)),
+    );
   const lines = (mistakes) =>
-    el("ul.mistakes", mistakes.map((m) =>
-      el("li", badge(m.category), side("gold", "gold", m.gold, m.goldPhrase), side("predicted", said, m.predicted, m.predictedPhrase), m.category === "unusable" && words(error.fault))));
+    el(
+      "ul.mistakes",
+      mistakes.map((m) =>
+        el(
+          "li",
+          badge(m.category),
+          side("gold", "gold", m.gold, m.goldPhrase),
+          side("predicted", said, m.predicted, m.predictedPhrase),
+          m.category === "unusable" && words(error.fault),
+        ),
+      ),
+    );
   const all = mistakesOf(error);
   const rest = all.slice(MISTAKES_SHOWN);
-  return [lines(all.slice(0, MISTAKES_SHOWN)), rest.length > 0 && folded(`${whole(rest.length)} more`, () => lines(rest))];
+  return [
+    lines(all.slice(0, MISTAKES_SHOWN)),
+    rest.length > 0 && folded(`${whole(rest.length)} more`, () => lines(rest)),
+  ];
 }
 
 /** Of a long text, only the parts around the errors, until the whole is asked for. */
@@ -40,14 +83,20 @@ function markedText(row, error) {
   const letters = Array.from(row.text); // Offsets count code points.
   const pieces = piecesOf(letters.length, row, error);
   const text = el("p.text", { dir: "auto", lang: row.language });
-  const draw = (ranges) => fill(text, ranges.map(([from, to]) => [
-    from > 0 && "… ",
-    pieces.filter((piece) => piece.start < to && from < piece.end).map(({ start, end, look, title }) => {
-      const part = letters.slice(Math.max(start, from), Math.min(end, to)).join("");
-      return look ? el(`mark.${look}`, { title }, part) : part;
-    }),
-    to < letters.length && " …\n",
-  ]));
+  const draw = (ranges) =>
+    fill(
+      text,
+      ranges.map(([from, to]) => [
+        from > 0 && "… ",
+        pieces
+          .filter((piece) => piece.start < to && from < piece.end)
+          .map(({ start, end, look, title }) => {
+            const part = letters.slice(Math.max(start, from), Math.min(end, to)).join("");
+            return look ? el(`mark.${look}`, { title }, part) : part;
+          }),
+        to < letters.length && " …\n",
+      ]),
+    );
   if (letters.length <= LONGEST) return draw([[0, letters.length]]);
   const click = () => {
     draw([[0, letters.length]]);
@@ -59,7 +108,9 @@ function markedText(row, error) {
 
 function excerpts(pieces) {
   const ranges = [];
-  for (const { start, end } of pieces.filter(({ look }) => look && look !== "agreed").slice(0, MISTAKES_SHOWN)) {
+  for (const { start, end } of pieces
+    .filter(({ look }) => look && look !== "agreed")
+    .slice(0, MISTAKES_SHOWN)) {
     if (ranges.at(-1)?.[1] >= start - CONTEXT) ranges.at(-1)[1] = end + CONTEXT;
     else ranges.push([start - CONTEXT, end + CONTEXT]);
   }
@@ -77,15 +128,37 @@ function piecesOf(length, row, error) {
     const start = cuts[at];
     const over = (spans) => spans.filter((span) => span[0] <= start && end <= span[1]);
     const [wanted, given] = [over(gold), over(predicted)];
-    const wrong = [wanted.some((s) => !inPredicted.has(String(s))) && "gold", given.some((s) => !inGold.has(String(s))) && "predicted"];
-    const look = wrong.filter(Boolean).join(".") || (wanted.length && "agreed") || (over(mention).length && "mention");
-    const title = [...wanted.map((span) => `gold: ${span[2]}`), ...given.map((span) => `predicted: ${span[2]}`)].join("\n");
+    const wrong = [
+      wanted.some((s) => !inPredicted.has(String(s))) && "gold",
+      given.some((s) => !inGold.has(String(s))) && "predicted",
+    ];
+    const look =
+      wrong.filter(Boolean).join(".") ||
+      (wanted.length && "agreed") ||
+      (over(mention).length && "mention");
+    const title = [
+      ...wanted.map((span) => `gold: ${span[2]}`),
+      ...given.map((span) => `predicted: ${span[2]}`),
+    ].join("\n");
     return { start, end, look, title };
   });
 }
 
 function spanLegend(split) {
-  const marked = Object.values(page.rows[split]).some((row) => row.spans?.length) || page.errors[split].some((error) => error.spans?.length);
-  const looks = { gold: "gold", predicted: "predicted", "gold.predicted": "both, but not alike", agreed: "right" };
-  return marked && el("div.legend", Object.entries(looks).map(([look, meaning]) => el(`mark.${look}`, meaning)));
+  const marked =
+    Object.values(page.rows[split]).some((row) => row.spans?.length) ||
+    page.errors[split].some((error) => error.spans?.length);
+  const looks = {
+    gold: "gold",
+    predicted: "predicted",
+    "gold.predicted": "both, but not alike",
+    agreed: "right",
+  };
+  return (
+    marked &&
+    el(
+      "div.legend",
+      Object.entries(looks).map(([look, meaning]) => el(`mark.${look}`, meaning)),
+    )
+  );
 }

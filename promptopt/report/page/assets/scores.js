@@ -13,15 +13,34 @@ function headline() {
     "header",
     el("h1", words(page.task), " ", el("span", shown.name)),
     el("p.about", about),
-    el("div.cards", main && scoreCard(main), main?.before && gainCard(main), test && dev && scoreCard(dev), searchCard()),
+    el(
+      "div.cards",
+      main && scoreCard(main),
+      main?.before && gainCard(main),
+      test && dev && scoreCard(dev),
+      searchCard(),
+    ),
     privacyNote(),
     page.missing.length > 0 &&
-      el("aside", { id: "missing" }, el("h3", "Not on record"), el("ul", page.missing.map((text) => el("li", text)))),
+      el(
+        "aside",
+        { id: "missing" },
+        el("h3", "Not on record"),
+        el(
+          "ul",
+          page.missing.map((text) => el("li", withCode(text))),
+        ),
+      ),
   );
 }
 
 function card(title, value, ...lines) {
-  return el("div.card", el("h3", title), el("strong", value), lines.map((line) => line && el("p", line)));
+  return el(
+    "div.card",
+    el("h3", title),
+    el("strong", value),
+    lines.map((line) => line && el("p", line)),
+  );
 }
 
 function scoreCard({ after }) {
@@ -49,24 +68,39 @@ function searchCard() {
   const { calls, cost } = page.steps.at(-1);
   const accepted = tried.filter((step) => step.verdict === "accepted").length;
   const price = cost === null ? "cost unknown" : cost ? dollars(cost) : "no charge";
-  return card("candidates accepted", `${whole(accepted)} of ${whole(tried.length)}`, `${counted(calls, "call")} to the last verdict`, price);
+  return card(
+    "candidates accepted",
+    `${whole(accepted)} of ${whole(tried.length)}`,
+    `${counted(calls, "call")} to the last verdict`,
+    price,
+  );
 }
 
 function privacyNote() {
-  if (!page.text) return note("Corpus text is left out of this file, with the wording drawn from it.");
+  if (!page.text)
+    return note("Corpus text is left out of this file, with the wording drawn from it.");
   const holds = ["dev", "test"].filter((split) => Object.keys(page.rows[split]).length);
-  if (!holds.length) return null;
-  return el("p.caution", `This file holds corpus text. A prompt edited with its ${holds.join(" or ")} rows in mind has an inflated score.`);
+  if (!holds.length)
+    return el("p.caution", "This file may hold train text, where the prompts show it.");
+  return el(
+    "p.caution",
+    `This file holds corpus text. A prompt edited with its ${holds.join(" or ")} rows in mind has an inflated score.`,
+  );
 }
 
 function scoresSection() {
   if (!SPLITS.length) return null;
   const { dev, test } = page.looks;
-  const looks = dev + test > 0 && ` In this workspace, dev has scored ${counted(dev, "prompt")} and test ${whole(test)}.`;
+  const looks =
+    dev + test > 0 &&
+    ` In this workspace, dev has scored ${counted(dev, "prompt")} and test ${test ? whole(test) : "none"}.`;
   return section(
     "scores",
     "Scores",
-    note("Dev makes the choices, so its score is optimistic. Test plays no part in them. Bars are 95% bootstrap intervals over rows.", looks),
+    note(
+      "Dev makes the choices, so its score is optimistic. Test plays no part in them. Bars are 95% bootstrap intervals over rows.",
+      looks,
+    ),
     el("div.pair", intervalsChart(), metricsTable()),
     SPLITS.map(breakdowns),
   );
@@ -100,12 +134,21 @@ function intervalsChart() {
   );
 }
 
-const withInterval = (value, interval) => [figure(value), interval && el("small", ` ${between(interval)}`)];
+const withInterval = (value, interval) => [
+  figure(value),
+  interval && el("small", ` ${between(interval)}`),
+];
 
 function metricsTable() {
   const scores = SPLITS.map((split) => page.headline[split].after);
-  const line = (name) => [metricName(name), ...scores.map((s) => withInterval(s.metrics[name], s.intervals?.[name]))];
-  return table([shown.name, ...SPLITS.map((split) => `#${split}`)], Object.keys(scores[0].metrics).map(line));
+  const line = (name) => [
+    metricName(name),
+    ...scores.map((s) => withInterval(s.metrics[name], s.intervals?.[name])),
+  ];
+  return table(
+    [shown.name, ...SPLITS.map((split) => `#${split}`)],
+    Object.keys(scores[0].metrics).map(line),
+  );
 }
 
 function breakdowns(split) {
@@ -113,9 +156,16 @@ function breakdowns(split) {
   const breakdown = (by, groups, intervals) => {
     const names = Object.keys(groups[0][1]);
     const cell = (group, name, value) =>
-      ["rows", "support"].includes(name) ? whole(value) : withInterval(value, intervals?.[group][name]);
-    const line = ([group, values]) => [words(group || "not stated"), ...names.map((n) => cell(group, n, values[n]))];
-    return folded(`${split} by ${by}`, () => table([by, ...names.map((n) => `#${metricName(n)}`)], groups.map(line)));
+      ["rows", "support"].includes(name)
+        ? whole(value)
+        : withInterval(value, intervals?.[group][name]);
+    const line = ([group, values]) => [
+      words(group || "not stated"),
+      ...names.map((n) => cell(group, n, values[n])),
+    ];
+    return folded(`${split} by ${by}`, () =>
+      table([by, ...names.map((n) => `#${metricName(n)}`)], groups.map(line)),
+    );
   };
   return [
     labels?.length > 1 && breakdown("label", labels),
@@ -130,12 +180,30 @@ function cascadeSection() {
 function cascade({ name, send, objective, curve, used }) {
   const title = page.cascades.length > 1 && el("h3", name);
   const metric = `dev ${metricName(objective)}`;
-  const result = used && `As fitted, the LLM gets ${percent(used.share)} of dev, and ${metric} is ${figure(used.score)}. `;
-  if (!curve) return [title, note("The route is not trained with its present settings. `promptopt train` draws this curve.")];
-  if (!curve.length) return [title, note(result, `A route with “send: ${send}” has no curve. \`promptopt ablate\` scores its alternatives.`)];
+  const result =
+    used &&
+    `As fitted, the LLM gets ${percent(used.share)} of dev, and ${metric} is ${figure(used.score)}. `;
+  if (!curve)
+    return [
+      title,
+      note(
+        "The route is not trained with its present settings. `promptopt train` draws this curve.",
+      ),
+    ];
+  if (!curve.length)
+    return [
+      title,
+      note(
+        result,
+        `A route with “send: ${send}” has no curve. \`promptopt ablate\` scores its alternatives.`,
+      ),
+    ];
   const points = used ? [...curve, used] : curve;
   const plot = scorePlot({
-    xTicks: ticksFor(points.map((point) => point.share), 0.01),
+    xTicks: ticksFor(
+      points.map((point) => point.share),
+      0.01,
+    ),
     xFormat: percent,
     xTitle: "share of rows that the LLM gets",
     scores: points.map((point) => point.score),
@@ -144,13 +212,23 @@ function cascade({ name, send, objective, curve, used }) {
   });
   const place = (point) => [plot.x(point.share), plot.y(point.score)];
   const titled = (point, shape, look) =>
-    svg("g", mark(shape, look, ...place(point)), svg("title", `${percent(point.share)}: ${figure(point.score)}`));
-  plot.add(svg("polyline.path", { points: curve.map(place).join(" ") }), curve.map((p) => titled(p, "dot", "dev")));
+    svg(
+      "g",
+      mark(shape, look, ...place(point)),
+      svg("title", `${percent(point.share)}: ${figure(point.score)}`),
+    );
+  plot.add(
+    svg("polyline.path", { points: curve.map(place).join(" ") }),
+    curve.map((p) => titled(p, "dot", "dev")),
+  );
   if (used) plot.add(titled(used, "diamond", "used"));
   const lines = curve.map((point) => [percent(point.share), figure(point.score)]);
   return [
     title,
-    note(result, "The curve is from the route's last fit. Rows in a language that train lacks always go to the LLM, outside this share."),
+    note(
+      result,
+      "The curve is from the route's last fit. Rows in a language that train lacks always go to the LLM, outside this share.",
+    ),
     legend(["dot", "dev", "least sure rows first"], used && ["diamond", "used", "as fitted"]),
     el("div.scrolls", plot.node),
     folded("the curve's points", () => table(["#LLM share", `#${metric}`], lines)),

@@ -3,10 +3,19 @@
 const AXES = {
   calls: { title: "model calls", of: (step) => step.calls, format: whole, least: 1 },
   cost: { title: "cost", of: (step) => step.cost, format: dollars },
-  order: { title: "versions and candidates, in order", of: (_, at) => at + 1, format: whole, least: 1 },
+  order: {
+    title: "versions and candidates, in order",
+    of: (_, at) => at + 1,
+    format: whole,
+    least: 1,
+  },
 };
 
-const VERDICTS = { rejected: "rejected", refused: "refused by a check", declined: "declined in review" };
+const VERDICTS = {
+  rejected: "rejected",
+  refused: "refused by a check",
+  declined: "declined in review",
+};
 
 const versionOf = (step) => page.versions[step.version];
 const devOf = (step) => versionOf(step) && lastScore(versionOf(step), "dev");
@@ -14,12 +23,15 @@ const testOf = (step) => versionOf(step) && lastScore(versionOf(step), "test");
 
 function trajectorySection() {
   const losers = page.steps.filter((step) => !versionOf(step));
+  const scored = page.steps.filter(devOf).length;
   return section(
     "trajectory",
     "Trajectory",
-    page.steps.length > 1 && page.steps.some(devOf) ? trajectory() : note("There is no run of scores to draw yet."),
-    folded(counted(page.versions.length, "version"), versionsTable),
-    losers.length > 0 && folded(`${counted(losers.length, "candidate")} not accepted`, () => paged(losers, describe)),
+    scored > 0 && scored + losers.length > 1
+      ? [trajectory(), folded(counted(page.versions.length, "version"), versionsTable)]
+      : versionsTable(),
+    losers.length > 0 &&
+      folded(`${counted(losers.length, "candidate")} not accepted`, () => paged(losers, describe)),
   );
 }
 
@@ -38,7 +50,14 @@ function trajectory() {
   );
   draw(axes[0]);
   point(page.steps.find((step) => step.version === page.shown));
-  const against = axes.length > 1 && chooser("Against", axes.map((name) => [name, name]), axes[0], draw);
+  const against =
+    axes.length > 1 &&
+    chooser(
+      "Against",
+      axes.map((name) => [name, name]),
+      axes[0],
+      draw,
+    );
   return [el("div.controls.spread", keys, against), chart, detail];
 }
 
@@ -46,7 +65,10 @@ function trajectoryChart(axis, point) {
   const steps = page.steps.map((step, at) => ({ step, along: axis.of(step, at) }));
   const intervals = page.steps.flatMap((step) => [devOf(step), testOf(step)]).filter(Boolean);
   const plot = scorePlot({
-    xTicks: ticksFor(steps.map(({ along }) => along), axis.least),
+    xTicks: ticksFor(
+      steps.map(({ along }) => along),
+      axis.least,
+    ),
     xFormat: axis.format,
     xTitle: axis.title,
     scores: [
@@ -63,7 +85,9 @@ function trajectoryChart(axis, point) {
     const stop = { tabindex: versionOf(step) && 0, mouseenter: show, focus: show };
     return svg("g.point", stop, svg("circle.target", { cx: x, cy: y, r: 9 }), marks);
   };
-  plot.add(scored.map((from, at) => stair(plot, from, scored[at + 1] ?? { x: placed.at(-1).x })));
+  plot.add(
+    scored.map((from, at) => stair(plot, from, scored[at + 1] ?? { x: placed.at(-1).x + 12 })),
+  );
   for (const { step, x } of placed.filter(({ step }) => !versionOf(step))) {
     const [shape, y] = step.dev === null ? ["tick", plot.bottom - 10] : ["cross", plot.y(step.dev)];
     plot.add(pointer(step, x, y, mark(shape, "lost", x, y)));
@@ -71,15 +95,22 @@ function trajectoryChart(axis, point) {
   for (const { step, x: own } of placed.filter(({ step }) => testOf(step))) {
     const x = devOf(step) ? own + 12 : own; // Beside its dev score, which it would hide.
     const [y, y1, y2] = [testOf(step).score, ...testOf(step).interval].map(plot.y);
-    plot.add(svg("line.interval.test", { x1: x, x2: x, y1, y2 }), pointer(step, x, y, mark("diamond", "test", x, y)));
+    plot.add(
+      svg("line.interval.test", { x1: x, x2: x, y1, y2 }),
+      pointer(step, x, y, mark("diamond", "test", x, y)),
+    );
   }
+  const [crowded, labels] = [scored.length > 50, []];
   let labelled = Infinity;
   for (const { step, x } of scored.toReversed()) {
     const y = plot.y(devOf(step).score);
-    const label = labelled - x > 9 * versionOf(step).name.length + 6 && svg("text.end.strong", { x: x - 5, y: y - 8 }, versionOf(step).name);
-    if (label) labelled = x;
-    plot.add(pointer(step, x, y, mark("dot", scored.length > 50 ? "dev.small" : "dev", x, y)), label);
+    plot.add(pointer(step, x, y, mark("dot", crowded ? "dev.small" : "dev", x, y)));
+    if (labelled - x > (crowded ? 120 : 24)) {
+      labels.push(svg("text.end.strong", { x: x - 3, y: y - 9 }, versionOf(step).name));
+      labelled = x;
+    }
   }
+  plot.add(labels);
   return plot.node;
 }
 
@@ -101,7 +132,8 @@ function describe(step) {
     step.strategy && spaced(step.strategy),
     step.why || version?.gate,
     version?.gain && `gain ${between(version.gain, signed)} (95%, paired)`,
-    step.verdict && `after ${counted(step.calls, "call")}${step.cost ? ` and ${dollars(step.cost)}` : ""}`,
+    step.verdict &&
+      `after ${counted(step.calls, "call")}${step.cost ? ` and ${dollars(step.cost)}` : ""}`,
   ];
   const title = version?.name ?? VERDICTS[step.verdict] ?? "accepted on another branch";
   return el(
@@ -113,8 +145,11 @@ function describe(step) {
 }
 
 function versionsTable() {
-  const score = (version, split) => withInterval(lastScore(version, split)?.score, lastScore(version, split)?.interval);
-  const models = new Set(page.versions.flatMap((version) => version.scores.map(({ model }) => model)));
+  const score = (version, split) =>
+    withInterval(lastScore(version, split)?.score, lastScore(version, split)?.interval);
+  const models = new Set(
+    page.versions.flatMap((version) => version.scores.map(({ model }) => model)),
+  );
   const line = (version) => [
     el("b", { title: `${version.hash.slice(0, 8)}, ${version.created}` }, version.name),
     score(version, "dev"),
@@ -123,5 +158,8 @@ function versionsTable() {
     version.gate,
     [reasonOf(version), models.size > 1 && el("p.meta", version.scores.at(-1)?.model)],
   ];
-  return table(["version", "#dev", "#test", "by", "gate", "why"], page.versions.toReversed().map(line));
+  return table(
+    ["version", "#dev", "#test", "by", "gate", "why"],
+    page.versions.toReversed().map(line),
+  );
 }
