@@ -37,10 +37,11 @@ COMMIT;
 
 
 class Cache:
-    def __init__(self, path: Path, *, dry_run: bool = False) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, *, dry_run: bool = False) -> None:
+        """With no path, the answers are kept in memory alone."""
+        self.path = path or Path("in memory")
         try:
-            if dry_run and not path.exists():
+            if path is None or (dry_run and not path.exists()):
                 self._connect(":memory:")
                 return
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Sends requests to a server one by one, within its limits and the run's caps."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from promptopt.models.account import Account
@@ -8,7 +9,7 @@ from promptopt.models.faults import Redraft, Transient, Unexplained
 from promptopt.models.flight import Flight
 from promptopt.models.keys import prefix_key
 from promptopt.models.request import Answer, Message
-from promptopt.models.retry import Retry
+from promptopt.models.retry import KeptFailing, Retry
 from promptopt.models.server import Server
 from promptopt.models.settings import ModelSettings
 from promptopt.models.sizes import likely_input
@@ -18,7 +19,10 @@ _HARMLESS = (Message("user", "Hello."),)
 
 
 class Direct:
-    def __init__(self, server: Server, account: Account, settings: ModelSettings) -> None:
+    def __init__(
+        self, server: Server, account: Account, settings: ModelSettings, *, going_on: bool = False
+    ) -> None:
+        self._going_on = going_on
         self.identity = server.identity
         self.width = settings.concurrency or server.width
         self._server = server
@@ -46,13 +50,25 @@ class Direct:
             except Unexplained as rejection:
                 await self._check_others_pass(flight)
                 return self._server.turned_away(rejection.complaint)
+            except KeptFailing:
+                if self._going_on and (answer := await self._singled_out(flight)):
+                    return answer
+                raise
+
+    async def _singled_out(self, flight: Flight) -> Answer | None:
+        """None if a harmless text fails too. Otherwise a last try, as an outage may have ended."""
+        try:
+            await self._try(_probe(flight))
+        except (Transient, Unexplained):
+            return None
+        with suppress(Transient, Unexplained):
+            return await self._try(flight)
+        return Answer("", "unanswered")
 
     async def _check_others_pass(self, flight: Flight) -> None:
         """Sends the request with a harmless text, so that one row cannot block a job for good."""
-        probe = Flight(b"probe", replace(flight.request, turns=_HARMLESS), flight.halt)
-        probe.waiters = 1
         try:
-            await self._persist(probe)
+            await self._persist(_probe(flight))
         except Unexplained as rejection:
             raise self._server.fault(rejection.complaint) from None
 
@@ -107,3 +123,9 @@ class Direct:
             ledger.store_unanswered(-1, -bound)
             account.record(flight.key, call.request.stage, answer, ledger.budget.run)
         return answer
+
+
+def _probe(flight: Flight) -> Flight:
+    probe = Flight(b"probe", replace(flight.request, turns=_HARMLESS), flight.halt)
+    probe.waiters = 1
+    return probe

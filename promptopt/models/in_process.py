@@ -11,7 +11,10 @@ _WIDTH = 4096
 
 
 class InProcess:
-    def __init__(self, backend: Backend, account: Account, concurrency: int | None) -> None:
+    def __init__(
+        self, backend: Backend, account: Account, concurrency: int | None, *, lent: bool = False
+    ) -> None:
+        self._lent = lent
         self.width = concurrency or _WIDTH
         self._backend = backend
         self._account = account
@@ -34,4 +37,5 @@ class InProcess:
                 ledger.release(0.0)
 
     async def close(self) -> None:
-        await self._backend.close()
+        if not self._lent:
+            await self._backend.close()

@@ -160,6 +160,10 @@ class DryModel(Model):
         self._account.cache.execute("CREATE TEMP TABLE IF NOT EXISTS seen (key BLOB PRIMARY KEY)")
         return self._estimator()
 
+    async def close(self) -> None:
+        self._account.cache.execute("DROP TABLE IF EXISTS temp.seen")  # The cache may stay open.
+        await super().close()
+
     async def _answer(self, request: Request, halt: Halt) -> Answer:
         key, cache, estimator = self._key(request), self._account.cache, self._dry
         if cached := cache.get(key):

@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 from contextlib import AbstractContextManager, AsyncExitStack
+from copy import copy
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from promptopt.models.endpoints import ENGINES, Endpoint, check_name
 from promptopt.models.in_process import InProcess
 from promptopt.models.model import DryModel, Model
 from promptopt.models.prices import FREE, price_of
+from promptopt.models.request import Backend
 from promptopt.models.settings import ModelSettings
 from promptopt.models.usage import Usage, itemised
 
@@ -23,25 +25,36 @@ log = logging.getLogger(__name__)
 _DEFAULT_SETTINGS = ModelSettings()
 _NO_CAPS = Budget()
 
+Engines = dict[tuple[str, str], Backend]
+"""In-process models, by name and settings."""
+
 
 class Models:
     def __init__(
         self,
-        cache: Path,
+        cache: Path | Cache,
         settings: ModelSettings = _DEFAULT_SETTINGS,
         budget: Budget = _NO_CAPS,
         *,
         batch: bool = False,
         dry_run: bool = False,
+        engines: Engines | None = None,
+        going_on: bool = False,
     ) -> None:
+        """An open `cache`, and all that is put in `engines`, are the caller's to close.
+
+        `going_on` lets a request fail alone if the server keeps failing on its text only.
+        """
         self.settings = settings
         self.budget = budget
         self.batch = batch
         self.dry_run = dry_run
-        self._cache = Cache(Path(cache), dry_run=dry_run)
+        self._cache = cache if isinstance(cache, Cache) else Cache(Path(cache), dry_run=dry_run)
+        self._own_cache = self._cache is not cache
+        self._engines, self._going_on = engines, going_on
         self._ledger = Ledger(budget, self._cache)
         self._kind = DryModel if dry_run else Model
-        self._models: dict[str, Model] = {}
+        self._models: dict[tuple[str, str], Model] = {}
         self._dropped: dict[str, list[str]] = {}
 
     async def __aenter__(self) -> Self:
@@ -49,16 +62,27 @@ class Models:
 
     async def __aexit__(self, *_: object) -> None:
         async with AsyncExitStack() as closing:
-            closing.callback(self._cache.close)
+            if self._own_cache:
+                closing.callback(self._cache.close)
             for model in self._models.values():
                 closing.push_async_callback(model.close)
 
     def get(self, name: str) -> Model:
         """The model of this name. Nothing is loaded or sent until it is asked."""
-        if name not in self._models:
-            in_process = check_name(name)[0] in ENGINES
-            self._models[name] = self._engine(name) if in_process else self._served(name)
-        return self._models[name]
+        provider, settings = name.partition(":")[0], self.settings
+        in_process = provider in ENGINES
+        key = name, repr(settings.engine.get(provider, {}) if in_process else settings.effort)
+        if key not in self._models:
+            self._models[key] = self._engine(key) if in_process else self._served(name)
+        return self._models[key]
+
+    def under(self, own: ModelSettings) -> Self:
+        """The same cache, caps and limits, for a task with its own engine settings and effort."""
+        view = copy(self)
+        view.settings = self.settings.model_copy(
+            update={"engine": own.engine, "effort": own.effort}
+        )
+        return view
 
     @property
     def usage(self) -> Usage:
@@ -101,12 +125,16 @@ class Models:
         """Raises BudgetSpent unless the caps have room for all of this."""
         self._ledger.require(usage.calls, usage.cost or 0)
 
-    def _engine(self, name: str) -> Model:
-        provider, model = check_name(name)
-        engine = self.settings.engine.get(provider, {})
-        backend = pkgutil.resolve_name(ENGINES[provider])(model, engine)
+    def _engine(self, key: tuple[str, str]) -> Model:
+        provider, model = check_name(name := key[0])
+        engines = {} if self._engines is None else self._engines
+        if key not in engines:
+            engine = self.settings.engine.get(provider, {})
+            engines[key] = pkgutil.resolve_name(ENGINES[provider])(model, engine)
         account = Account(name, FREE, self._ledger, self._cache)
-        sender = InProcess(backend, account, self.settings.concurrency)
+        sender = InProcess(
+            engines[key], account, self.settings.concurrency, lent=engines is self._engines
+        )
         return self._kind(sender, account, None, paid=False, in_process=True)
 
     def _served(self, name: str) -> Model:
@@ -121,7 +149,7 @@ class Models:
         server = server_for(endpoint, self.settings)
         self._dropped[name] = server.dropped
         return self._kind(
-            sender_for(server, account, self.settings, batch=batch),
+            sender_for(server, account, self.settings, batch=batch, going_on=self._going_on),
             account.for_batches() if batch else account,
             self.settings.effort,
             paid=endpoint.hosted or account.price not in (None, FREE),

@@ -8,7 +8,7 @@ from promptopt.models.adapter import Adapter
 
 CHOICE_KEY = "label"
 
-Finish = Literal["stop", "cut_off", "refused", "too_long", "invalid"]
+Finish = Literal["stop", "cut_off", "refused", "too_long", "invalid", "unanswered"]
 """Anything but `stop` fails that request alone. `too_long`: the prompt does not fit the model."""
 
 

@@ -25,6 +25,10 @@ BACKOFF = wait_random_exponential(multiplier=0.5, max=30)
 _SECONDS_BETWEEN_NOTICES = 5
 
 
+class KeptFailing(Stopped):
+    """The server took the request each time, and then broke down or did not reply."""
+
+
 class Retry:
     def __init__(self, model: str) -> None:
         self._model = model
@@ -86,8 +90,10 @@ class Retry:
             why = f"asks for a wait of {state.upcoming_sleep:,.0f} s"
         else:
             why = f"failed {state.attempt_number} times"
-        raise Stopped(
-            f"{self._model} {why} ({_fault(state)}). Answers so far are saved: run the command "
+        fault = _fault(state)
+        turned_away = fault.busy and not fault.maybe_billed
+        raise (Stopped if turned_away else KeptFailing)(
+            f"{self._model} {why} ({fault}). Answers so far are saved: run the command "
             "again when the server is ready."
         ) from None
 

@@ -39,8 +39,10 @@ def server_for(endpoint: Endpoint, settings: ModelSettings) -> Server:
     return Server(endpoint, Chat(model, effort), PlainWire(endpoint, timeout))
 
 
-def sender_for(server: Server, account: Account, settings: ModelSettings, *, batch: bool) -> Sender:
-    direct = Direct(server, account, settings)
+def sender_for(
+    server: Server, account: Account, settings: ModelSettings, *, batch: bool, going_on: bool
+) -> Sender:
+    direct = Direct(server, account, settings, going_on=going_on)
     if not isinstance(server.wire, SdkWire):
         return direct
     api = BATCH_APIS[server.endpoint.provider](server.wire)

@@ -34,6 +34,7 @@ _FAULTS = {
     "refused": "the model refused",
     "too_long": "the prompt is too long for the model",
     "invalid": "the provider gave no valid answer",
+    "unanswered": "the server kept failing on this text, though it answers others",
 }
 
 
@@ -81,6 +82,8 @@ class PromptStage(Stage):
         self.threshold, self.tuning = threshold, tuning
         self.spec, self.prompt, self.lessons = spec, prompt, lessons
         self.name, self.kind, self.columns = spec.name, prompt.kind, spec.context
+        self.billed_as = spec.name
+        """Its name in accounts of usage."""
         self.prefix = (Message("system", prompt.system), *self._turns([*prompt.examples.values()]))
 
     def model(self, asking: Asking) -> Model:
@@ -123,7 +126,7 @@ class PromptStage(Stage):
                 choices=self.kind.choices,
                 max_tokens=self.kind.answer_tokens(row),
                 adapter=adapter,
-                stage=self.name,
+                stage=self.billed_as,
             )
             for row, examples in zip(rows, shown, strict=True)
         ]
