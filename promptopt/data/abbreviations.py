@@ -11,6 +11,7 @@ LONGEST_FORM = 160
 
 _BRACKETED = re.compile(r"\(\s?(\w[\w/+-]{1,9}(?: \w{1,3})?)\s?[),;]")
 _CLAUSE_END = re.compile(r"[.;:!?]\s|[()\n]")
+_DOUBLED = re.compile(r"\b(\w+) \1\b")
 _WORD = re.compile(r"\S+")
 
 
@@ -38,7 +39,8 @@ def expand(phrase: str, defined: Mapping[str, str]) -> str:
     """With each short form spelt out, or left out where its long form stands there already."""
     for short, long in sorted(used(phrase, defined).items(), key=lambda pair: -len(pair[0])):
         spelt = "" if long.lower() in phrase.lower() else long
-        phrase = spelt.join(_whole(short).split(phrase))
+        # "Sanfilippo syndrome (SF)" must not make "SF syndrome" say its last word twice.
+        phrase = _DOUBLED.sub(r"\1", spelt.join(_whole(short).split(phrase)))
     return phrase
 
 
@@ -52,9 +54,9 @@ def _long_form(short: str, before: str) -> str:
     if len(letters) < 2 or not starts:
         return ""
     before = before[starts[-min(len(letters) + 5, 2 * len(letters), len(starts))] :].rstrip()
-    start = _in_order(letters, before)
+    start = _by_initials(letters, before)
     if start is None:
-        start = _in_any_order(letters, before)
+        start = _in_order(letters, before)
     long = "" if start is None else before[start:]
     return long if len(long) > len(short) + 2 and short not in long.split() else ""
 
@@ -73,8 +75,8 @@ def _in_order(letters: list[str], text: str) -> int | None:
     return text.rfind(" ", 0, at) + 1
 
 
-def _in_any_order(letters: list[str], text: str) -> int | None:
-    """As in "myotonic dystrophy (DM)", where the short form follows the Latin."""
+def _by_initials(letters: list[str], text: str) -> int | None:
+    """In any order, since a short form may follow the Latin, as in "myotonic dystrophy (DM)"."""
     last = list(re.finditer(r"\w+", text))[-len(letters) :]
     same = sorted(word[0][0].lower() for word in last) == sorted(letters)
     return last[0].start() if same else None

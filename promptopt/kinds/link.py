@@ -58,7 +58,7 @@ class Link:
 
     def concept(self, code: str) -> str:
         term = self.dictionary().by_id.get(code) if self._level == "pt" else None
-        return term.pt if term else code
+        return term.pt if term and term.pt else code
 
     def accepts(self, gold: Value | None, code: str) -> bool:
         term = self.dictionary().by_id.get(code)

@@ -98,7 +98,8 @@ class Pipeline:
     async def rehearse(self, rows: Sequence[Row], asking: Asking) -> list[Asked]:
         """The rows that each prompt stage would get at most. No language model is asked."""
         asked: list[Asked] = []
-        await self.predict(rows, replace(asking, rehearsal=True, watch=asked.append))
+        if self.prompts:
+            await self.predict(rows, replace(asking, rehearsal=True, watch=asked.append))
         return asked
 
     def calls(self, rows: Sequence[Row], asking: Asking) -> int:

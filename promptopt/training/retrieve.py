@@ -46,7 +46,7 @@ async def train(job: Job, trainee: Trainee[RetrieveSpec]) -> Summary:
     stage = job.pipeline.stages[spec.name]
     assert isinstance(stage, Retrieve)
     rows = [*trainee.train, *(trainee.dev if final else ())]
-    first = job.snapshot.spec.fitted[spec.name].read(Fitted, spec.name) if final else None
+    first = stage.learnt() if final else None
     course = _Course(job, stage, trainee)
     prompts = [(s.wording, s.tuning and s.tuning.weights) for s in stage.prompts]
     basis = basis_of(
@@ -76,13 +76,13 @@ class _Course:
         if {"embedding", "description"}.intersection(self.spec.retrievers):
             self.fitted.commit = self.stage.base.weights.commit
 
-    async def run(self, rows: Sequence[Row], first: Fitted | None, work: Path) -> Fit:
+    async def run(self, rows: Sequence[Row], first: Learnt | None, work: Path) -> Fit:
         """`first` is the fit whose weights stand, when dev has joined train."""
         await self.stage.gather([], self.job.asking)  # Builds the indexes.
         tunes = bool(self.spec.tunes) and self._worth_tuning(rows)
         memory = Memory(mentions=self._remembered(rows) if "mentions" in self.spec.aids else [])
         if first:
-            self.fitted = first
+            self.fitted, memory.without = first.fitted, first.memory.without
         elif rows:
             await self._fit(rows, memory, work / "trial" if tunes else None)
         if tunes and memory.held_out is None:

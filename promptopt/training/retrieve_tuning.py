@@ -1,8 +1,8 @@
 """Fine-tunes the embedding of mentions against the fixed vectors of a dictionary's names.
 
 At each step the whole dictionary is searched for the hardest negatives. Since the names' vectors
-stay, that search is one product of matrices, and no index has to be built anew afterwards. The
-terms that train uses also each learn one shift, towards the ways in which people say them.
+stay, that search is one product of matrices, and no index has to be built anew afterwards. Each
+term also learns one shift: towards the ways in which people say it, and away from its look-alikes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,6 +25,8 @@ from promptopt.training.job import Job
 
 BATCH, HARD_NEGATIVES = 80, 30
 SHARPNESS, SHIFT_RATE = 20.0, 0.8
+NOTICEABLE = 0.003
+"""A smaller shift is lost in the rounding of the vectors, so it is not stored."""
 
 
 class Pair(NamedTuple):
@@ -43,11 +45,7 @@ class Tuner:
         self._fast = fast_dtype(device)
         self._vectors = torch.from_numpy(vectors).to(device, self._fast)
         self._owners = torch.from_numpy(names.terms).to(device)
-        self._shifted = np.unique([term for pair in pairs for term in pair.terms]).astype(int)
-        slots = np.zeros(len(names.sizes), int)  # Slot 0 stays at zero, for every other term.
-        slots[self._shifted] = 1 + np.arange(len(self._shifted))
-        self._slots = torch.from_numpy(slots).to(device)
-        size = len(self._shifted) + 1, vectors.shape[1]
+        size = len(names.sizes), vectors.shape[1]
         self._shifts = torch.zeros(size, device=device, requires_grad=True)
 
     def run(self, settings: Tune, job: Job, title: str) -> None:
@@ -73,7 +71,9 @@ class Tuner:
         partial = folder.with_name(f".{folder.name}.partial")
         with no_bars():
             self._model.half().save(str(partial), create_model_card=False)
-        np.savez(partial / SHIFTS, terms=self._shifted, by=self._shifts[1:].detach().cpu().numpy())
+        shifts = self._shifts.detach().cpu().numpy()
+        moved = np.flatnonzero(np.linalg.norm(shifts, axis=1) > NOTICEABLE)
+        np.savez(partial / SHIFTS, terms=moved, by=shifts[moved].astype(np.float16))
         partial.rename(folder)
 
     def _trainable(self) -> list[torch.nn.Parameter]:
@@ -105,7 +105,7 @@ class Tuner:
         own, _ = self._names.of_terms(np.unique([term for pair in batch for term in pair.terms]))
         rivals = torch.unique(torch.cat([hardest.flatten(), hardest.new_tensor(own)]))
         owners = self._owners[rivals]
-        shifts = embedding(self._slots[owners], self._shifts, padding_idx=0)
+        shifts = embedding(owners, self._shifts, sparse=True)
         logits: torch.Tensor = (
             SHARPNESS * asked @ normalize(self._vectors[rivals].float() + shifts, dim=1).T
         )

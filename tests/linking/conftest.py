@@ -1,4 +1,4 @@
-"""An invented dictionary, mentions in lay words that share no spelling with it, and a tiny model."""
+"""An invented dictionary, mentions in lay words that are spelt unlike it, and a tiny model."""
 
 import json
 import random

@@ -147,7 +147,9 @@ def test_a_dictionary_has_one_hash_in_any_form(saved):
             csv.writer(file).writerows([("ID", "Term"), *pairs])
         found = read_dictionary(table)
         assert {term.id: term.names for term in found.terms} == terms
-        assert found.sha256 == read_dictionary(saved("t.json", terms)).sha256
+        assert (
+            found.sha256 == read_dictionary(saved("t.json", dict(reversed(terms.items())))).sha256
+        )
 
 
 def test_json_may_repeat_an_id_or_a_term(saved):

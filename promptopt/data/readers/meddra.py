@@ -23,7 +23,9 @@ def read_meddra(folder: Path) -> Dictionary:
             raise InputError(f"{where}: the LLT {code} is there twice.")
         terms[code] = Term(code, [name], current=currency == "Y", pt=pt)
     release = next((f[0] for f, _ in _fields(files.get("meddra_release.asc"), 1)), "")
-    return Dictionary(list(terms.values()), preferred, release)
+    return Dictionary(
+        [terms[code] for code in sorted(terms)], dict(sorted(preferred.items())), release
+    )
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -79,4 +79,5 @@ def _gathered(entries: Iterator[Entry]) -> Dictionary:
         if not is_empty(others):
             codes = as_list(others, where) if is_list(others) else as_text(others).split("|")
             alt_ids.update(dict.fromkeys(filter(None, map(canonical_label, codes))))
-    return Dictionary([Term(code, [*names], [*alts]) for code, (names, alts) in found.items()])
+    # Sorted, so that an export in another order is the same dictionary.
+    return Dictionary([Term(c, [*found[c][0]], sorted(found[c][1])) for c in sorted(found)])

@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 BLOCK = 4096
 """Phrases embedded between two saves."""
-_BATCH_TOKENS = 768
+_BATCH_TOKENS, _PADDING = 2048, 64
+"""A further batch costs about as much as that many tokens of padding."""
 _BAR = 20
 
 
@@ -154,11 +155,12 @@ def embed(model: Any, texts: Sequence[str]) -> Any:
 
 
 def _batch_sizes(lengths: list[int]) -> list[int]:
-    sizes = [0]
+    sizes, tokens = [0], 0
     for length in lengths:
-        if sizes[-1] and (sizes[-1] + 1) * length > _BATCH_TOKENS:
-            sizes.append(0)
+        if sizes[-1] * length > min(tokens + _PADDING, _BATCH_TOKENS):
+            sizes, tokens = [*sizes, 0], 0
         sizes[-1] += 1
+        tokens += length
     return sizes
 
 

@@ -47,7 +47,7 @@ class Searcher:
         self,
         queries: Sequence[Query],
         hidden: Sequence[Collection[str]],
-        by_term: Mapping[str, Iterator[Array]],
+        by_term: Mapping[str, Iterator[Array | None]],
     ) -> Iterator[Evidence]:
         """`hidden` is each query's kin. `by_term` has retrievers that score terms, not phrases."""
         readings = [_readings(query) for query in queries]
@@ -62,8 +62,10 @@ class Searcher:
                 _Found(*names, reading, scores)
                 for names, stream in streams.items()
                 for (reading, _), scores in zip(own, islice(stream, len(own)), strict=True)
+                if scores is not None
             ]
-            yield self._evidence(found, kin, {name: next(rows) for name, rows in by_term.items()})
+            whole = {name: row for name, rows in by_term.items() if (row := next(rows)) is not None}
+            yield self._evidence(found, kin, whole)
 
     def _evidence(
         self, found: list[_Found], kin: Collection[str], by_term: Mapping[str, Array]

@@ -18,7 +18,7 @@ SCALES = {"overlap": 0.95, "description": 0.9, "embedding": 0.9, "ngrams": 0.9}
 PART = 0.9
 SHARPNESS, WEAK = 15.0, 0.6
 """Before a fit: how far probabilities follow scores, and the score that has an even chance."""
-CAUTION = 0.2
+CAUTION = 0.4
 """How strongly fitted weights are held to the first ones, which matters when rows are few."""
 
 _SHARES = {"embedding": 7, "ngrams": 3, "description": 2, "overlap": 2, "edit": 1, "acronym": 1}

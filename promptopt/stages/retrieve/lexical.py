@@ -13,7 +13,8 @@ from promptopt.data.text import plain
 from promptopt.kinds.stop_words import STOP_WORDS
 from promptopt.stages.retrieve.phrases import Array, Phrases, Postings
 
-Scores = Callable[[Sequence[str]], Iterator[Array]]
+Scores = Callable[[Sequence[str]], Iterator[Array | None]]
+"""None stands for all zeros, which is the usual result of an exact or an acronym search."""
 
 WITHOUT_STOP_WORDS = 0.9 / 0.95
 """An overlap that is found only by leaving out stop words counts a little less."""
@@ -25,7 +26,12 @@ _stems = Stemmer.Stemmer("english").stemWords
 
 def exact(phrases: Phrases) -> Scores:
     postings = Postings(phrases, "exact", lambda text: [bare(text)])
-    return lambda queries: (postings.total(postings.holders([bare(q)])) for q in queries)
+
+    def score(query: str) -> Array | None:
+        holders = postings.holders([bare(query)])
+        return postings.total(holders) if len(holders[0]) else None
+
+    return lambda queries: map(score, queries)
 
 
 def bare(text: str) -> str:
@@ -69,9 +75,11 @@ def acronym(phrases: Phrases) -> Scores:
     """Jaccard on words, where the words that an acronym stands for count as that one word."""
     initials, spelt = Postings(phrases, "initials", _initials), Postings(phrases, "words", _words)
 
-    def score(query: str) -> Array:
+    def score(query: str) -> Array | None:
+        if not (shorts := {found.lower() for found in _ACRONYM.findall(query)}):
+            return None
         scores, said = np.zeros(len(phrases.texts), np.float32), set(_words(query))
-        for short in {found.lower() for found in _ACRONYM.findall(query)}:
+        for short in shorts:
             [fits] = initials.holders([short])
             shared = 1 + spelt.total(spelt.holders(said - {short}))[fits]
             union = np.maximum(spelt.sizes[fits] - len(short), 0) + 1 + len(said | {short}) - shared

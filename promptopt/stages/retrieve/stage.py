@@ -26,12 +26,14 @@ from promptopt.stages.retrieve.learnt import Fitted, Learnt, shape_of
 from promptopt.stages.retrieve.lexical import LEXICAL, Scores
 from promptopt.stages.retrieve.memory import Synonyms
 from promptopt.stages.retrieve.phrases import Array, Phrases, names_of
-from promptopt.stages.retrieve.readings import query_of
+from promptopt.stages.retrieve.readings import Query, query_of
 from promptopt.stages.retrieve.spec import RetrieveSpec
 
 log = logging.getLogger(__name__)
 
 BATCH = 64
+REMEMBERED = 20_000
+"""A corpus repeats its mentions. The bound keeps the memory of `label` flat."""
 
 Steps = tuple[Prediction, ...]
 
@@ -48,9 +50,10 @@ class Retrieve(Stage):
         learnt: Callable[[], Learnt],
     ) -> None:
         self.spec, self.kind, self.name, self.lessons = spec, kind, spec.name, lessons
-        self._prompts, self._learnt = prompts, cache(learnt)
+        self._prompts, self.learnt = prompts, cache(learnt)
         self.inner = self.prompts = [prompts[prompt.name] for prompt, _ in spec.prompts(kind)]
         self._searcher: Searcher | None = None
+        self._recent: dict[Query | int, Prediction] = {}
         self._opening: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
     @classmethod
@@ -77,23 +80,32 @@ class Retrieve(Stage):
 
     @cached_property
     def base(self) -> Embedder:
-        return embedder(self.spec.embedding_model, self._learnt().fitted.commit)
+        return embedder(self.spec.embedding_model, self.learnt().fitted.commit)
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
-        held_out = (asking.on_train and self._learnt().memory.held_out) or {}
-        kept = [held_out.get(digest(row.text)) if held_out else None for row in rows]
-        new = [row for row, known in zip(rows, kept, strict=True) if known is None]
-        found = iter(await self.gather([row for row in new if row.text.strip()], asking))
-        predictions = []
-        for row, known in zip(rows, kept, strict=True):
-            if not row.text.strip():
-                predictions.append(Prediction(None, "the text is empty", stage=self.name))
-            elif known is not None:
-                predictions.append(self._decide(known, ()))
-            else:
-                evidence, steps = next(found)
-                predictions.append(self._decide(self.chances(evidence), steps))
-        return predictions
+        """Rows that read alike are searched once, unless a prompt or their kin sets them apart."""
+        alike = not (self.prompts or asking.on_train)
+        keys = [query_of(r.text, self.spec.aids) if alike else at for at, r in enumerate(rows)]
+        if len(self._recent) > REMEMBERED:
+            self._recent.clear()
+        decided = {
+            key: known
+            for key, row in zip(keys, rows, strict=True)
+            if (known := self._recent.get(key) or self._without_search(row, asking))
+        }
+        new = {key: row for key, row in zip(keys, rows, strict=True) if key not in decided}
+        found = await self.gather([*new.values()], asking)
+        for key, (evidence, steps) in zip(new, found, strict=True):
+            decided[key] = self._decide(self.chances(evidence), steps)
+        self._recent.update(decided if alike else {})
+        return [decided[key] for key in keys]
+
+    def _without_search(self, row: Row, asking: Asking) -> Prediction | None:
+        if not row.text.strip():
+            return Prediction(None, "the text is empty", stage=self.name)
+        held_out = self.learnt().memory.held_out if asking.on_train else None
+        chances = held_out.get(digest(row.text)) if held_out else None
+        return None if chances is None else self._decide(chances, ())
 
     async def gather(self, rows: Sequence[Row], asking: Asking) -> list[tuple[Evidence, Steps]]:
         """What the retrievers find for each row, and what its prompts said."""
@@ -108,7 +120,7 @@ class Retrieve(Stage):
         found: list[Evidence] = []
         for at in range(0, len(rows), BATCH):
             batch = rows[at : at + BATCH]
-            by_term: dict[str, Iterator[Array]] = {}
+            by_term: dict[str, Iterator[Array | None]] = {}
             if named := said.get(spec.generator.name):
                 by_term["generator"] = map(self._marked, named[at : at + BATCH])
             queries = [query_of(row.text, spec.aids) for row in batch]
@@ -127,7 +139,7 @@ class Retrieve(Stage):
         if self.spec.fusion == "best":
             chances = fusion.best(evidence, self.spec.retrievers)
         else:
-            weights = self._learnt().fitted.fusion or fusion.first_weights(self.spec.retrievers)
+            weights = self.learnt().fitted.fusion or fusion.first_weights(self.spec.retrievers)
             chances = fusion.weighted(evidence, weights)
         terms, order = self.kind.dictionary().current, np.argsort(-chances, kind="stable")
         first: dict[str, str] = {}
@@ -147,11 +159,11 @@ class Retrieve(Stage):
         return tuple(sorted(digest(repr(key)) for key in self.lessons.kin(row) if key[0] != "row"))
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
-        rows, held_out = super().unseen(rows), self._learnt().memory.held_out
+        rows, held_out = super().unseen(rows), self.learnt().memory.held_out
         return rows if held_out is None else [r for r in rows if digest(r.text) in held_out]
 
     def variants(self) -> Iterator[Variant]:
-        spec, learnt = self.spec, self._learnt()
+        spec, learnt = self.spec, self.learnt()
         for part in spec.separable:
             fitted = learnt.fitted.model_copy(
                 update={"fusion": learnt.memory.without.get(part, {})}
@@ -169,7 +181,7 @@ class Retrieve(Stage):
         return link_findings(self.kind, rows, predictions, seen)
 
     async def _open(self, asking: Asking) -> Searcher:
-        spec, learnt, dictionary = self.spec, self._learnt(), self.kind.dictionary()
+        spec, learnt, dictionary = self.spec, self.learnt(), self.kind.dictionary()
         phrases: dict[str, Phrases] = {DICTIONARY: names_of(dictionary)}
         synonyms = Synonyms(learnt.memory.mentions if "mentions" in spec.aids else (), dictionary)
         if synonyms.phrases.texts:
@@ -198,7 +210,7 @@ class Retrieve(Stage):
 
     def _decide(self, chances: Mapping[str, float], steps: Steps) -> Prediction:
         confidence, least = next(iter(chances.values()), 0.0), self.spec.min_confidence
-        least = self._learnt().fitted.min_confidence if least is None else least
+        least = self.learnt().fitted.min_confidence if least is None else least
         return Prediction(
             tuple(chances) if confidence >= least else (),
             confidence=round(confidence, 4),

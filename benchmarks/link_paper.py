@@ -1,0 +1,53 @@
+"""Runs the `meddra-hybrid` recipe on a real model, with a slice of a corpus and of its dictionary.
+
+    python -m benchmarks.link_paper CORPUS --model local:HuggingFaceTB/SmolLM2-360M-Instruct
+
+It shows that every phase runs. A slice this small, on a model this small, measures no accuracy.
+"""
+
+import argparse
+import json
+import os
+import random
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.link_accuracy import TASK, file_of
+from promptopt.api import Task
+from promptopt.data.columns import Columns
+from promptopt.data.read import read_rows
+from promptopt.data.readers.terms import read_dictionary
+from promptopt.report.scores import show_scores
+from promptopt.task.create import TaskOptions
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--mentions", type=int, default=24)
+    parser.add_argument("--terms", type=int, default=50)
+    options, dice = parser.parse_args(), random.Random(0)
+    dictionary = read_dictionary(file_of(options.corpus, "terms"))
+    with TemporaryDirectory() as folder:
+        os.environ["XDG_DATA_HOME"] = folder
+        files, terms = {}, {}
+        for split, size in (("train", 16), ("dev", options.mentions)):
+            rows = read_rows(file_of(options.corpus, split), Columns(mention="mention"))
+            rows = dice.sample([row for row in rows if row.gold[0] in dictionary.by_id], size)
+            files[split] = str(path := Path(folder, f"{split}.jsonl"))
+            path.write_text("".join(json.dumps(row.columns) + "\n" for row in rows))
+            terms |= {row.gold[0]: dictionary.by_id[row.gold[0]].names for row in rows}
+        others = dice.sample(dictionary.current, max(0, options.terms - len(terms)))
+        terms |= {term.id: term.names for term in others}
+        (path := Path(folder, "terms.json")).write_text(json.dumps(terms))
+        chosen = {"recipe": "meddra-hybrid", "model": options.model, "no_test": True}
+        Task.init(TASK, TaskOptions(**files, terms=str(path), **chosen), folder)
+        result = Task(TASK, folder).evaluate()
+    show_scores(result)
+    for part in result["breakdown"]:
+        print(f"{part['stage']}: {part['calls']} calls, {part['output_tokens']:,} tokens written")
+
+
+if __name__ == "__main__":
+    main()
