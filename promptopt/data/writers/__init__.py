@@ -1,18 +1,18 @@
 """Writes rows in constant memory. The file appears whole, or not at all."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from promptopt.data.offsets import span_values
 from promptopt.data.records import format_of_name
 from promptopt.data.rows import Row
 from promptopt.data.writers.alta import alta_values
 from promptopt.data.writers.base import PREDICTION_COLUMNS, Format, Table
+from promptopt.data.writers.columns import has_predictions, with_prediction
 from promptopt.data.writers.conll import check_conll, conll_values, save_conll
 from promptopt.data.writers.delimited import save_csv, save_tsv
 from promptopt.data.writers.jsonl import save_jsonl
@@ -30,13 +30,16 @@ FORMATS = {
     "parquet": Format(save_parquet),
     "xlsx": Format(save_xlsx, check_xlsx),
     "conll": Format(save_conll, check_conll, shape=conll_values, holds="predicted_spans"),
-    "smm4h-task1": Format(save_csv, shape=task1_values, holds="predicted_label"),
-    "smm4h-task5": Format(save_tsv, shape=task5_values, holds="predicted_label"),
-    "smm4h-task7": Format(save_csv, shape=task7_values, holds="predicted_spans"),
+    "smm4h-task1": Format(
+        save_csv, None, task1_values, "predicted_label", ("id", "predicted_label")
+    ),
+    "smm4h-task5": Format(save_tsv, None, task5_values, "predicted_label", ("pmcid", "label")),
+    "smm4h-task7": Format(
+        save_csv, None, task7_values, "predicted_spans", ("ID", "predicted_ner_tags")
+    ),
     "alta": Format(save_jsonl, shape=alta_values, holds="predicted_terms"),
     "alta-from-1": Format(save_jsonl, shape=partial(alta_values, base=1), holds="predicted_terms"),
 }
-_PREDICTION_COLUMNS = frozenset(PREDICTION_COLUMNS)
 
 
 def output_format(path: Path, format: str | None = None) -> Format:
@@ -58,31 +61,18 @@ class Writer:
         if not self._format.has_status:
             self._add(self._format.fixed_values(row, prediction, self._id_column), row.where)
             return
-        own = row.columns
-        if not _PREDICTION_COLUMNS.isdisjoint(own):
-            own = self._renamed(own)
-        values = {**own, **prediction}
-        if (spans := values.get("predicted_spans")) is not None:
-            values["predicted_spans"] = [span_values(span, row.text) for span in spans]
-        self._add(values, row.where)
+        if has_predictions(row.columns):
+            self._table.notice("the input's own predictions are kept in columns named previous_...")
+        self._add(with_prediction(row, prediction), row.where)
+
+    def write_header(self, names: Sequence[str]) -> None:
+        """For a file with no rows. A format with fixed columns keeps to its own."""
+        self._table.expect(names if self._format.has_status else self._format.header)
 
     def _add(self, values: dict[str, Any], where: str) -> None:
         if self._format.check:
             self._format.check(values, self._table.size + 1, where)
         self._table.add(values)
-
-    def _renamed(self, own: Mapping[str, Any]) -> dict[str, Any]:
-        self._table.notice("the input's own predictions are kept in columns named previous_...")
-        return {
-            f"previous_{name}" if _is_prediction(name) else name: value
-            for name, value in own.items()
-        }
-
-
-def _is_prediction(name: str) -> bool:
-    while name.startswith("previous_"):
-        name = name.removeprefix("previous_")
-    return name in _PREDICTION_COLUMNS
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import logging
 import pickle
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -16,12 +16,19 @@ PREDICTION_COLUMNS = (
     "predicted_label",
     "predicted_spans",
     "predicted_terms",
+    "predicted_events",
     "prediction_status",
     "prediction_error",
     "prediction_confidence",
     "prediction_stage",
 )
 _BATCH_ROWS = 1000
+
+
+def in_order(names: Collection[str]) -> list[str]:
+    """As they come, but with the predictions last."""
+    own = [name for name in names if name not in PREDICTION_COLUMNS]
+    return own + [name for name in PREDICTION_COLUMNS if name in names]
 
 
 class Table:
@@ -46,11 +53,13 @@ class Table:
             pickle.dump(self._batch, self._spool)
             self._batch = []
 
+    def expect(self, names: Iterable[str]) -> None:
+        """These columns are written even if no row has them."""
+        self._seen.update(dict.fromkeys(names))
+
     @property
     def columns(self) -> list[str]:
-        """In order of first appearance, but with the predictions last."""
-        own = [name for name in self._seen if name not in PREDICTION_COLUMNS]
-        return own + [name for name in PREDICTION_COLUMNS if name in self._seen]
+        return in_order(self._seen)
 
     def batches(self) -> Iterator[list[dict[str, Any]]]:
         self._spool.seek(0)
@@ -86,6 +95,8 @@ class Format:
     """For a format with fixed columns: those, from a row, its prediction and its id column."""
     holds: str | None = None
     """The one prediction column that a format with fixed columns is made from."""
+    header: tuple[str, ...] = ()
+    """The fixed columns, where the file names them."""
 
     @property
     def has_status(self) -> bool:

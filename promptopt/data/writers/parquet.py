@@ -4,20 +4,26 @@ from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import as_text
-from promptopt.data.writers.base import PREDICTION_COLUMNS, Table
+from promptopt.data.writers.base import PREDICTION_COLUMNS, Table, in_order
 
 
 def save_parquet(table: Table, path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    types = _declared_types(table)
-    names = table.columns or [name for name in types if name not in PREDICTION_COLUMNS]
+    given = {field.name: field.type for field in (pq.read_schema(table.like) if table.like else ())}
+    names = table.columns
+    if given and not table.size:
+        names = in_order({**given, **dict.fromkeys(set(names) & set(PREDICTION_COLUMNS))})
+    types = {n: kind for n, kind in given.items() if n not in PREDICTION_COLUMNS}
+    types |= prediction_types()
     types |= _inferred_types(table, [name for name in names if name not in types])
     as_texts = _misfits(table, {name: types[name] for name in names})
     for name in as_texts:
         table.notice(f"no one Parquet type holds every value of {name!r}, so it is text.")
-    schema = pa.schema([(n, pa.string() if n in as_texts else types[n]) for n in names])
+    schema = pa.schema(
+        [(table.encodable(n), pa.string() if n in as_texts else types[n]) for n in names]
+    )
     with pq.ParquetWriter(path, schema) as file:
         for batch in table.batches():
             columns = {name: [row.get(name) for row in batch] for name in names}
@@ -26,17 +32,17 @@ def save_parquet(table: Table, path: Path) -> None:
                     None if cell is None else table.encodable(as_text(cell))
                     for cell in columns[name]
                 ]
-            file.write_table(pa.table(columns, schema))
+            file.write_table(pa.table([*columns.values()], schema=schema))
 
 
-def _declared_types(table: Table) -> dict[str, Any]:
+def prediction_types() -> dict[str, Any]:
+    """Those that no row need show. The fields of a term depend on its dictionary."""
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
     span = {"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()}
     return {
-        **{field.name: field.type for field in (pq.read_schema(table.like) if table.like else ())},
-        **{name: pa.string() for name in PREDICTION_COLUMNS if name != "predicted_terms"},
+        **{name: pa.string() for name in PREDICTION_COLUMNS if name.startswith("prediction_")},
+        "predicted_label": pa.string(),
         "predicted_spans": pa.list_(pa.struct(span)),
         "prediction_confidence": pa.float64(),
     }
