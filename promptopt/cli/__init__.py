@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from promptopt.cli import by_hand, demo, history, label, measure, optimize, report, setup, train
+from promptopt.cli import (
+    by_hand,
+    demo,
+    events,
+    history,
+    label,
+    measure,
+    optimize,
+    report,
+    setup,
+    train,
+)
 from promptopt.cli.common import Notices
 from promptopt.errors import PromptoptError
 
@@ -39,6 +50,7 @@ for command in (
     report.report,
     setup.freeze,
     label.label,
+    events.summarize,
     measure.score,
 ):
     app.command()(command)

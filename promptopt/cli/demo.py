@@ -23,8 +23,8 @@ def demo(
     """
     from promptopt.api import Task
     from promptopt.data.records import read_records
+    from promptopt.labeller import Labeller
     from promptopt.optimize.demo import MODEL, TASK, sample_workspace
-    from promptopt.task.labelling import LabelOptions, label_file
 
     sample_workspace(folder)
     task, status = Task(TASK, folder), Status()
@@ -34,7 +34,8 @@ def demo(
         run = task.optimize(OPTIONS, model=model or MODEL, status=status)
         status.doing = "labelling"
         task.freeze(frozen)
-        label_file(frozen, unlabelled, output, LabelOptions(overwrite=True))
+        with Labeller(frozen) as labeller:
+            labeller.label_file(unlabelled, output, overwrite=True)
     diff = task.diff(f"v{run['first_version']}")
     labelled = [record.values for record in read_records(output)]
     result = {**run, "workspace": str(folder), "diff": diff, "labelled": labelled}

@@ -1,9 +1,11 @@
 """`promptopt label`."""
 
+import re
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,14 +15,22 @@ from promptopt.cli.common import (
     Json,
     MaxCalls,
     MaxCost,
-    ModelName,
     Pack,
     emit,
+    parse_labels,
     progress,
 )
+from promptopt.errors import InputError
 
 ROWS_FAILED = 3
 
+ModelNames = Annotated[
+    list[str] | None,
+    typer.Option("--model", metavar="[TASK=]PROVIDER:MODEL", help="In place of the frozen model."),
+]
+SpanTypes = Annotated[
+    str | None, typer.Option(metavar="A,B", help="The spans that a chain codes; by default all.")
+]
 Concurrency = Annotated[int | None, typer.Option(help="The most calls in flight to a model.")]
 Batch = Annotated[bool, typer.Option("--batch", help="Use the provider's batch API: half price.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
@@ -50,11 +60,15 @@ Overwrite = Annotated[
 
 
 def label(
-    frozen: Annotated[Path, typer.Argument(metavar="FROZEN", help="A file that `freeze` wrote.")],
+    frozen: Annotated[
+        list[Path],
+        typer.Argument(metavar="FROZEN...", help="What `freeze` wrote. Several form a chain."),
+    ],
     source: Annotated[str, typer.Argument(metavar="INPUT", help="The texts to label.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
-    model: ModelName = None,
+    model: ModelNames = None,
     terms: Terms = None,
+    span_types: SpanTypes = None,
     concurrency: Concurrency = None,
     pack: Pack = 1,
     batch: Batch = False,
@@ -73,36 +87,53 @@ def label(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Label a file with a frozen prompt. Run it again to resume, or to retry failed rows."""
-    from promptopt.task.labelling import LabelOptions, label_file
+    """Label a file with a frozen task, or a chain of them. Run it again to resume or retry.
 
-    meter = Meter()
-    options = LabelOptions(
-        model=model,
-        concurrency=concurrency,
-        pack=pack,
-        batch=batch,
-        ray=ray,
-        max_calls=max_calls,
-        max_cost=max_cost,
-        dry_run=dry_run,
-        input_format=input_format,
-        text_column=text_column,
-        tokens_column=tokens_column,
-        mention_column=mention_column,
-        terms=terms,
-        id_column=id_column,
-        format=format,
-        on_failure=on_failure,
-        escape=not no_escape,
-        overwrite=overwrite,
-        say=meter.say,
-    )
-    with progress(meter.describe):
-        result = label_file(frozen, source, output, options, meter.update)
-    emit(result, as_json, _show_estimate if dry_run else _show_result)
+    Example: promptopt label ade.json posts.csv -o labelled.csv
+    """
+    from promptopt.labeller import Labeller
+    from promptopt.report.labelling import show_estimate, show_labelled
+
+    meter, models, types = Meter(), parse_models(model or ()), parse_labels(span_types)
+    with (
+        progress(meter.describe),
+        Labeller(*frozen, model=models, terms=terms, span_types=types) as labeller,
+    ):
+        result = labeller.label_file(
+            source,
+            output,
+            concurrency=concurrency,
+            pack=pack,
+            batch=batch,
+            ray=ray,
+            max_calls=max_calls,
+            max_cost=max_cost,
+            dry_run=dry_run,
+            input_format=input_format,
+            text_column=text_column,
+            tokens_column=tokens_column,
+            mention_column=mention_column,
+            id_column=id_column,
+            format=format,
+            on_failure=on_failure,
+            escape=not no_escape,
+            overwrite=overwrite,
+            progress=meter.update,
+            say=meter.say,
+        )
+    emit(result, as_json, show_estimate if dry_run else show_labelled)
     if result.get("failed"):
         raise typer.Exit(ROWS_FAILED)
+
+
+def parse_models(names: Sequence[str]) -> str | dict[str, str] | None:
+    """One model for every task, or `TASK=MODEL` for some."""
+    pairs = [re.fullmatch(r"([\w#-]+)=(.*)", name) for name in names]
+    if all(pairs):
+        return {pair[1]: pair[2] for pair in pairs if pair} or None
+    if len(names) > 1:
+        raise InputError("Give --model once for every task, or as TASK=MODEL for each.")
+    return names[0]
 
 
 class Meter:
@@ -126,28 +157,3 @@ class Meter:
             rate = (done - resumed) / (now - began)
             line += f", {rate:,.1f} a second, {timedelta(seconds=int((total - done) / rate))} left"
         self._line = line
-
-
-def _show_estimate(result: dict[str, Any]) -> None:
-    from promptopt.report.terminal import say, usage_line
-
-    waiting = result["rows"] - result["labelled"]
-    say(f"{waiting:,} of {result['rows']:,} rows would take about {usage_line(result['estimate'])}")
-    if len(result["breakdown"]) > 1:
-        for part in result["breakdown"]:
-            say(f"  {part['stage']} on {part['model']}: {usage_line(part)}")
-    say("Nothing was sent.")
-
-
-def _show_result(result: dict[str, Any]) -> None:
-    from promptopt.report.terminal import plain, say, show_usage, usage_line
-
-    rows, failed = result["rows"], result["failed"]
-    say(f"Labelled {rows - failed:,} of {rows:,} rows in {result['output']}")
-    for error, count in result["errors"].items():
-        say(plain(f"  {count:,} failed: {error}", "yellow"))
-    if failed > result["empty"]:
-        say("Run the same command again to retry the failed rows.")
-    show_usage(result)
-    if result["total_usage"] != result["usage"]:
-        say(plain(f"With earlier runs: {usage_line(result['total_usage'])}", "dim"))

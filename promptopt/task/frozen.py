@@ -34,7 +34,7 @@ class _Content(BaseModel):
     format: int
     task: str
     version: int
-    model: str
+    model: str | None
     scores: list[dict[str, Any]]
     files: dict[str, str]
     examples: dict[str, list[_Example]]
@@ -45,16 +45,25 @@ class _Content(BaseModel):
 class Frozen:
     pipeline: Pipeline
     version: int
-    model: str
-    """The model that `scores` were measured with."""
+    model: str | None
+    """The model that `scores` were measured with. None if no stage asks one."""
     scores: list[dict[str, Any]]
     hash: str
+    text: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process builds its own pipeline, and needs the weights in the same place."""
+        return Frozen.parse, (self.text, self.pipeline.snapshot.task, self.pipeline.weights.folder)
 
     @classmethod
-    def load(cls, path: Path, weights: Path | None = None) -> "Frozen":
+    def load(cls, path: Path) -> "Frozen":
+        return cls.parse(read_text(path), str(path), weights_beside(path.absolute()))
+
+    @classmethod
+    def parse(cls, text: str, path: str, weights: Path) -> "Frozen":
         foreign = InputError(f"{path}: not a frozen prompt. `promptopt freeze` writes one.")
         try:
-            document = json.loads(read_text(path))
+            document = json.loads(text)
         except (ValueError, RecursionError):
             raise foreign from None
         if not isinstance(document, dict) or "sha256" not in document:
@@ -71,8 +80,9 @@ class Frozen:
             for stage, examples in content.examples.items()
         }
         snapshot = Snapshot(content.task, content.files)
-        pipeline = Pipeline(snapshot, lessons, content.phrases, weights or weights_beside(path))
-        return cls(pipeline, content.version, content.model, content.scores, stated)
+        pipeline = Pipeline(snapshot, lessons, content.phrases, weights)
+        model = _asked(pipeline, content.model or pipeline.spec.model)
+        return cls(pipeline, content.version, model, content.scores, stated, text)
 
 
 def weights_beside(path: Path) -> Path:
@@ -104,7 +114,7 @@ def write_frozen(
         format=FORMAT,
         task=task,
         version=version,
-        model=model,
+        model=_asked(pipeline, model),
         scores=scores,
         files={name: text for name, text in files.items() if name != splits_path(task)},
         examples={name: _examples(stage) for name, stage in pipeline.prompts.items()},
@@ -113,6 +123,10 @@ def write_frozen(
     stated = _hash(document)
     write_text(path, json.dumps({"sha256": stated, **document}, ensure_ascii=False) + "\n")
     return stated
+
+
+def _asked(pipeline: Pipeline, model: str) -> str | None:
+    return model if pipeline.model_names(model) else None
 
 
 def _shown(stage: PromptStage) -> list[Row]:

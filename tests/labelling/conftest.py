@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from promptopt.labeller import Labeller
 from promptopt.task.frozen import write_frozen
-from promptopt.task.labelling import LabelOptions, label_file
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot
+from tests.conftest import Cli
 from tests.fake_server import FakeServer, Reply
 
 TEMPLATE = """{% block system %}{{ instruction | join(" ") }}{% endblock %}
@@ -27,14 +28,17 @@ def freeze(
     model="fake:m",
     stages=("",),
     examples=None,
+    name="t",
     **more,
 ):
     spec = {"format": 1, "data": {"train": "train.csv"}, "model": model, **task, **more}
-    files = {"tasks/t.yaml": json.dumps(spec), "prompts/t/examples.yaml": json.dumps(examples)}
+    files = {f"tasks/{name}.yaml": json.dumps(spec)}
+    files[f"prompts/{name}/examples.yaml"] = json.dumps(examples)
     for stage in stages:
-        files[f"prompts/t/{stage}template.jinja"] = TEMPLATE
-        files[f"prompts/t/{stage}instruction.yaml"] = json.dumps([{"id": "a", "text": instruction}])
-    write_frozen(Path(path), Pipeline(Snapshot("t", files)), 1, model, [])
+        files[f"prompts/{name}/{stage}template.jinja"] = TEMPLATE
+        items = [{"id": "a", "text": instruction}]
+        files[f"prompts/{name}/{stage}instruction.yaml"] = json.dumps(items)
+    write_frozen(Path(path), Pipeline(Snapshot(name, files)), 1, model, [])
     return Path(path)
 
 
@@ -71,8 +75,9 @@ def refusing(text):
     return reply
 
 
-def label(output="out.csv", progress=None, **options):
-    return label_file(Path("t.json"), "in.csv", Path(output), LabelOptions(**options), progress)
+def label(output="out.csv", model=None, **options):
+    with Labeller("t.json", model=model) as labeller:
+        return labeller.label_file("in.csv", output, **options)
 
 
 def side_file():
@@ -118,3 +123,18 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setenv("FAKE_BASE_URL", fake.url)
         monkeypatch.setenv("OPENAI_BASE_URL", fake.url)
         yield fake
+
+
+@pytest.fixture
+def cli(server, capsys):
+    return Cli(capsys)
+
+
+@pytest.fixture
+def chain(server):
+    """Three frozen tasks in the folder, and a script for them."""
+    from tests.labelling import chains
+
+    chains.freeze_detector(), chains.freeze_extractor(), chains.freeze_linker()
+    server.reply = chains.script()
+    return chains.CHAIN

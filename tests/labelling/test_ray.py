@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import pickle
 import secrets
 import socket
 import subprocess
@@ -15,6 +16,8 @@ import pytest
 
 from promptopt.errors import InputError, Stopped
 from promptopt.models import ModelSettings
+from promptopt.task.chain import Chain
+from promptopt.task.frozen import Frozen
 from promptopt.task.labelling.chunks import CHUNK_ROWS
 from promptopt.task.labelling.cluster import plan_for, shared
 from promptopt.task.labelling.replica import Orders, Replica
@@ -116,7 +119,9 @@ def test_bad_engine_settings_are_refused_before_the_cluster_is_sought(server):
 def test_a_worker_with_another_address_for_the_model_sends_nothing(server, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Puts it back afterwards.
     chosen = {"fake:m": f"{server.url}/other"}
-    orders = Orders(Path("t.json").read_text(), "fake:m", 1, ModelSettings(), chosen, False)
+    orders = Orders(
+        pickle.dumps(Chain([Frozen.load(Path("t.json"))])), 1, ModelSettings(), chosen, False
+    )
     assert "FAKE_BASE_URL" in str(Replica(orders).label([]).fault)
 
 
@@ -128,7 +133,7 @@ def test_a_model_in_process_gets_a_replica_for_each_set_of_gpus(in_process, para
     sizes = {"tensor_parallel_size": parallel[0], "pipeline_parallel_size": parallel[1]}
     settings = ModelSettings(engine={"vllm": sizes})
     nodes = [{"CPU": 8, "GPU": 2}, {"CPU": 16, "GPU": 4}]
-    assert plan_for(nodes, Orders("", "", 1, settings, {}, in_process)) == plan
+    assert plan_for(nodes, Orders(b"", 1, settings, {}, in_process)) == plan
 
 
 def test_replicas_share_the_limits_for_a_minute():

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from promptopt.errors import BudgetSpent, InputError, Stopped
-from promptopt.task.labelling import label_file
 from tests.fake_server import Reply
 from tests.labelling.conftest import (
     SPANS,
@@ -211,7 +210,7 @@ def test_files_that_change_during_the_job_are_not_mixed_in_or_lost(server):
 def test_a_second_run_on_one_output_is_turned_away(server):
     def second(*_):
         with pytest.raises(Stopped, match="Another command"):
-            label_file(Path("t.json"), "in.csv", Path("out.csv").resolve())
+            label(Path("out.csv").resolve())
         tries.append(1)
 
     tries = []

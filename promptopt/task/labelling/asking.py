@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from promptopt.kinds.base import Prediction
-from promptopt.stages.base import Asking
+from promptopt.stages.base import Asked, Asking
+from promptopt.task.chain import Chain
 from promptopt.task.labelling.chunks import Chunk
-from promptopt.task.pipeline import Pipeline
 
 MOST_OPEN_ROWS = 200_000
 MOST_OPEN_CHARACTERS = 50_000_000
@@ -17,11 +17,9 @@ _AMPLE_CALLS = 4096
 Save = Callable[[Chunk, list[Prediction]], None]
 
 
-async def ask_chunks(
-    pipeline: Pipeline, asking: Asking, chunks: Iterable[Chunk], save: Save
-) -> None:
+async def ask_chunks(chain: Chain, asking: Asking, chunks: Iterable[Chunk], save: Save) -> None:
     """After a fault the open chunks are dropped. Their answers so far are in the cache."""
-    window = _window(pipeline, asking)
+    window = _window(chain, asking)
     running: dict[asyncio.Task[list[Prediction]], Chunk] = {}
     finished: asyncio.Queue[asyncio.Task[list[Prediction]]] = asyncio.Queue()
     rows = characters = 0
@@ -36,7 +34,7 @@ async def ask_chunks(
     try:
         for chunk in chunks:
             own = replace(asking, attempt=chunk.attempt, retrying=True)
-            task = asyncio.create_task(pipeline.predict(chunk.rows, own))
+            task = asyncio.create_task(chain.root.predict(chunk.rows, own))
             task.add_done_callback(finished.put_nowait)
             running[task] = chunk
             rows, characters = rows + len(chunk.rows), characters + chunk.characters
@@ -51,21 +49,29 @@ async def ask_chunks(
 
 
 async def rehearse(
-    pipeline: Pipeline, asking: Asking, chunks: Iterable[Chunk], count: Callable[[Chunk], None]
-) -> None:
-    """Shows dry models each request that a real run would make, if every answer served."""
+    chain: Chain, asking: Asking, chunks: Iterable[Chunk], count: Callable[[Chunk], None]
+) -> int:
+    """With dry models. Returns how many input rows would reach a language model."""
+    chain.models(asking)
+    reaching = 0
     for chunk in chunks:
-        own = replace(asking, attempt=chunk.attempt)
-        for stage, rows in await pipeline.rehearse(chunk.rows, own):
-            for request in stage.planned(rows, own):
-                await stage.model(own).ask(request)
+        asked: list[Asked] = []
+        own = replace(asking, attempt=chunk.attempt, watch=asked.append)
+        await chain.root.predict(chunk.rows, own)
+        shown = {row.where for _, rows in asked for row in rows if row.text.strip()}
+        reaching += sum(
+            copies
+            for row, copies in zip(chunk.rows, chunk.copies, strict=True)
+            if row.where in shown
+        )
         count(chunk)
         await asyncio.sleep(0)  # Dry models never wait, and Ctrl-C is seen only in a wait.
+    return reaching
 
 
-def _window(pipeline: Pipeline, asking: Asking) -> int:
+def _window(chain: Chain, asking: Asking) -> int:
     """In rows. A chunk is open until its slowest row ends, so this is wider than the model."""
-    width = max((asking.models.get(n).width for n in pipeline.model_names(asking.model)), default=0)
+    width = max((model.width for model in chain.models(asking)), default=0)
     calls = width if asking.models.batch else max(2 * width, min(16 * width, _AMPLE_CALLS))
-    wanted = (stage.width for stage in pipeline.root.walk())
+    wanted = (stage.width for stage in chain.root.walk())
     return min(max(calls * asking.pack, _FEWEST_OPEN_ROWS, *wanted), MOST_OPEN_ROWS)

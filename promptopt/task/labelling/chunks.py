@@ -16,8 +16,8 @@ class Chunk:
     attempt: int
     numbers: list[int] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
-    copies: int = 0
-    """Input rows that these stand for, duplicates included."""
+    copies: list[int] = field(default_factory=list)
+    """The input rows that each stands for, duplicates included."""
     characters: int = 0
 
 
@@ -35,7 +35,7 @@ def waiting_chunks(source: Source, journal: Journal, pack: int) -> Iterator[Chun
             row = source.seen(page[number - page[0].number].row)
             chunk.numbers.append(number)
             chunk.rows.append(row)
-            chunk.copies += copies
+            chunk.copies.append(copies)
             chunk.characters += len(row.text)
             if len(chunk.rows) == size or chunk.characters >= CHUNK_CHARACTERS:
                 yield filling.pop(attempt)

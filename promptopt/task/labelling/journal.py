@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from promptopt.data.rows import Span
+from promptopt.data.rows import Event, Span
 from promptopt.files import check_format
 from promptopt.kinds.base import Prediction
 from promptopt.models import Usage
@@ -40,6 +40,19 @@ UPDATE texts SET attempts = attempts + 1, pack = ?, error = ?, prediction = ? WH
 _WAITING = """
 SELECT number, attempts, copies FROM texts WHERE number BETWEEN ? AND ? AND error IS NOT ''
 """
+_REMEMBER = """
+CREATE TEMP TABLE IF NOT EXISTS earlier (key BLOB PRIMARY KEY, attempts, pack, error, prediction);
+REPLACE INTO earlier SELECT key, attempts, pack, error, prediction FROM texts WHERE attempts;
+"""
+_RECALL = """
+UPDATE texts SET (attempts, pack, error, prediction) =
+    (SELECT attempts, pack, error, prediction FROM earlier WHERE key = texts.key)
+WHERE EXISTS (SELECT 1 FROM earlier WHERE key = texts.key)
+"""
+_FAILURES = """
+SELECT error, sum(copies), min(number) FROM texts WHERE error != ''
+GROUP BY 1 ORDER BY 2 DESC LIMIT 10
+"""
 
 Breakdown = dict[tuple[str, str], Usage]
 """Usage by model and stage."""
@@ -52,10 +65,11 @@ class Waiting(NamedTuple):
 
 class Journal:
     def __init__(self, path: Path | None) -> None:
-        """With no path, the journal is a temporary file."""
+        """With no path, the journal is a temporary file that has no name."""
         if path and not path.exists():
             path.touch(mode=0o600)
-        self._db = sqlite3.connect(path or "")
+        # In a notebook, the rows are asked on another thread while this one waits.
+        self._db = sqlite3.connect(path or "", check_same_thread=False)
         # The output's lock keeps other processes out. A commit survives the death of this one.
         self._db.executescript(
             "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; "
@@ -81,8 +95,12 @@ class Journal:
     @property
     def errors(self) -> dict[str, int]:
         """The commonest causes of failure, with their rows."""
-        query = "SELECT error, sum(copies) FROM texts WHERE error != '' GROUP BY 1 ORDER BY 2 DESC"
-        return dict(self._db.execute(f"{query} LIMIT 10"))
+        return {error: rows for error, rows, _ in self._db.execute(_FAILURES)}
+
+    @property
+    def first_failed(self) -> dict[str, int]:
+        """The same causes, each with the number of its first row."""
+        return {error: number for error, _, number in self._db.execute(_FAILURES)}
 
     @property
     def packs(self) -> list[int]:
@@ -96,6 +114,13 @@ class Journal:
                 self._db.execute(f"DELETE FROM {table}")
             self._db.execute("INSERT INTO job VALUES (?)", (json.dumps(job),))
             self._db.executemany(_ADD, (entry[:2] for page in pages for entry in page))
+
+    def go_on(self, pages: Iterable[Sequence[Entry]]) -> None:
+        """Moves to other rows, and keeps what any earlier ones showed of the same texts."""
+        self._db.executescript(_REMEMBER)
+        self.start({}, pages)
+        with self._db:
+            self._db.execute(_RECALL)
 
     def waiting(self, page: Sequence[Entry]) -> dict[int, Waiting]:
         """The rows of a page that are the first with their text, and have no label yet."""
@@ -115,7 +140,7 @@ class Journal:
         error, stored = self._db.execute(query, (key,)).fetchone()
         value, confidence, stage = json.loads(stored)
         if isinstance(value, list):
-            value = tuple(part if isinstance(part, str) else Span(*part) for part in value)
+            value = tuple(map(_part, value))
         return Prediction(value, error, confidence, stage=stage)
 
     def set_remote_usage(self, replica: str, usage: Breakdown) -> None:
@@ -144,3 +169,9 @@ class Journal:
 
     def _one(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]
+
+
+def _part(stored: Any) -> Any:
+    if isinstance(stored, str):
+        return stored
+    return Span(*stored) if len(stored) == len(Span._fields) else Event(*stored)

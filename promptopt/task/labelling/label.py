@@ -7,15 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from promptopt.data.dictionary import keep, kept
-from promptopt.data.readers.terms import read_dictionary
 from promptopt.errors import InputError, Stopped
-from promptopt.files import read_text
-from promptopt.models import check_name, choose
-from promptopt.task.frozen import Frozen
+from promptopt.models.pool import Engines
+from promptopt.task.chain import Chain
 from promptopt.task.labelling.job import Job
 from promptopt.task.labelling.journal import Journal
-from promptopt.task.labelling.options import LabelOptions, Progress
+from promptopt.task.labelling.options import LabelOptions
 from promptopt.task.labelling.output import Output
 from promptopt.task.labelling.place import Place, differences
 from promptopt.task.labelling.run import Run
@@ -25,18 +22,13 @@ log = logging.getLogger(__name__)
 
 
 def label_file(
-    frozen: Path,
-    source: str | Path,
-    output: Path,
-    options: LabelOptions = LabelOptions(),  # noqa: B008 (frozen)
-    progress: Progress | None = None,
+    chain: Chain, source: str | Path, output: Path, options: LabelOptions, engines: Engines
 ) -> dict[str, Any]:
     """Returns what `--json` prints. Raises Stopped where the same call can finish the job later."""
     try:
         with ExitStack() as stack:
-            job = _open(Path(frozen), source, Path(output), options, stack)
-            finish = _estimate if options.dry_run else _label
-            return finish(job, stack, progress or (lambda done, total: None))
+            job = _open(chain, source, Place(output), options, engines, stack)
+            return (_estimate if options.dry_run else _label)(job, stack)
     except (OSError, sqlite3.OperationalError) as error:
         raise Stopped(
             f"Cannot write {output} or its work files: {error}. Check that the disk has room and "
@@ -44,55 +36,32 @@ def label_file(
         ) from None
     except sqlite3.DatabaseError as error:
         raise InputError(
-            f"{Place(Path(output)).journal} is damaged ({error}). Delete it and run the command "
+            f"{Place(output).journal} is damaged ({error}). Delete it and run the command "
             "again: the answers are in the cache beside it."
         ) from None
 
 
-def _open(path: Path, name: str | Path, out: Path, options: LabelOptions, stack: ExitStack) -> Job:
-    given = keep(read_dictionary(options.terms)) if options.terms else None
-    frozen, text = Frozen.load(path), read_text(path)
-    pipeline = frozen.pipeline
-    if given not in (None, wanted := pipeline.spec.dictionary):
-        raise InputError(
-            f"{options.terms} is not the dictionary that {path} was frozen with. To code to it, "
-            "name it in the task file, run `promptopt train` and freeze again."
-            if wanted
-            else "--terms has no use here, since this task codes no mentions."
-        )
-    if wanted:
-        kept(wanted)  # Or fail now, before the input is read.
-    model = _model(frozen, options)
-    place = Place(out)
-    terms = {"dictionary": options.terms} if options.terms else {}
-    place.check_apart({"input": Path(name), "frozen file": path, **terms})
-    columns = columns_for(name, pipeline.spec.data.columns, options)
-    output = Output(out, pipeline.kind, columns.id, options)
+def _open(
+    chain: Chain,
+    name: str | Path,
+    place: Place,
+    options: LabelOptions,
+    engines: Engines,
+    stack: ExitStack,
+) -> Job:
+    place.check_apart({Path(name): "input"})
+    columns = columns_for(name, chain.columns, options)
+    output = Output(place.output, chain.kind, columns, options)
     if not options.dry_run:
         stack.enter_context(place.locked())
     folder = None if options.dry_run else place.work
     spool = stack.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115 (the stack closes it)
-    source = Source(name, spool, pipeline.columns, pipeline.hints)
+    source = Source(name, spool, chain.context, chain.hints)
     source.read(columns, options.input_format, output.check)
-    return Job(frozen, text, model, source, output, place, options)
+    return Job(chain, source, options, place.cache, engines, output, place)
 
 
-def _model(frozen: Frozen, options: LabelOptions) -> str:
-    if options.model is None:
-        return frozen.model
-    check_name(options.model)
-    if not options.dry_run:
-        choose(options.model)
-    if options.model != frozen.model:
-        log.warning(
-            "The frozen scores were measured with %s, so they no longer apply with %s.",
-            frozen.model,
-            options.model,
-        )
-    return options.model
-
-
-def _estimate(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
+def _estimate(job: Job, stack: ExitStack) -> dict[str, Any]:
     """Leaves no file behind, and counts only what an unfinished job still lacks."""
     journal = None
     if job.place.journal.exists():
@@ -101,12 +70,12 @@ def _estimate(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
     if journal is None or journal.job != job.identity:
         journal = stack.enter_context(closing(Journal(None)))
         journal.start(job.identity, job.source.pages())
-    run = Run(job, journal, progress)
+    run = Run(job, journal)
     run.ask()
-    return job.estimate(journal, run.used)
+    return job.estimate(journal, run.used, run.reaching)
 
 
-def _label(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
+def _label(job: Job, stack: ExitStack) -> dict[str, Any]:
     place = job.place
     place.check_ours(job.identity, overwrite=job.options.overwrite)
     if (record := place.record()) and job.is_finished(record):
@@ -120,14 +89,15 @@ def _label(job: Job, stack: ExitStack, progress: Progress) -> dict[str, Any]:
         )
     journal = stack.enter_context(closing(Journal(place.journal)))
     _take_up(job, journal)
-    run = Run(job, journal, progress)
+    run = Run(job, journal)
     run.ask()
     record = job.record(journal, run.spent)
     if record["failed"] and not job.output.takes_failures:
+        error, where = next(iter(record["first_failed"].items()))
         raise Stopped(
-            f"{record['failed']:,} of {record['rows']:,} rows failed, and this format has no "
-            "status column. The others are kept. Run the command again to retry them, or say how "
-            f"to fill them: --on-failure {job.output.fillings}."
+            f"{record['failed']:,} of {record['rows']:,} rows failed, such as {where} ({error}), "
+            "and this format has no status column. The others are kept. Run the command again to "
+            f"retry them, or say how to fill them: --on-failure {job.output.fillings}."
         )
     # Someone may have saved a file there while the models were asked.
     place.check_ours(job.identity, overwrite=job.options.overwrite)

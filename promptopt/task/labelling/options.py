@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TypedDict
 
 from promptopt.errors import InputError
 
@@ -13,10 +13,34 @@ Progress = Callable[[int, int], None]
 """Called with the rows done and the rows in all."""
 
 
+class RowOptions(TypedDict, total=False):
+    """The keywords that hold for any rows. Each is the option of `label` that has its name."""
+
+    concurrency: int | None
+    pack: int
+    max_calls: int | None
+    max_cost: float | None
+    text_column: str | None
+    tokens_column: str | None
+    mention_column: str | None
+    progress: Progress
+    say: Callable[[str], None]
+
+
+class FileOptions(RowOptions, total=False):
+    batch: bool
+    dry_run: bool
+    ray: str | None
+    input_format: str | None
+    id_column: str | None
+    format: str | None
+    on_failure: str | None
+    escape: bool
+    overwrite: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions:
-    model: str | None = None
-    """In place of the frozen model. Naming one is consent to send it the text."""
     concurrency: int | None = None
     pack: int = 1
     batch: bool = False
@@ -29,14 +53,13 @@ class LabelOptions:
     text_column: str | None = None
     tokens_column: str | None = None
     mention_column: str | None = None
-    terms: Path | None = None
-    """The dictionary of a link task, on a machine that has not seen it yet."""
     id_column: str | None = None
     format: str | None = None
     on_failure: str | None = None
     """A label, or `nothing`, for failed rows in a format with no status column."""
     escape: bool = True
     overwrite: bool = False
+    progress: Progress = lambda done, total: None
     say: Callable[[str], None] = lambda doing: None
     """Is told of slow work that finishes no rows, such as building an index."""
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from promptopt.data.columns import Columns
 from promptopt.data.records import format_of_name
 from promptopt.data.rows import Value
 from promptopt.data.writers import open_writer, output_format
@@ -10,18 +11,28 @@ from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
 from promptopt.task.labelling.journal import Journal
 from promptopt.task.labelling.options import LabelOptions
-from promptopt.task.labelling.source import Entry, Source
+from promptopt.task.labelling.source import Entry, Source, text_name
 
 NOTHING = "nothing"
 
 
+def predicted(kind: Kind, prediction: Prediction, fill: Value | None = None) -> dict[str, Any]:
+    """The columns that follow the input's."""
+    failed = prediction.value is None
+    columns = kind.output(fill if failed else prediction.value)
+    columns["prediction_status"] = "failed" if failed else "ok"
+    columns["prediction_error"] = prediction.error or None
+    if prediction.confidence is not None:
+        columns["prediction_confidence"] = prediction.confidence
+    columns["prediction_stage"] = prediction.stage
+    return columns
+
+
 class Output:
-    def __init__(
-        self, path: Path, kind: Kind, id_column: str | None, options: LabelOptions
-    ) -> None:
+    def __init__(self, path: Path, kind: Kind, columns: Columns, options: LabelOptions) -> None:
         self.path = path
         self._kind = kind
-        self._id_column = id_column
+        self._id_column, self._text_column = columns.id, text_name(columns)
         self._options = options
         self._format = output_format(path, options.format)
         self._any_prediction = kind.output(kind.labels[0] if kind.nothing is None else kind.nothing)
@@ -71,17 +82,11 @@ class Output:
         ) as writer:
             for page in source.pages():
                 for _, key, row in page:
-                    writer.write_row(row, self._columns(journal.prediction(key)))
-
-    def _columns(self, prediction: Prediction) -> dict[str, Any]:
-        failed = prediction.value is None
-        columns = self._kind.output(self._fill if failed else prediction.value)
-        columns["prediction_status"] = "failed" if failed else "ok"
-        columns["prediction_error"] = prediction.error or None
-        if prediction.confidence is not None:
-            columns["prediction_confidence"] = prediction.confidence
-        columns["prediction_stage"] = prediction.stage
-        return columns
+                    writer.write_row(
+                        row, predicted(self._kind, journal.prediction(key), self._fill)
+                    )
+            if not source.rows:
+                writer.write_header([self._text_column, *predicted(self._kind, Prediction(None))])
 
     def _fillings(self) -> dict[str, Value]:
         nothing = self._kind.nothing

@@ -14,6 +14,7 @@ from promptopt.files import check_format, read_text, write_text
 
 FORMAT = 1
 WORK_FOLDER = ".promptopt"
+CACHE = "cache.sqlite"
 
 _WRITER = "promptopt label"
 _PARTS = {"prompt_sha256": "prompt", "model": "model", "input_sha256": "input"}
@@ -25,15 +26,16 @@ class Place:
         real = output.resolve()  # Two names for one file must share one lock.
         self.side = real.parent / f"{real.name}.meta.json"
         self.work = real.parent / WORK_FOLDER
-        self.cache = self.work / "cache.sqlite"
+        self.cache = self.work / CACHE
         self.journal = self.work / f"{real.name}.rows.sqlite"
         self._lock = self.work / f"{real.name}.lock"
         self._writing = self.work / f"{real.name}.writing"
 
-    def check_apart(self, inputs: Mapping[str, Path]) -> None:
+    def check_apart(self, inputs: Mapping[Path, str]) -> None:
+        """Each input comes with its role."""
         if self.output.exists() and not self.output.is_file():
             raise InputError(f"{self.output}: the output must be an ordinary file.")
-        for role, path in inputs.items():
+        for path, role in inputs.items():
             if self.output.exists() and path.exists() and self.output.samefile(path):
                 raise InputError(
                     f"{self.output}: the output would overwrite the {role}. Choose another name."
@@ -42,7 +44,7 @@ class Place:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The lock ends with its process, however that ends."""
-        self.work.mkdir(parents=True, exist_ok=True, mode=0o700)
+        make_private(self.work)
         lock = FileLock(self._lock, blocking=False, mode=0o600)
         try:
             lock.acquire()
@@ -51,8 +53,6 @@ class Place:
                 f"Another command is writing {self.output}. Try again when it ends."
             ) from None
         try:
-            if not (self.work / ".gitignore").exists():
-                (self.work / ".gitignore").write_text("*\n")
             yield
         finally:
             lock.release()
@@ -108,6 +108,13 @@ class Place:
     def _digest(self) -> str:
         with self.output.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def make_private(folder: Path) -> None:
+    """For answers, which can quote the corpus."""
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")
 
 
 def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:

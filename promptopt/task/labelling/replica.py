@@ -1,4 +1,4 @@
-"""What runs on a Ray worker: the frozen pipeline with its own models."""
+"""What runs on a Ray worker: the frozen tasks with their own models."""
 
 import asyncio
 import os
@@ -15,26 +15,23 @@ from promptopt.kinds.base import Prediction
 from promptopt.models import Models, ModelSettings, choose
 from promptopt.models.endpoints import Endpoint
 from promptopt.stages.base import Asking
-from promptopt.task.frozen import Frozen
+from promptopt.task.chain import Chain
 from promptopt.task.labelling.asking import ask_chunks
 from promptopt.task.labelling.chunks import Chunk
 from promptopt.task.labelling.journal import Breakdown
-from promptopt.task.pipeline import Pipeline
 
 
 @dataclass(frozen=True)
 class Orders:
     """All that a worker is told. It takes addresses and keys from its own environment."""
 
-    frozen: str
-    model: str
+    chain: bytes
+    """Pickled, so that a worker that lacks its weights can say so."""
     pack: int
     settings: ModelSettings
     chosen: dict[str, str]
     """The address at which the user agreed to each served model."""
     in_process: bool
-    weights: Path = Path()
-    """Every node must have this folder, if the task was trained."""
 
 
 @dataclass
@@ -75,26 +72,25 @@ class Replica:
         def save(chunk: Chunk, predictions: list[Prediction]) -> None:
             report.done.append((replace(chunk, rows=[]), predictions))
 
-        pipeline, asking = self._loaded
+        chain, asking = self._loaded
         try:
-            await ask_chunks(pipeline, asking, parcel, save)
+            await ask_chunks(chain, asking, parcel, save)
         finally:
             report.usage, report.dropped = asking.models.breakdown, asking.models.dropped
 
     @cached_property
-    def _loaded(self) -> tuple[Pipeline, Asking]:
+    def _loaded(self) -> tuple[Chain, Asking]:
         """The folder goes at once and the cache stays open, so even a kill leaves no text here."""
         orders = self._orders
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             os.environ["XDG_CONFIG_HOME"] = folder  # The driver's consent ends with this job.
-            models = Models(Path(folder, "cache.sqlite"), orders.settings)
+            models = Models(Path(folder, "cache.sqlite"), orders.settings, going_on=True)
             for name, url in orders.chosen.items():
                 _check_address(name, url)
                 choose(name)
-                models.get(name)
-            (path := Path(folder, "frozen.json")).write_text(orders.frozen, encoding="utf-8")
-            pipeline = Frozen.load(path, orders.weights).pipeline
-            return pipeline, Asking(models, orders.model, orders.pack)
+            chain, asking = pickle.loads(orders.chain), Asking(models, "", orders.pack)
+            chain.models(asking)
+            return chain, asking
 
 
 def _check_address(name: str, chosen: str) -> None:

@@ -1,22 +1,22 @@
 """Asks for the rows that a job still lacks, here or on a cluster, and saves each chunk."""
 
 import gc
+import pickle
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from promptopt.errors import BudgetSpent, Stopped
 from promptopt.kinds.base import Prediction
-from promptopt.models import Usage, check_name
-from promptopt.models.endpoints import ENGINES, Endpoint
+from promptopt.models import Usage
+from promptopt.models.endpoints import Endpoint
 from promptopt.stages.base import Asking
 from promptopt.task.labelling.asking import ask_chunks, rehearse
 from promptopt.task.labelling.chunks import Chunk
 from promptopt.task.labelling.cluster import ask_cluster
-from promptopt.task.labelling.job import Job
 from promptopt.task.labelling.journal import Breakdown, Journal
-from promptopt.task.labelling.options import Progress
 from promptopt.task.labelling.replica import Orders
+from promptopt.task.labelling.work import Work
 from promptopt.waiting import result_of
 
 HOPELESS_ROWS = 2000
@@ -24,16 +24,18 @@ HOPELESS_ROWS = 2000
 
 
 class Run:
-    def __init__(self, job: Job, journal: Journal, progress: Progress) -> None:
+    def __init__(self, work: Work, journal: Journal) -> None:
         self.used: Breakdown = defaultdict(Usage)
         """What reached a model in this run; in a dry run, what would."""
         self.spent = Usage()
         """What this machine has used for the job, over all its runs."""
-        self._job, self._journal, self._progress = job, journal, progress
+        self.reaching = 0
+        """In a dry run, the rows that would reach a language model."""
+        self._work, self._journal, self._progress = work, journal, work.options.progress
         self._done, self._failing = journal.labelled, 0
 
     def ask(self) -> None:
-        total, options = self._job.source.rows, self._job.options
+        total, options = self._work.source.rows, self._work.options
         self._progress(self._done, total)
         try:
             if options.ray is not None and not options.dry_run:
@@ -48,24 +50,25 @@ class Run:
             raise type(stop)(f"{stop} {done}.") from None
 
     async def _here(self) -> None:
-        job, journal = self._job, self._journal
-        async with job.models() as models:
-            asking = Asking(models, job.model, job.options.pack, say=job.options.say)
-            if job.options.dry_run:
-                await rehearse(job.frozen.pipeline, asking, job.chunks(journal), self._count)
-            else:
-                try:
-                    await ask_chunks(job.frozen.pipeline, asking, job.chunks(journal), self._save)
-                finally:
-                    journal.add_dropped(models.dropped)
-        self.used, self.spent = models.breakdown, models.spent
+        work, journal = self._work, self._journal
+        async with work.models() as models:
+            asking = Asking(models, "", work.options.pack, say=work.options.say)
+            chunks = work.chunks(journal)
+            try:
+                if work.options.dry_run:
+                    self.reaching = await rehearse(work.chain, asking, chunks, self._count)
+                else:
+                    await ask_chunks(work.chain, asking, chunks, self._save)
+            finally:
+                journal.add_dropped(models.dropped)
+                self.used, self.spent = models.breakdown, models.spent
 
     def _on_cluster(self, address: str) -> None:
-        job, journal = self._job, self._journal
+        work, journal = self._work, self._journal
         orders = result_of(self._orders())
-        waiting = job.source.rows - self._done
+        waiting = work.source.rows - self._done
         replicas: dict[str, Breakdown] = {}
-        with closing(ask_cluster(address, orders, job.chunks(journal), waiting)) as reports:
+        with closing(ask_cluster(address, orders, work.chunks(journal), waiting)) as reports:
             for report in reports:
                 replicas[report.replica] = report.usage
                 journal.set_remote_usage(report.replica, report.usage)
@@ -79,28 +82,18 @@ class Run:
                 self.used[names] += used
 
     async def _orders(self) -> Orders:
-        job = self._job
-        names = job.frozen.pipeline.model_names(job.model)
-        served = [name for name in names if check_name(name)[0] not in ENGINES]
-        async with job.models() as models:
-            for name in names:
-                models.get(name)  # Refuses bad settings, and a model that this user has not chosen.
+        work, chain = self._work, self._work.chain
+        async with work.models() as models:
+            # This refuses bad settings, and a model that this user has not chosen.
+            asked = chain.models(Asking(models, ""))
         self.spent = models.spent
-        chosen = {name: Endpoint.of(name).url for name in served}
-        pipeline = job.frozen.pipeline
-        return Orders(
-            job.frozen_text,
-            job.model,
-            job.options.pack,
-            job.settings,
-            chosen,
-            in_process=names != served or any(stage.width for stage in pipeline.root.walk()),
-            weights=pipeline.weights.folder.resolve(),
-        )
+        chosen = {m.name: Endpoint.of(m.name).url for m in asked if not m.in_process}
+        in_process = any(m.in_process for m in asked) or any(s.width for s in chain.root.walk())
+        return Orders(pickle.dumps(chain), work.options.pack, work.settings, chosen, in_process)
 
     def _save(self, chunk: Chunk, predictions: list[Prediction]) -> None:
         self._journal.save(
-            chunk.numbers, predictions, 1 if chunk.attempt else self._job.options.pack
+            chunk.numbers, predictions, 1 if chunk.attempt else self._work.options.pack
         )
         self._count(chunk)
         if not chunk.attempt:
@@ -113,8 +106,8 @@ class Run:
             )
 
     def _count(self, chunk: Chunk) -> None:
-        self._done += chunk.copies
-        self._progress(self._done, self._job.source.rows)
+        self._done += sum(chunk.copies)
+        self._progress(self._done, self._work.source.rows)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 from promptopt.data.coded import infer_link_columns
 from promptopt.data.columns import Columns, column_value, find_column, infer_columns
 from promptopt.data.read import read_rows
+from promptopt.data.records import InMemory
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.task.labelling.options import LabelOptions
@@ -30,7 +31,7 @@ class Entry(NamedTuple):
 def columns_for(source: str | Path, task: Columns, options: LabelOptions) -> Columns:
     """The task's columns may be absent from a file. Those that the user names may not."""
     path = Path(source)
-    if path.exists() and not (path.is_file() or path.is_dir()):
+    if not isinstance(source, InMemory) and path.exists() and not (path.is_file() or path.is_dir()):
         raise InputError(f"{source}: the input must be a file, so that the job can be resumed.")
     given = Columns(text=options.text_column, tokens=options.tokens_column, id=options.id_column)
     if options.mention_column and not task.mention:
@@ -44,6 +45,11 @@ def columns_for(source: str | Path, task: Columns, options: LabelOptions) -> Col
         infer_columns(source, given, format=options.input_format, labelled=False)
     # The task's tokens would take the place of a named text that they do not spell.
     return task.model_copy(update={"tokens": None} | named if given.text else named)
+
+
+def text_name(columns: Columns) -> str:
+    """What to call a column of texts that has no name."""
+    return columns.mention or columns.text or "text"
 
 
 class Source:
@@ -91,6 +97,11 @@ class Source:
                 Entry(number, key, Row(text, None, columns, tokens, where))
                 for number, key, text, columns, tokens, where in pickle.load(self._spool)
             ]
+
+    def places(self, numbers: Collection[int]) -> dict[int, str]:
+        """Where the rows with these numbers stand in the input."""
+        entries = (entry for page in (self.pages() if numbers else ()) for entry in page)
+        return {number: row.where for number, _, row in entries if number in numbers}
 
     def seen(self, row: Row) -> Row:
         """The row without the columns that no prompt shows."""
