@@ -7,13 +7,22 @@ import typer
 
 from promptopt.cli import common
 from promptopt.cli.common import Column, Json, emit
+from promptopt.cli.events import eval_frozen
+from promptopt.cli.label import SpanTypes, Terms
+from promptopt.errors import InputError
 
 By = Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each of its values.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Score a sample of this size.")]
 
 
 def eval(
-    task: common.TaskAt,
+    tasks: Annotated[list[str], typer.Argument(metavar="TASK[@vN] | FROZEN...")],
+    gold: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Score frozen files on these rows.")
+    ] = None,
+    terms: Terms = None,
+    span_types: SpanTypes = None,
+    text_column: Column = None,
     split: Annotated[str, typer.Option(help="train, dev or test.")] = "dev",
     model: common.ModelName = None,
     limit: Limit = None,
@@ -23,13 +32,19 @@ def eval(
     pack: common.Pack = 1,
     as_json: Json = False,
 ) -> None:
-    """Score a version, or the working copy. Exits 3 if some rows failed.
+    """Score a version, the working copy, or a chain of frozen files. Exits 3 if some rows failed.
 
     Example: promptopt eval ade@v3 --by language
     """
     from promptopt.report.scores import show_scores
 
-    opened, version = common.open_task(task)
+    if gold is not None:
+        options = {"by": by, "objective": objective, "exclude": common.parse_exclude(exclude)}
+        reading = {"limit": limit, "pack": pack, "text_column": text_column}
+        eval_frozen(tasks, gold, model, terms, span_types, as_json, **options, **reading)
+    if len(tasks) > 1 or tasks[0].endswith(".json") or terms or span_types or text_column:
+        raise InputError("To score frozen files, name a labelled file with --gold.")
+    opened, version = common.open_task(tasks[0])
     with common.progress(lambda: f"scoring {split}"):
         result = opened.evaluate(
             version,

@@ -32,7 +32,7 @@ def freeze(session: Session, name: str | None, output: Path) -> dict[str, Any]:
     return {
         "task": session.task,
         "version": version.number,
-        "model": model,
+        "model": model if pipeline.prompts else None,
         "output": str(output),
         "sha256": write_frozen(output, pipeline, version.number, model, scores),
         "train_rows": rows,

@@ -19,7 +19,10 @@ def show_init(result: Result) -> None:
     more = f" and {len(labels) - 12} more" if len(labels) > 12 else ""
     positive = f" (positive: {result['positive']})" if result["positive"] else ""
     say(f"  kind       {result['kind']}")
-    say(f"  labels     {', '.join(labels[:12])}{more}{positive}")
+    if terms := result["dictionary"]:
+        say(f"  dictionary {terms['terms']:,} terms, {terms['names']:,} names")
+    else:
+        say(f"  labels     {', '.join(labels[:12])}{more}{positive}")
     say("  columns    ", ", ".join(f"{role}={name}" for role, name in result["columns"].items()))
     say(f"  objective  {result['objective']}")
     for name, split in result["splits"].items():
@@ -178,9 +181,8 @@ def _show_estimate(result: Result) -> None:
 
 
 def show_frozen(result: Result) -> None:
-    say(
-        f"Froze {result['task']} v{result['version']} to {result['output']}, for {result['model']}."
-    )
+    model = f", for {result['model']}" if result["model"] else ""
+    say(f"Froze {result['task']} v{result['version']} to {result['output']}{model}.")
     phrases = f" and {result['train_phrases']} phrases" if result["train_phrases"] else ""
     if result["train_rows"] or phrases:
         say(f"It embeds {result['train_rows']:,} train rows{phrases}: guard it as you do the data.")

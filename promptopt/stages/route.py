@@ -167,7 +167,8 @@ class Route(Stage):
             routes = ["ambiguous", "ambiguous-and-positive"]
         for send in routes:
             yield Variant(f"route {send.replace('-', ' ')}", self._with(send))
-        for point in (p for p in fit.curve if p.share in (SHOWN_SHARE, fit.curve[-1].share)):
+        nearest = sorted(fit.curve, key=lambda point: abs(point.share - SHOWN_SHARE))[:1]
+        for point in (p for p in fit.curve if p.share and p in (*nearest, fit.curve[-1])):
             band = point.below, point.below
             yield Variant(f"route least sure {point.share:.0%}", self._with("band", band=band))
         for weight in (0.25, 0.5):

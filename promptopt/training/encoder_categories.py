@@ -48,7 +48,7 @@ async def categorised(
     listing = job.folder / f"{spec.name}-windows.jsonl"
     write_text(listing, "".join(_line(w, said[id(w)]) for w in (*asked, *sampled)))
     counts = Counter(_NAMES[found[0]] if (found := said[id(w)]) else "failed" for w in asked)
-    suspects = sum(bool(found := said[id(w)]) and found[0] == POSITIVE for w in sampled)
+    suspects = sum(found[0] == POSITIVE for w in sampled if (found := said[id(w)]))
     return labelled, [
         f"Model-labelled {len(asked):,} windows of positive rows: "
         f"{', '.join(f'{count:,} {name}' for name, count in counts.most_common())}.",

@@ -1,6 +1,7 @@
 """Fine-tunes a Hugging Face encoder with the transformers Trainer."""
 
 import json
+import logging
 import math
 import shutil
 from collections.abc import Callable, Sequence
@@ -96,7 +97,7 @@ class _InPieces(transformers.Trainer):
 
 def _untrained(spec: EncoderSpec, outputs: int) -> Classifier:
     weights, loudness = find_weights(spec.model), transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # It would report that the head is new.
+    transformers.logging.set_verbosity(logging.ERROR)  # It would report that the head is new.
     try:
         model = pretrained(
             transformers.AutoModelForSequenceClassification,
@@ -147,9 +148,9 @@ class _Best:
 
     def __init__(self, work: Path) -> None:
         self._work, self._note = work, work / "best.json"
-        self.step, self._score = (
-            json.loads(read_text(self._note)) if self._note.exists() else (0, -1)
-        )
+        self.step, self._score = 0, -1.0
+        if self._note.exists():
+            self.step, self._score = json.loads(read_text(self._note))
 
     @property
     def folder(self) -> Path:

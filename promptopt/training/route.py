@@ -91,7 +91,9 @@ async def train(job: Job, trainee: Trainee[RouteSpec]) -> Summary | None:
         needed |= dev.marks((widest[0], widest[1]))
     job.say(f"asking the arbiter about {needed.sum():,} dev rows")
     said = iter(
-        await stage.arbiter.predict([rows[at] for at in np.flatnonzero(needed)], job.asking)
+        await stage.arbiter.predict(
+            [rows[at] for at in np.flatnonzero(needed).tolist()], job.asking
+        )
     )
     verdicts = [next(said) if asked else first for asked, first in zip(needed, firsts, strict=True)]
 
@@ -105,7 +107,7 @@ async def train(job: Job, trainee: Trainee[RouteSpec]) -> Summary | None:
         if spec.share is None:
             fit.band = _best_band(spec, dev, bands, off, on, notes)
         else:
-            fit.band = (fit.curve[-1].below,) * 2 if fit.curve else (0, 0)
+            fit.band = (fit.curve[-1].below,) * 2
     job.keep(spec.name, Fit().holding(fit))
     return await _summary(job, stage, dev, notes)
 
@@ -131,10 +133,11 @@ def _bands(dev: _Dev, most: int) -> list[list[Band]]:
 def _curve(dev: _Dev, off: Counts, on: Counts, reach: float) -> list[Point]:
     shares = {0, 0.02, 0.05, SHOWN_SHARE, 0.15, 0.2, 0.25, 0.5, 0.75, reach}
     points = []
-    for share in sorted(share for share in shares if share <= reach):
-        below = dev.bar(int(share * len(off)))
-        score = dev.scorer.score(np.where(dev.marks((below, below))[:, None, None], on, off))
-        points.append(Point(share=share, below=below, score=round(score, 4)))
+    for below in sorted({dev.bar(int(share * len(off))) for share in shares if share <= reach}):
+        marks = dev.marks((below, below))
+        score = dev.scorer.score(np.where(marks[:, None, None], on, off))
+        share = float((marks & ~dev.foreign).mean())
+        points.append(Point(share=round(share, 4), below=below, score=round(score, 4)))
     return points
 
 
@@ -200,6 +203,8 @@ async def _summary(job: Job, stage: Route, dev: _Dev, notes: list[str]) -> Summa
             f"The arbiter gets {share:.1%} of dev, and takes {scorer.objective} from {alone:.3f} "
             f"to {routed:.3f}.{verdict}"
         )
+    elif stage.spec.send == "band" and stage.fit and not stage.fit.curve[-1].share:
+        notes.append("Its share leaves the arbiter no dev row, so no row is routed to it.")
     else:
         notes.append("The arbiter does not help on dev, so no row is routed to it.")
     if stage.fit and stage.fit.language:
