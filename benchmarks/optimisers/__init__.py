@@ -10,8 +10,9 @@ Every method gets the same rows, starting prompt, model and scorer, and the mode
 proposer. One proxy a run counts the calls and tokens. It starts with an empty cache, and counts
 the search apart from the test passes, which come after the search and never steer it.
 
-A finished run leaves one small file in RESULTS, with no corpus text, and is not run again. One that
-was stopped replays the answers that it had, so it loses little time and counts the same calls.
-RESULTS/work holds those answers, logs and final prompts, and Git ignores it. To repeat a run,
-delete its file; to ask the model afresh, delete its folder under work too.
+A finished run leaves one small file in RESULTS, with no corpus text, and is not run again.
+RESULTS/work, which Git ignores, holds logs, final prompts and a journal of the server's answers. A
+request that is in the journal is counted but not sent, so a stopped run loses little time, and a
+greedy request that several runs make is computed once. To repeat a run, delete its file; to ask the
+model afresh, delete the journal too.
 """

@@ -9,7 +9,6 @@ from benchmarks.optimisers.start import aim, model_name, new_task, open_session
 from promptopt.data.rows import Value
 from promptopt.history.version import Version
 from promptopt.models import Budget, Models
-from promptopt.optimize.options import RunOptions
 from promptopt.optimize.session import Session
 from promptopt.stages.base import Asking
 
@@ -21,13 +20,12 @@ def run(job: Job, proxy: Proxy) -> Outcome:
         moments.append(proxy.tally("search"))
         return True
 
-    options = RunOptions(
+    result = task.optimize(
         seed=job.seed,
         only="analyst" if job.method == "promptopt-no-miner" else None,
         review=note,
         **job.budget,
     )
-    result = task.optimize(options)
     session = open_session(task)
     versions = [v for v in session.history.versions if v.number >= result["first_version"]]
     points = []

@@ -23,11 +23,13 @@ class Proxy:
     """`url(phase)` is a Chat Completions server, and each phase has its own tally.
 
     A repeated request counts once in a phase, unless it asks for a fresh sample. So the tally is
-    what a client with a perfect cache would pay, whether the server or the journal answers.
+    what a client with a perfect cache would pay, whether the server or the journal answers. Runs
+    may share a journal: a greedy request then has one answer for all, and a sample stays the run's.
     """
 
-    def __init__(self, upstream: str, served_as: str, journal: Path) -> None:
+    def __init__(self, upstream: str, served_as: str, journal: Path, run: str) -> None:
         self._upstream, self._served_as, self._path = upstream.rstrip("/"), served_as, journal
+        self._run = run
         self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._replies: dict[tuple[str, str], asyncio.Task[Reply]] = {}
         self._samples: Counter[str] = Counter()
@@ -60,7 +62,7 @@ class Proxy:
             raise Stopped(f"{self._upstream} failed ({self._fault}). Run the command again.")
 
     async def _start(self) -> None:
-        self._journal = sqlite3.connect(self._path, isolation_level=None)
+        self._journal = sqlite3.connect(self._path, timeout=600, isolation_level=None)
         self._journal.execute("PRAGMA journal_mode = WAL")
         self._journal.execute("PRAGMA synchronous = NORMAL")
         self._journal.execute("CREATE TABLE IF NOT EXISTS answers_v1 (key TEXT PRIMARY KEY, text)")
@@ -95,20 +97,26 @@ class Proxy:
         key = digest(json.dumps(body, sort_keys=True))
         if _is_sampled(body) and "seed" not in body:
             self._samples[key] += 1
-            key += f"-{self._samples[key]}"
+            key += f"-{self._run}-{self._samples[key]}"
         if (phase, key) not in self._replies:
             self._replies[phase, key] = asyncio.create_task(self._answer(phase, key, body))
         status, text = await asyncio.shield(self._replies[phase, key])
         return web.json_response(text=text, status=status)
 
     async def _answer(self, phase: str, key: str, body: dict[str, Any]) -> Reply:
-        kept = self._journal.execute("SELECT text FROM answers_v1 WHERE key = ?", [key]).fetchone()
-        status, text = (200, kept[0]) if kept else await self._forward(body)
-        if status == 200:
-            self.replayed += bool(kept)
+        if self._kept(key):
+            self.replayed += 1
+        else:
+            status, text = await self._forward(body)
+            if status != 200:
+                return status, text
             self._journal.execute("INSERT OR IGNORE INTO answers_v1 VALUES (?, ?)", [key, text])
-            self._tallies[phase].update(_counts(body, json.loads(text)))
-        return status, text
+        [text] = self._kept(key)  # Another run's, if that came first.
+        self._tallies[phase].update(_counts(body, json.loads(text)))
+        return 200, text
+
+    def _kept(self, key: str) -> Any:
+        return self._journal.execute("SELECT text FROM answers_v1 WHERE key = ?", [key]).fetchone()
 
     async def _forward(self, body: dict[str, Any]) -> Reply:
         if not self._fault:

@@ -83,10 +83,11 @@ def _play_with_log(job: Job) -> Result:
 
 
 def play(job: Job) -> Result:
-    write_text(job.work / ".gitignore", "*\n")
+    job.work.mkdir(parents=True, exist_ok=True)
+    write_text(job.work.parent / ".gitignore", "*\n")
     began = time.monotonic()
     with FileLock(job.work / ".lock", blocking=False):
-        with Proxy(job.url, job.served_as, job.work / "answers.sqlite") as proxy:
+        with Proxy(job.url, job.served_as, job.work.parent / "answers.sqlite", job.name) as proxy:
             aim(proxy.url("search"))
             outcome = PLAYERS[job.method](job, proxy)
         result = _result(job, outcome, proxy) | {"seconds": round(time.monotonic() - began)}

@@ -6,14 +6,13 @@ import shutil
 from typing import Any
 
 from benchmarks.optimisers.job import PATIENCE, Job
-from promptopt.api import Task
+from promptopt.api import Task, init
 from promptopt.data.rows import Row
 from promptopt.files import write_text
 from promptopt.history.versions import History
 from promptopt.optimize.session import Session
 from promptopt.program.edits import Edit, Remove, Replace, apply
 from promptopt.program.items import Item, Program
-from promptopt.task.create import TaskOptions
 
 TASK = "task"
 
@@ -34,17 +33,16 @@ def new_task(job: Job) -> Task:
     files = {split: root / "data" / f"{split}.jsonl" for split in ("train", "dev")}
     for split, path in files.items():
         write_text(path, "".join(json.dumps(_record(r)) + "\n" for r in job.corpus.splits[split]))
-    options = TaskOptions(
-        train=str(files["train"]),
-        dev=str(files["dev"]),
+    task = init(
+        TASK,
+        **files,
+        workspace=root,
         no_test=True,
         labels=spec.labels,
         positive=spec.positive,
         model=model_name(job),
         seed=job.seed,
     )
-    Task.init(TASK, options, root)
-    task = Task(TASK, root)
     snapshot = task.workspace.working_copy(TASK)
     snapshot = snapshot.with_program(_starting(snapshot.program(), job))
     pace = {"concurrency": job.concurrency, "timeout": PATIENCE}

@@ -27,26 +27,27 @@ def jobs(url, *options):
 
 
 def test_a_repeat_counts_once_a_phase_and_a_replay_counts_the_same(tmp_path):
-    def play():
-        with Proxy(fake.url, "m", tmp_path / "journal") as proxy:
+    def play(run="one"):
+        with Proxy(fake.url, "m", tmp_path / "journal", run) as proxy:
             said = [ask(proxy, "search", "a", temperature) for temperature in (0, 0, 1, 1)]
             return [*said, ask(proxy, "test", "a")], proxy.tally("search"), proxy.tally("test")
 
-    numbers = iter("123")
+    numbers = iter("12345")
     with FakeServer(lambda *_: next(numbers)) as fake:
         said, search, test = first = play()
         assert play() == first
+        assert play("other") == (["1", "1", "4", "5", "1"], search, test)
     assert said == ["1", "1", "2", "3", "1"]
     assert (search["calls"], search["sampled"], test["calls"]) == (3, 2, 1)
     assert search["input"] == 3 * test["input"] > 0
-    assert [seen.body["model"] for seen in fake.requests] == ["m"] * 3
+    assert [seen.body["model"] for seen in fake.requests] == ["m"] * 5
 
 
 def test_a_lost_call_voids_the_run_even_if_the_client_carries_on(tmp_path):
     with (
         FakeServer(lambda *_: Reply("down", status=500)) as fake,
         pytest.raises(Stopped, match="500"),
-        Proxy(fake.url, "m", tmp_path / "journal") as proxy,
+        Proxy(fake.url, "m", tmp_path / "journal", "one") as proxy,
         pytest.raises(HTTPError),
     ):
         ask(proxy, "search", "a")
