@@ -17,7 +17,6 @@ from random import Random
 from benchmarks import label_setup as setup
 from promptopt.api import Task
 from promptopt.task.dataset import Dataset
-from promptopt.training.options import TrainOptions
 from tests.fake_server import FakeServer
 
 CAP = 0.1
@@ -52,7 +51,7 @@ def main() -> None:
         for accuracy in options.accuracies:
             server.reply = arbiter(task, accuracy)
             settings = {"route.max_share": CAP, "route.share": None}
-            task.train(TrainOptions(settings=settings), model=f"simulated:{accuracy}")
+            task.train(settings=settings, model=f"simulated:{accuracy}")
             lines = {line["name"]: line for line in task.ablate(split="test")["variants"]}
             *parts, both = (lines[n]["score"] for n in ("encoder only", "LLM only", "as trained"))
             share = lines["as trained"]["llm_share"]

@@ -10,15 +10,13 @@ import argparse
 import time
 from pathlib import Path
 
-from promptopt.api import Task
+from promptopt.api import Task, init
 from promptopt.data.columns import Columns
 from promptopt.data.mentions import Mention
 from promptopt.data.read import read_rows
 from promptopt.data.text import plain
-from promptopt.task.create import TaskOptions
-from promptopt.task.labelling import LabelOptions, label_file
+from promptopt.labeller import Labeller
 from promptopt.task.scoring import score_file
-from promptopt.training.options import TrainOptions
 
 TASK = "link"
 
@@ -38,9 +36,9 @@ def trained(corpus: Path, workspace: Path, final: bool = False) -> Path:
         workspace.mkdir(parents=True, exist_ok=True)
         if not (workspace / "tasks").exists():
             files = {n: str(file_of(corpus, n)) for n in ("train", "dev", "test", "terms")}
-            Task.init(TASK, TaskOptions(**files), workspace)
+            init(TASK, **files, workspace=workspace)
         began, cpu = time.perf_counter(), time.process_time()
-        Task(TASK, workspace).train(TrainOptions(final=final))
+        Task(TASK, workspace).train(final=final)
         print(
             f"train: {time.perf_counter() - began:.0f} s, {time.process_time() - cpu:.0f} s of CPU"
         )
@@ -57,12 +55,8 @@ def main() -> None:
     options = parser.parse_args()
     corpus, split = options.corpus, options.split
     gold, output = file_of(corpus, split), options.workspace / f"{split}-coded.jsonl"
-    label_file(
-        trained(corpus, options.workspace, options.final),
-        gold,
-        output,
-        LabelOptions(overwrite=True),
-    )
+    with Labeller(trained(corpus, options.workspace, options.final)) as labeller:
+        labeller.label_file(gold, output, overwrite=True)
     unset = {"labels": (), "positive": None, "objective": None, "exclude": {}}
     scored = score_file(gold, output, columns=Columns(), terms=file_of(corpus, "terms"), **unset)
     summary, wrong = scored.summary(), set(scored.wrong)

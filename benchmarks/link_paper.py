@@ -13,12 +13,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.link_accuracy import TASK, file_of
-from promptopt.api import Task
+from promptopt.api import init
 from promptopt.data.columns import Columns
 from promptopt.data.read import read_rows
 from promptopt.data.readers.terms import read_dictionary
 from promptopt.report.scores import show_scores
-from promptopt.task.create import TaskOptions
 
 
 def main() -> None:
@@ -42,8 +41,7 @@ def main() -> None:
         terms |= {term.id: term.names for term in others}
         (path := Path(folder, "terms.json")).write_text(json.dumps(terms))
         chosen = {"recipe": "meddra-hybrid", "model": options.model, "no_test": True}
-        Task.init(TASK, TaskOptions(**files, terms=str(path), **chosen), folder)
-        result = Task(TASK, folder).evaluate()
+        result = init(TASK, **files, terms=path, **chosen, workspace=folder).evaluate()
     show_scores(result)
     for part in result["breakdown"]:
         print(f"{part['stage']}: {part['calls']} calls, {part['output_tokens']:,} tokens written")

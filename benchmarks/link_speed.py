@@ -20,12 +20,11 @@ import numpy as np
 
 from benchmarks import label_setup as setup
 from benchmarks.link_accuracy import TASK, file_of, mentions_of, trained
-from promptopt.api import Task
+from promptopt.api import Task, init
 from promptopt.data.readers.terms import read_dictionary
 from promptopt.stages.base import Asking
 from promptopt.stages.retrieve.embedding import Embedder
 from promptopt.stages.retrieve.phrases import names_of
-from promptopt.task.create import TaskOptions
 from promptopt.task.frozen import Frozen
 from promptopt.waiting import result_of
 
@@ -45,7 +44,7 @@ def enlarged(corpus: Path, real: Path, workspace: Path, times: int) -> Path:
         for term in terms
     }
     (path := workspace / "terms.json").write_text(json.dumps(copies))
-    Task.init(TASK, TaskOptions(terms=str(path)), workspace)
+    init(TASK, terms=path, workspace=workspace)
     Task(TASK, workspace).freeze(frozen)
     small, large = (Frozen.load(file).pipeline.root for file in (real, frozen))
     vectors = small.base.stored(names_of(small.kind.dictionary()))

@@ -16,7 +16,6 @@ from tempfile import TemporaryDirectory
 
 from promptopt.api import Task
 from promptopt.optimize.demo import TASK, sample_workspace
-from promptopt.optimize.options import RunOptions
 from tests.browser import Browser
 from tests.fake_server import FakeServer
 
@@ -55,7 +54,7 @@ def simulated_report(folder: Path) -> Path:
         os.environ["XDG_CONFIG_HOME"] = str(folder / "runs")  # Keeps no consent to the script.
         os.environ |= {"SIMULATED_BASE_URL": server.url, "SIMULATED_PRICES": "0.4,0.04,1.6"}
         task = Task(TASK, folder)
-        task.optimize(RunOptions(only="miner", rounds=6), model=MODEL)
+        task.optimize(only="miner", rounds=6, model=MODEL)
     task.report(output := folder / "report.html")
     return output
 

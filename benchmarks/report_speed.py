@@ -15,14 +15,13 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from benchmarks.label_setup import post
-from promptopt.api import Task
+from promptopt.api import Task, init
 from promptopt.history.version import Origin
 from promptopt.history.versions import History
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.objective import Scorer
 from promptopt.optimize.run import Run, Trial
 from promptopt.optimize.session import Session, score_record
-from promptopt.task.create import TaskOptions
 from promptopt.task.evaluation import Evaluation
 from promptopt.task.snapshot import Snapshot
 from tests.browser import PROGRAM, Browser
@@ -40,7 +39,7 @@ def invent(folder: Path, versions: int, size: int) -> None:
         return write_rows(folder / f"{name}.csv", made)
 
     files = {"train": rows("train", 0, 500), "dev": rows("dev", 500, size)}
-    Task.init("t", TaskOptions(**files, no_test=True, model=MODEL), folder)
+    init("t", **files, no_test=True, model=MODEL, workspace=folder)
     session = Session(history := History(Task("t", folder).workspace, "t"))
     dev, dice, seen = session.dataset.splits["dev"], Random(0), session.working
     scorer = Scorer(session.spec.build(), dev)

@@ -1,7 +1,7 @@
 """What the commands do, as Python. Each result is the object that `--json` prints."""
 
 import re
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,69 +10,80 @@ from promptopt.files import read_text
 from promptopt.history import compare
 from promptopt.history.version import Version
 from promptopt.history.versions import History
-from promptopt.optimize.options import RunOptions, Status
+from promptopt.keywords import by_column, keywords_of, several
+from promptopt.optimize.options import RunOptions
+from promptopt.task.options import TaskOptions
 from promptopt.task.workspace import Workspace
 from promptopt.training.options import TrainOptions
 
 if TYPE_CHECKING:
     from promptopt.optimize.session import Session
-    from promptopt.task.create import TaskOptions
 
 Result = dict[str, Any]
 Exclude = Mapping[str, Sequence[str]]
 
 
-class Task:
-    """A task in a workspace. Methods import what they need, so that reading history is quick.
+@keywords_of(TaskOptions)
+def init(name: str, options: TaskOptions) -> "Task":
+    """Makes a task from labelled rows, commits its first version, and opens it.
 
-    Naming a model in a call is consent to send it the task's text, and is remembered.
+        task = promptopt.init("ade", train="posts.csv", model="openai:gpt-6-luna")
+
+    The keywords are the options of `promptopt init`, and the `workspace` folder. `train`, `dev`
+    and `test` also take a list of dicts, a pandas frame or a `datasets.Dataset`, which is saved
+    in `tasks/NAME.rows`, out of Git's sight.
     """
+    from promptopt.optimize import first_version
+
+    _choose(options.model, *_models_in(options.settings))
+    inferred = first_version.init(name, options)
+    task = Task(name, options.workspace)
+    task.inferred = inferred
+    return task
+
+
+class Task:
+    """Opens a task in the `workspace` folder, or the nearest one above it that has the task.
+
+    Each method does what the command of its name does, and returns what `--json` prints. A
+    `version` is such as "v3". Naming a model is consent to send it the task's text, and is
+    remembered on this machine.
+    """
+
+    # Methods import what they need, so that reading history is quick.
 
     def __init__(self, name: str, workspace: str | Path = ".") -> None:
         self.name = name
         self.workspace = Workspace.holding(name, Path(workspace))
+        self.inferred: Result = {}
+        """What `init` found in the data, on the object that it returns."""
 
-    @staticmethod
-    def init(name: str, options: "TaskOptions", workspace: str | Path = ".") -> Result:
-        from promptopt.optimize.first_version import init
+    def __repr__(self) -> str:
+        return f"Task({self.name!r}, {str(self.workspace.root)!r})"
 
-        _choose(options.model, *_models_in(options.settings))
-        return init(Path(workspace), name, options)
-
-    def train(
-        self,
-        options: TrainOptions | None = None,
-        *,
-        model: str | None = None,
-        progress: Callable[[str], None] = lambda doing: None,
-    ) -> Result:
+    @keywords_of(TrainOptions)
+    def train(self, options: TrainOptions) -> Result:
         """Fits the trainable stages, and commits them as one version."""
         from promptopt.optimize.train import train
 
-        options = options or TrainOptions()
-        _choose(model, options.translator, *_models_in(options.settings))
+        _choose(options.model, options.translator, *_models_in(options.settings))
         with self.workspace.lock(self.name):
-            return _wait(train(self._session(model), options, progress))
+            return _wait(train(self._session(options.model), options))
 
-    def optimize(
-        self,
-        options: RunOptions | None = None,
-        *,
-        model: str | None = None,
-        objective: str | None = None,
-        exclude: Exclude | None = None,
-        dry_run: bool = False,
-        status: Status | None = None,
-    ) -> Result:
+    @keywords_of(RunOptions)
+    def optimize(self, options: RunOptions) -> Result:
+        """Commits each edit that raises the dev score, then scores test. Call again to resume.
+
+        `review` is shown each edit that has won, and says whether to commit it.
+        """
         from promptopt.optimize.launch import Launch
 
-        options = options or RunOptions()
-        if dry_run:
-            return _wait(Launch(self._session(model, objective, exclude), options).dry_run())
-        _choose(model, options.analyst)
+        settings = options.model, options.objective, options.exclude
+        if options.dry_run:
+            return _wait(Launch(self._session(*settings), options).dry_run())
+        _choose(options.model, options.analyst)
         with self.workspace.lock(self.name):
-            launch = Launch(self._session(model, objective, exclude), options)
-            return _wait(launch.run(status or Status()))
+            return _wait(Launch(self._session(*settings), options).run())
 
     def evaluate(
         self,
@@ -121,6 +132,7 @@ class Task:
         limit: int = 40,
         seed: int = 0,
     ) -> Result:
+        """The model's mistakes on a sample of train."""
         from promptopt.optimize.measure import Listing, errors
 
         _choose(model)
@@ -160,28 +172,31 @@ class Task:
         return _wait(score_both(self._session(model, objective, exclude), sides, split))
 
     def submit(self, why: str, *, model: str | None = None, force: bool = False) -> Result:
+        """Commits the working copy if it passes the checks and raises the dev score."""
         from promptopt.optimize.by_hand import submit
 
         _choose(model)
         with self.workspace.lock(self.name):
             return _wait(submit(self._session(model), why, force=force))
 
-    def check(self, file: Path | None = None) -> Result:
+    def check(self, file: str | Path | None = None) -> Result:
         """Dev and test text in the working copy, or in any text file."""
         session = self._session()
         if file:
-            matches = session.checks.file_matches(read_text(file), str(file))
+            matches = session.checks.file_matches(read_text(Path(file)), str(file))
         else:
             matches = session.checks.contamination(session.working)
         return {"matches": [asdict(m) for m in matches], "shared": session.dataset.shared_rows()}
 
     def log(self) -> Result:
+        """Every version, with its scores and origin."""
         return {
             "task": self.name,
             "versions": [compare.summary(v) for v in self._history().versions],
         }
 
     def show(self, version: str | None = None) -> Result:
+        """The items and files of a version, or else of the working copy."""
         history = self._history()
         found = _named(history, version)
         snapshot = history.snapshot(found) if found else self.workspace.working_copy(self.name)
@@ -228,24 +243,27 @@ class Task:
         return result
 
     def blame(self, version: str | None = None) -> Result:
+        """The version that brought each item."""
         history = self._history()
         return {"task": self.name, "items": compare.blame(history, history.find(version))}
 
     def restore(self, version: str | None = None) -> Result:
+        """Brings an earlier version back, as a new one."""
         from promptopt.optimize.by_hand import restore
 
         with self.workspace.lock(self.name):
             history = self._history()
             return restore(history, history.find(version))
 
-    def freeze(self, output: Path, version: str | None = None) -> Result:
+    def freeze(self, output: str | Path, version: str | None = None) -> Result:
+        """Writes a version, by default the latest, as a file for `promptopt.load`."""
         from promptopt.optimize.freeze import freeze
 
-        return freeze(self._session(), version, output)
+        return freeze(self._session(), version, Path(output))
 
     def report(
         self,
-        output: Path,
+        output: str | Path,
         version: str | None = None,
         *,
         text: bool = True,
@@ -254,7 +272,7 @@ class Task:
         """One offline page, from what is on record. `text=False` leaves corpus text out of it."""
         from promptopt.report.page.write import write_report
 
-        return write_report(self._session(), version, output, text=text, test_rows=test_rows)
+        return write_report(self._session(), version, Path(output), text=text, test_rows=test_rows)
 
     def _history(self) -> History:
         return History(self.workspace, self.name)
@@ -264,10 +282,8 @@ class Task:
     ) -> "Session":
         from promptopt.optimize.session import Session
 
-        excluded = {column: list(values) for column, values in (exclude or {}).items()}
-        return Session(
-            self._history(), {"model": model, "objective": objective, "exclude": excluded}
-        )
+        settings = {"model": model, "objective": objective, "exclude": by_column(exclude)}
+        return Session(self._history(), settings)
 
 
 def _named(history: History, version: str | None) -> Version | None:
@@ -276,7 +292,8 @@ def _named(history: History, version: str | None) -> Version | None:
 
 def _models_in(settings: Mapping[str, Any]) -> list[str]:
     """The chat models among stage settings. An encoder's name has no provider."""
-    named = (str(value) for key, value in settings.items() if key.endswith((".model", ".teacher")))
+    keys = (key for key in settings if key.endswith((".model", ".models", ".teacher")))
+    named = (name for key in keys for name in several(settings[key]))
     return [name for name in named if re.match(r"[\w-]{2,}:", name)]
 
 

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar, Unpack, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 from weakref import finalize
 
 from promptopt.data.tables import Given
 from promptopt.errors import InputError
+from promptopt.keywords import by_column, several
 from promptopt.kinds.objective import Scorer, group_rows, is_excluded, note_unmatched
 from promptopt.models import Models, Usage
 from promptopt.models.cache import Cache
@@ -25,6 +26,7 @@ from promptopt.task.labelling.memory import Memory
 from promptopt.task.labelling.options import FileOptions, LabelOptions, RowOptions
 from promptopt.task.labelling.place import CACHE, WORK_FOLDER, Place, make_private
 from promptopt.task.labelling.source import text_name
+from promptopt.task.options import Table
 from promptopt.waiting import result_of
 
 log = logging.getLogger(__name__)
@@ -33,13 +35,7 @@ Result = dict[str, Any]
 Rows = Iterable[str | Mapping[str, Any]]
 
 
-class _Table(Protocol):
-    """A pandas frame or a `datasets.Dataset`."""
-
-    def to_parquet(self, *args: Any, **kwargs: Any) -> Any: ...
-
-
-Table = TypeVar("Table", bound=_Table)
+Same = TypeVar("Same", bound=Table)
 
 
 class Labeller:
@@ -70,7 +66,7 @@ class Labeller:
         cache: str | Path | None = None,
     ) -> None:
         paths, dictionary = [*map(Path, frozen)], Path(terms) if terms else None
-        self._chain = Chain.load(paths, model, _several(span_types), dictionary)
+        self._chain = Chain.load(paths, model, several(span_types), dictionary)
         self._files = {path.absolute(): "frozen file" for path in paths}
         self._files |= {dictionary.absolute(): "dictionary"} if dictionary else {}
         self._folder = None if cache is None else Path(cache).absolute() / WORK_FOLDER
@@ -93,7 +89,7 @@ class Labeller:
         return (self._used + self._memory.usage).as_dict()
 
     @overload
-    def label(self, rows: Table, **options: Unpack[RowOptions]) -> Table: ...
+    def label(self, rows: Same, **options: Unpack[RowOptions]) -> Same: ...
 
     @overload
     def label(self, rows: Rows, **options: Unpack[RowOptions]) -> list[Result]: ...
@@ -115,7 +111,7 @@ class Labeller:
             self._make_cache()
             return given.beside(self._memory.label(given.source, chosen))
 
-    def estimate(self, rows: Rows | _Table, **options: Unpack[RowOptions]) -> Result:
+    def estimate(self, rows: Rows | Table, **options: Unpack[RowOptions]) -> Result:
         """What `label` would use on these rows, as `--dry-run` gives it. Nothing is sent."""
         chosen = _row_options(options, dry_run=True)
         with self._using(spending=False):
@@ -139,7 +135,7 @@ class Labeller:
 
     def evaluate(
         self,
-        gold: str | Path | Rows | _Table,
+        gold: str | Path | Rows | Table,
         *,
         by: str | None = None,
         objective: str | None = None,
@@ -154,7 +150,7 @@ class Labeller:
         """
         from promptopt.optimize.measure import some
 
-        chain, exclude = self._chain, exclude or {}
+        chain, exclude = self._chain, by_column(exclude)
         rows = gold_rows(chain, _source(gold), text_column)
         note_unmatched(rows, exclude)
         if not (rows := some([row for row in rows if not is_excluded(row, exclude)], limit)):
@@ -218,7 +214,7 @@ class Labeller:
 
 
 def summarize(
-    labelled: str | Path | Rows | _Table,
+    labelled: str | Path | Rows | Table,
     by: str | Sequence[str] = (),
     *,
     level: str | None = None,
@@ -233,7 +229,7 @@ def summarize(
         distinct: The column that tells posts apart. By default, the id and the text together.
     """
     source = _source(labelled)
-    counted = summary.summarize(source, _several(by), level, distinct)
+    counted = summary.summarize(source, several(by), level, distinct)
     place = Place(Path(labelled)) if isinstance(labelled, str | Path) else None
     record = (place and place.record()) or {}
     return {"dictionary": record.get("dictionary"), **counted, "table": [*summary.flat(counted)]}
@@ -241,10 +237,6 @@ def summarize(
 
 def _source(rows: Any) -> str | Path:
     return rows if isinstance(rows, str | Path) else Given(rows).source
-
-
-def _several(names: str | Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
 
 
 def _row_options(options: RowOptions, *, dry_run: bool) -> LabelOptions:

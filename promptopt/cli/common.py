@@ -42,6 +42,7 @@ Labels = Annotated[
     str | None, typer.Option(metavar="A,B", help="The classes, or the span types to keep.")
 ]
 Positive = Annotated[str | None, typer.Option(help="The class whose F1 is reported.")]
+Level = Annotated[str | None, typer.Option(help="Score MedDRA at llt or pt.")]
 Column = Annotated[str | None, typer.Option(metavar="NAME", help="Inferred if not given.")]
 
 

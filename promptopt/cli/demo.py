@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from promptopt.cli import common
-from promptopt.optimize.options import RunOptions, Status
+from promptopt.optimize.options import Status
 
 # Small enough for a few minutes on two CPU cores.
-OPTIONS = RunOptions(rounds=3, train_rows=48, max_calls=1100)
+LIMITS: dict[str, Any] = {"rounds": 3, "train_rows": 48, "max_calls": 1100}
 
 
 def demo(
@@ -31,7 +31,7 @@ def demo(
     frozen, output = folder / f"{TASK}.json", task.workspace.runs / "labelled.jsonl"
     unlabelled = folder / "tasks" / TASK / "unlabelled.csv"
     with common.progress(status.line):
-        run = task.optimize(OPTIONS, model=model or MODEL, status=status)
+        run = task.optimize(model=model or MODEL, status=status, **LIMITS)
         status.doing = "labelling"
         task.freeze(frozen)
         with Labeller(frozen) as labeller:

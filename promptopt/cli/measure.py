@@ -65,6 +65,8 @@ def score(
     predictions: Annotated[str, typer.Argument(show_default=False)],
     labels: common.Labels = None,
     positive: common.Positive = None,
+    terms: Terms = None,
+    level: common.Level = None,
     by: By = None,
     objective: common.Objective = None,
     exclude: common.Exclude = None,
@@ -73,6 +75,8 @@ def score(
     spans_column: Column = None,
     tokens_column: Column = None,
     tags_column: Column = None,
+    mention_column: Column = None,
+    code_column: Column = None,
     id_column: Column = None,
     as_json: Json = False,
 ) -> None:
@@ -90,6 +94,8 @@ def score(
         spans=spans_column,
         tokens=tokens_column,
         tags=tags_column,
+        mention=mention_column,
+        code=code_column,
         id=id_column,
     )
     evaluation = score_file(
@@ -100,6 +106,8 @@ def score(
         positive=positive,
         objective=objective,
         exclude=common.parse_exclude(exclude),
+        terms=terms,
+        level=level,
     )
     emit(evaluation.summary(by), as_json, show_scores)
 

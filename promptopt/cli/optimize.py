@@ -60,25 +60,22 @@ def optimize(
     """
     from promptopt.report.scores import show_run
 
-    options = RunOptions(
-        analyst=analyst,
-        rounds=rounds,
-        patience=patience,
-        max_calls=max_calls,
-        max_cost=max_cost,
-        seed=seed,
-        stage=stage,
-        train_rows=train_rows,
-        only=only,
-        force=force,
-        analyst_mode=analyst_mode,
-        confidence=confidence,
-        review=_ask if review else None,
-    )
     status = Status()
     with nullcontext() if review else common.progress(status.line):
         result = whole_task(task).optimize(
-            options,
+            analyst=analyst,
+            rounds=rounds,
+            patience=patience,
+            max_calls=max_calls,
+            max_cost=max_cost,
+            seed=seed,
+            stage=stage,
+            train_rows=train_rows,
+            only=only,
+            force=force,
+            analyst_mode=analyst_mode,
+            confidence=confidence,
+            review=_ask if review else None,
             model=model,
             objective=objective,
             exclude=common.parse_exclude(exclude),

@@ -23,7 +23,7 @@ def init(
         str | None,
         typer.Option(metavar="PATH", help="A dictionary, or a MedDRA folder, to code mentions to."),
     ] = None,
-    level: Annotated[str | None, typer.Option(help="Score MedDRA at llt or pt.")] = None,
+    level: common.Level = None,
     kind: Annotated[str | None, typer.Option(help="spans, classify or link.")] = None,
     labels: common.Labels = None,
     positive: common.Positive = None,
@@ -57,23 +57,11 @@ def init(
 
     Example: promptopt init ade --train posts.csv --guideline guideline.txt
     """
-    from promptopt.api import Task
-    from promptopt.data.columns import Columns
+    from promptopt import api
     from promptopt.report.scores import show_init
-    from promptopt.task.create import TaskOptions
 
-    columns = Columns(
-        text=text_column,
-        label=label_column,
-        spans=spans_column,
-        tokens=tokens_column,
-        tags=tags_column,
-        mention=mention_column,
-        code=code_column,
-        id=id_column,
-        group=group_column,
-    )
-    options = TaskOptions(
+    made = api.init(
+        task,
         train=train,
         dev=dev,
         test=test,
@@ -81,7 +69,15 @@ def init(
         terms=terms,
         level=level,
         kind=kind,
-        columns=columns,
+        text_column=text_column,
+        label_column=label_column,
+        spans_column=spans_column,
+        tokens_column=tokens_column,
+        tags_column=tags_column,
+        mention_column=mention_column,
+        code_column=code_column,
+        id_column=id_column,
+        group_column=group_column,
         labels=common.parse_labels(labels),
         positive=positive,
         style=style,
@@ -94,7 +90,7 @@ def init(
         local_only=local_only,
         seed=seed,
     )
-    emit(Task.init(task, options), as_json, show_init)
+    emit(made.inferred, as_json, show_init)
 
 
 def freeze(

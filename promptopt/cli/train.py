@@ -37,22 +37,20 @@ def train(
     Example: promptopt train ade --set encoder.epochs=3
     """
     from promptopt.report.training import show_training
-    from promptopt.training.options import TrainOptions
 
-    options = TrainOptions(
-        settings=common.parse_settings(settings),
-        translator=translator,
-        translate_into=translate_into or (),
-        distil=distil or (),
-        final=final,
-        seed=seed,
-        max_calls=max_calls,
-        max_cost=max_cost,
-    )
     doing = {"now": "starting"}
     with common.progress(lambda: doing["now"]):
         result = common.whole_task(task).train(
-            options, model=model, progress=lambda line: doing.update(now=line)
+            settings=common.parse_settings(settings),
+            translator=translator,
+            translate_into=translate_into or (),
+            distil=distil or (),
+            final=final,
+            seed=seed,
+            max_calls=max_calls,
+            max_cost=max_cost,
+            model=model,
+            progress=lambda line: doing.update(now=line),
         )
     emit(result, as_json, show_training)
     raise typer.Exit(3 if result["dev"] and result["dev"]["failed"] else 0)

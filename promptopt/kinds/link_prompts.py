@@ -35,7 +35,9 @@ class Naming(Link):
         if said == NO_TERM:
             return Prediction(())
         if said not in by_name:
-            said = process.extractOne(said, by_name.keys(), scorer=Levenshtein.distance)[0]
+            nearest = process.extractOne(said, by_name.keys(), scorer=Levenshtein.distance)
+            assert nearest  # A dictionary is never empty.
+            said = nearest[0]
         return Prediction((by_name[said].id,))
 
 

@@ -12,8 +12,9 @@ from promptopt.history.versions import History
 from promptopt.kinds.objective import Scorer
 from promptopt.optimize.agent_guide import write_guide
 from promptopt.optimize.session import ignore_data
-from promptopt.task.create import TaskOptions, draft_task, positives
+from promptopt.task.create import draft_task, positives
 from promptopt.task.dataset import Dataset
+from promptopt.task.options import TaskOptions
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.recipe import Wording, recipe
 from promptopt.task.snapshot import Snapshot, program_folder
@@ -28,14 +29,14 @@ GUIDELINE_LIMIT = 200_000
 """Characters. The guideline is sent with every row."""
 
 
-def init(root: Path, task: str, options: TaskOptions) -> dict[str, Any]:
+def init(task: str, options: TaskOptions) -> dict[str, Any]:
     check_task_name(task)
-    workspace = Workspace(root.resolve())
+    workspace = Workspace(Path(options.workspace).resolve())
     history = History(workspace, task)
     history.check_ready()
     if history.versions or workspace.working_copy(task).files:
         raise InputError(f"The task {task!r} exists already. Choose another name.")
-    guideline = _read_guideline(options.guideline) if options.guideline else ""
+    guideline = _read_guideline(Path(options.guideline)) if options.guideline else ""
     snapshot, dataset = draft_task(workspace.root, task, options, guideline)
     spec, checks = snapshot.spec, Checks(dataset)
     if spec.data.train:  # A dictionary alone makes a task too.

@@ -43,8 +43,8 @@ class Launch:
         self.test = session.rows("test", self.pipeline) if session.dataset.has_test else []
         self.objective = Scorer(self.pipeline.kind, self.dev, session.spec.objective).objective
 
-    async def run(self, status: Status) -> dict[str, Any]:
-        session = self.session
+    async def run(self) -> dict[str, Any]:
+        session, status = self.session, self.options.status or Status()
         session.history.check_ready()
         async with session.models() as models:
             default = default_caps(models, self._names)

@@ -1,13 +1,17 @@
 """What a user can set for a run, and what they can watch while it goes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from promptopt.errors import InputError
+from promptopt.keywords import require_at_least
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class RunOptions:
+    model: str | None = None
     analyst: str | None = None
     """The labeller's model, unless this or the task file names another."""
     analyst_mode: Literal["auto", "agent", "single"] = "auto"
@@ -28,6 +32,20 @@ class RunOptions:
     """Is shown each edit that has won, and says whether to commit it."""
     force: bool = False
     """Start from hand edits even though `submit` rejected them."""
+    objective: str | None = None
+    exclude: Mapping[str, Sequence[str]] | None = None
+    dry_run: bool = False
+    status: "Status | None" = None
+
+    def __post_init__(self) -> None:
+        require_at_least(1, rounds=self.rounds, patience=self.patience, train_rows=self.train_rows)
+        require_at_least(0, max_calls=self.max_calls, max_cost=self.max_cost, seed=self.seed)
+        if self.confidence is not None and not 0.5 <= self.confidence < 1:
+            raise InputError(f"`confidence` must be from 0.5 to under 1, not {self.confidence}.")
+        if self.only not in (None, "analyst", "miner"):
+            raise InputError(f"`only` must be 'analyst' or 'miner', not {self.only!r}.")
+        if self.analyst_mode not in ("auto", "agent", "single"):
+            raise InputError("`analyst_mode` must be 'auto', 'agent' or 'single'.")
 
 
 @dataclass

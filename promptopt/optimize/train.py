@@ -1,12 +1,12 @@
 """`train`: fits the trainable stages, scores the result on dev, and commits it."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from promptopt.errors import InputError
 from promptopt.history.version import Origin, Version
+from promptopt.keywords import several
 from promptopt.models import Budget
 from promptopt.optimize.costs import default_caps
 from promptopt.optimize.session import Session, ignore_data, score_record
@@ -22,9 +22,8 @@ from promptopt.training.trainers import train_stages
 log = logging.getLogger(__name__)
 
 
-async def train(
-    session: Session, options: TrainOptions, say: Callable[[str], None]
-) -> dict[str, Any]:
+async def train(session: Session, options: TrainOptions) -> dict[str, Any]:
+    say = options.progress
     session.history.check_ready()
     model = session.model(session.working, session.unedited)
     snapshot = session.working.with_stage_settings(options.settings)
@@ -80,8 +79,8 @@ async def train(
 def _extra(session: Session, options: TrainOptions) -> dict[str, Any]:
     given = {
         "translator": options.translator,
-        "languages": list(options.translate_into),
-        "distil": [stored_path(session.workspace.root, path) for path in options.distil],
+        "languages": several(options.translate_into),
+        "distil": [stored_path(session.workspace.root, path) for path in several(options.distil)],
     }
     if not (given := {key: value for key, value in given.items() if value}):
         return {}

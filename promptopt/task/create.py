@@ -1,7 +1,7 @@
 """Drafts a task file and its splits from labelled files."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,16 @@ from promptopt.data.corpus import Corpus, fragments
 from promptopt.data.readers.terms import read_dictionary
 from promptopt.data.rows import Row
 from promptopt.data.splits import make_splits
-from promptopt.data.text import duplicate_key, words
+from promptopt.data.tables import Given
+from promptopt.data.text import digest, duplicate_key, words
 from promptopt.errors import InputError
+from promptopt.files import write_text
+from promptopt.keywords import by_column, several
 from promptopt.kinds.base import Kind
 from promptopt.kinds.spec import GOLD_ROLES, infer_kind, kind_spec, link_fields
 from promptopt.program import yaml_files
 from promptopt.task.dataset import SPLITS, Dataset, membership_file, read_files
+from promptopt.task.options import Source, TaskOptions
 from promptopt.task.recipe import drop_absent_context, recipe, set_in_stages
 from promptopt.task.snapshot import Snapshot, splits_path, task_path
 from promptopt.task.spec import FORMAT, DataSpec
@@ -30,43 +34,20 @@ ENOUGH_ROWS, ENOUGH_POSITIVES = 1000, 150
 """Each row drawn for dev is paid for again and again, so a draw stops once it has both."""
 
 
-@dataclass(frozen=True)
-class TaskOptions:
-    """Whatever is left unset is inferred."""
-
-    train: str | None = None
-    dev: str | None = None
-    test: str | None = None
-    no_test: bool = False
-    terms: str | None = None
-    """A dictionary, which makes this a link task."""
-    level: str | None = None
-    kind: str | None = None
-    columns: Columns = field(default_factory=Columns)
-    labels: Sequence[str] = ()
-    positive: str | None = None
-    style: str | None = None
-    guideline: Path | None = None
-    recipe: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Changes to the recipe, by `STAGE.KEY`."""
-    model: str | None = None
-    objective: str | None = None
-    exclude: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    local_only: bool = False
-    seed: int = 0
-
-
 def draft_task(
     root: Path, task: str, options: TaskOptions, guideline: str
 ) -> tuple[Snapshot, Dataset]:
     """A snapshot that has no programs yet, and its rows."""
-    if options.test and options.no_test:
+    if options.test is not None and options.no_test:
         raise InputError("Give --test or --no-test, not both.")
-    named = ((name, getattr(options, name)) for name in (*SPLITS, "terms"))
-    sources = {name: stored_path(root, path) for name, path in named if path}
-    data = DataSpec(**sources, columns=_columns(options))
-    labels = [canonical_label(label) for label in options.labels]
+    files = {
+        name: _as_file(source, root / "tasks" / f"{task}.rows", name)
+        for name in (*SPLITS, "terms")
+        if (source := getattr(options, name)) is not None
+    }
+    sources = {name: stored_path(root, path) for name, path in files.items()}
+    data = DataSpec(**sources, columns=_columns(options, files))
+    labels = [canonical_label(label) for label in several(options.labels)]
     rows = read_files(root, data, labels)
     fields = _kind_fields(options, [row for split in rows.values() for row in split], labels)
     fields |= {"style": options.style} if options.style else {}
@@ -75,7 +56,7 @@ def draft_task(
         raise InputError(f"The gold column makes this a {kind.name} task, not {options.kind}.")
     chosen = {
         "objective": options.objective or kind.default_metric,
-        "exclude": {column: list(values) for column, values in options.exclude.items()},
+        "exclude": by_column(options.exclude),
         "local_only": options.local_only,
     }
     document = {
@@ -86,14 +67,14 @@ def draft_task(
         **{key: value for key, value in chosen.items() if value},
         "pipeline": recipe(options.recipe or kind.default_recipe).pipeline,
     }
-    if options.train:
+    if data.train:
         drop_absent_context(document["pipeline"], rows["train"][0].columns)
     set_in_stages(document["pipeline"], options.settings)
     texts = {task_path(task): yaml_files.dump(document)}
     missing = [
         s for s in ("dev", "test") if s not in rows and not (s == "test" and options.no_test)
     ]
-    if missing and options.train:
+    if missing and data.train:
         train = [kind.fit(row) for row in rows["train"]]
         shares = dict.fromkeys(missing, _share(kind, train))
         # A row that the guideline quotes, or that another file holds, cannot be held out anew.
@@ -110,27 +91,40 @@ def positives(kind: Kind, rows: Sequence[Row]) -> int:
     return sum(row.gold is not None and row.gold != kind.nothing for row in rows)
 
 
-def _columns(options: TaskOptions) -> Columns:
-    if options.terms:
-        first = options.train or options.dev or options.test
-        if first is None:
-            return Columns(**{"mention": "mention"} | options.columns.model_dump(exclude_none=True))
-        return infer_link_columns(first, options.columns, labelled=first != options.test)
-    if not options.train:
+def _as_file(source: Source, folder: Path, split: str) -> str:
+    """Rows in memory are saved, since every later command reads them again."""
+    if not isinstance(source, str | Path):
+        records = Given(source).source.records
+        text = "".join(json.dumps(record.values, default=str) + "\n" for record in records)
+        write_text(folder / ".gitignore", "*\n")
+        write_text(source := folder / f"{split}-{digest(text)[:8]}.jsonl", text)
+    if not source:  # An unset shell variable.
+        raise InputError(f"The name given for {split} is empty. Name a file.")
+    return str(source)
+
+
+def _columns(options: TaskOptions, files: dict[str, str]) -> Columns:
+    given = Columns(**{role: getattr(options, f"{role}_column") for role in Columns.model_fields})
+    if "terms" in files:
+        if not (first := next((split for split in SPLITS if split in files), None)):
+            return given.model_copy(update={"mention": given.mention or "mention"})
+        return infer_link_columns(files[first], given, labelled=first != "test")
+    if "train" not in files:
         raise InputError("Give labelled rows with --train, or a dictionary with --terms.")
-    if options.columns.mention or options.columns.code or options.level or options.kind == "link":
+    if given.mention or given.code or options.level or options.kind == "link":
         raise InputError("A link task needs its dictionary. Name that with --terms.")
     if options.kind is None:
-        return infer_columns(options.train, options.columns)
+        return infer_columns(files["train"], given)
     if options.kind not in GOLD_ROLES:
         raise InputError(f"No kind {options.kind!r}. The kinds are: {', '.join(GOLD_ROLES)}.")
-    return infer_columns(options.train, options.columns, gold_roles=GOLD_ROLES[options.kind])
+    return infer_columns(files["train"], given, gold_roles=GOLD_ROLES[options.kind])
 
 
 def _kind_fields(options: TaskOptions, rows: list[Row], labels: list[str]) -> dict[str, Any]:
+    positive = None if options.positive is None else canonical_label(options.positive)
     if not options.terms:
-        return infer_kind(rows, labels, options.positive and canonical_label(options.positive))
-    if labels or options.positive:
+        return infer_kind(rows, labels, positive)
+    if labels or positive:
         raise InputError("With --terms, the dictionary gives the labels. Leave out the others.")
     return link_fields(read_dictionary(Path(options.terms).expanduser()), options.level, rows)
 

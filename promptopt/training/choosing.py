@@ -30,7 +30,8 @@ class Options:
     def scores(self, weights: Counts | None = None) -> Counts:
         *grid, rows = self.marks.shape
         weights = np.ones(rows) if weights is None else weights
-        flat = self.scorer.mixed(self.off, self.on, self.marks.reshape(-1, rows) * 1.0, weights)
+        marks = self.marks.reshape(-1, rows).astype(float)
+        flat = self.scorer.mixed(self.off, self.on, marks, weights)
         return flat.reshape(grid)
 
     def best(self, weights: Counts | None = None) -> tuple[int, ...]:

@@ -1,8 +1,10 @@
 """What a user can set for `train`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from promptopt.keywords import require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,3 +20,8 @@ class TrainOptions:
     seed: int = 0
     max_calls: int | None = None
     max_cost: float | None = None
+    model: str | None = None
+    progress: Callable[[str], None] = lambda doing: None
+
+    def __post_init__(self) -> None:
+        require_at_least(0, max_calls=self.max_calls, max_cost=self.max_cost, seed=self.seed)

@@ -1,0 +1,51 @@
+"""Keyword arguments as Python callers give them."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from promptopt.errors import InputError
+
+Fields = ParamSpec("Fields")
+First = TypeVar("First")
+Options = TypeVar("Options")
+Result = TypeVar("Result")
+
+
+def keywords_of(
+    options: Callable[Fields, Options],
+) -> Callable[[Callable[[First, Options], Result]], Callable[Concatenate[First, Fields], Result]]:
+    """Turns `f(first, options)` into `f(first, **fields)`, also for type checkers and `help`."""
+
+    def decorate(function: Callable[[First, Options], Result]) -> Any:
+        own = inspect.signature(function)
+        first, _ = own.parameters.values()
+        fields = inspect.signature(options).parameters.values()
+
+        @wraps(function)
+        def called(first: First, /, *args: Fields.args, **kwargs: Fields.kwargs) -> Result:
+            return function(first, options(*args, **kwargs))
+
+        shown = [first.replace(kind=first.POSITIONAL_ONLY), *fields]
+        called.__dict__["__signature__"] = own.replace(parameters=shown)
+        return called
+
+    return decorate
+
+
+def several(values: object) -> list[str]:
+    """A lone string is one value, and not its characters."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [str(values)]
+    return [*map(str, values)]
+
+
+def by_column(exclude: Mapping[str, object] | None) -> dict[str, list[str]]:
+    return {column: several(values) for column, values in (exclude or {}).items()}
+
+
+def require_at_least(least: int, **values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not value >= least:
+            raise InputError(f"`{name}` must be {least} or more, not {value}.")

@@ -1,0 +1,53 @@
+"""What a user can set for `init`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+
+class Table(Protocol):
+    """A pandas frame or a `datasets.Dataset`."""
+
+    def to_parquet(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+Source = str | Path | Iterable[Mapping[str, Any]] | Table
+"""A file, `hf:NAME`, or rows in memory."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskOptions:
+    """Whatever is left unset is inferred."""
+
+    train: Source | None = None
+    dev: Source | None = None
+    test: Source | None = None
+    no_test: bool = False
+    terms: str | Path | None = None
+    """A dictionary, which makes this a link task."""
+    level: str | None = None
+    kind: str | None = None
+    labels: Sequence[str | int] = ()
+    positive: str | int | None = None
+    style: str | None = None
+    guideline: str | Path | None = None
+    """A text file."""
+    recipe: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Changes to the recipe, by `STAGE.KEY`."""
+    model: str | None = None
+    objective: str | None = None
+    exclude: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    local_only: bool = False
+    text_column: str | None = None
+    label_column: str | None = None
+    spans_column: str | None = None
+    tokens_column: str | None = None
+    tags_column: str | None = None
+    mention_column: str | None = None
+    code_column: str | None = None
+    id_column: str | None = None
+    group_column: str | None = None
+    seed: int = 0
+    workspace: str | Path = "."
