@@ -58,6 +58,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--rounds", type=count, default=RunOptions.rounds, help="promptopt's")
     add("--train-rows", type=count, default=RunOptions.train_rows, help="promptopt's")
+    add("--early", type=count, help="test only promptopt's first so many prompts, and its last")
     add("--gepa-calls", type=count, help="for a quick check, in place of GEPA's `light`")
     add("--mipro-trials", type=count, help="for a quick check, in place of MIPROv2's `light`")
     add("--proposal-tokens", type=count, default=800, help="the longest reply of DSPy's proposers")
@@ -126,7 +127,8 @@ def _budget(method: str, options: argparse.Namespace, test_rows: int) -> dict[st
     if method in OURS:
         if (calls := options.max_calls - 2 * test_rows) < 1:
             raise InputError(f"Two test passes take {2 * test_rows} calls. Raise --max-calls.")
-        return {"max_calls": calls, "rounds": options.rounds, "train_rows": options.train_rows}
+        chosen = {name: getattr(options, name) for name in ("rounds", "train_rows", "early")}
+        return {"max_calls": calls, **chosen}
     own = {"gepa": "gepa_calls", "miprov2": "mipro_trials"}.get(method)
     return {name: getattr(options, name) for name in (own, "proposal_tokens")} if own else {}
 

@@ -20,21 +20,24 @@ def run(job: Job, proxy: Proxy) -> Outcome:
         moments.append(proxy.tally("search"))
         return True
 
+    limits = dict(job.budget)
+    early = limits.pop("early")
     result = task.optimize(
         seed=job.seed,
         only="analyst" if job.method == "promptopt-no-miner" else None,
         review=note,
-        **job.budget,
+        **limits,
     )
     session = open_session(task)
     versions = [v for v in session.history.versions if v.number >= result["first_version"]]
+    *earlier, last = zip(moments, versions, strict=True)
     points = []
-    for number, (spent, version) in enumerate(zip(moments, versions, strict=True)):
+    for number, (spent, version) in enumerate([*earlier[:early], last]):
         aim(proxy.url(f"test-{number}"))
         points.append(Point(spent, asyncio.run(_label_test(job, session, version))))
     notes = {key: result[key] for key in ("rounds", "candidates", "stopped")}
     notes |= {"dev": result["dev"]["after"], "calls_by_own_count": result["run_usage"]["calls"]}
-    return Outcome(points, notes)
+    return Outcome(points, notes | {"versions": len(versions)})
 
 
 async def _label_test(job: Job, session: Session, version: Version) -> list[Value | None]:
