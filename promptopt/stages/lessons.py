@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from promptopt.data.columns import column_value
+from promptopt.data.mentions import Mention
 from promptopt.data.rows import Row
 from promptopt.data.text import digest, duplicate_key
 
@@ -54,7 +55,7 @@ class Lessons:
         step = max(1, _PAIRS // len(self.rows))
         for start in range(0, len(rows), step):
             batch = rows[start : start + step]
-            likeness = (vectorizer.transform([row.text for row in batch]) @ index).toarray()
+            likeness = (vectorizer.transform(map(_subject, batch)) @ index).toarray()
             likeness[:, self._repeats] = -1
             for row, scores in zip(batch, likeness, strict=True):
                 for key in self.kin(row) if leave_out else ():
@@ -67,7 +68,7 @@ class Lessons:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
         vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
-        return vectorizer, vectorizer.fit_transform([row.text for row in self.rows]).T.tocsr()
+        return vectorizer, vectorizer.fit_transform(map(_subject, self.rows)).T.tocsr()
 
     @cached_property
     def _repeats(self) -> list[int]:
@@ -81,6 +82,11 @@ class Lessons:
             for key in self.kin(row):
                 members.setdefault(key, []).append(index)
         return members
+
+
+def _subject(row: Row) -> str:
+    """A mention's passage would drown it, and bring the other mentions of that passage."""
+    return Mention.of(row.text).phrase
 
 
 def _best(scores: Any, count: int) -> list[int]:

@@ -132,6 +132,15 @@ def test_the_generators_answer_snaps_to_the_dictionary(cli, code, server):
     assert example["term"] in LAY.values()
 
 
+def test_nearest_examples_go_by_the_mention_and_not_by_its_passage(cli, server):
+    start(cli, "retrieve.retrievers=[generator]", recipe="link", more=())
+    Path("prompts/t/generator/examples.yaml").write_text("near: [{id: near, nearest: 3}]")
+    text = "Week 3: sudden knee puffiness, daily hip twitch, sudden knee twitch, ⟦ear itch⟧"
+    shown = cli.json("show", "t", "--messages", "--stage", "generator", "--text", text)
+    answers = [m["content"] for m in shown["messages"] if m["role"] == "assistant"]
+    assert [json.loads(answer)["term"] for answer in answers] == ["Otic pruritus"] * 3
+
+
 @pytest.mark.parametrize("fault", [None, "dropped", "shifted"])
 def test_terms_are_described_in_packs_once(cli, code, server, tiny_embedding, fault):
     settings = "retrieve.retrievers=[description]", "retrieve.terms_a_request=12"
