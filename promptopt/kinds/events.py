@@ -3,10 +3,12 @@
 The gold is the codes of all the post's terms, and a score counts (post, term) pairs.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from promptopt.data.cells import canonical_label
+from promptopt.data.events import EVENTS, written_events
 from promptopt.data.rows import Event, Row, Value, codes_in
 from promptopt.kinds.counts import Counts, precision_recall_f
 from promptopt.kinds.link import Link
@@ -19,6 +21,11 @@ def events_in(value: Value | None) -> list[Event]:
 class Events(Link):
     name = "events"
     default_metric = "f1"
+
+    @classmethod
+    def like(cls, link: Link) -> Self:
+        """With its dictionary and level."""
+        return cls(link._sha256, link._level)
 
     def counts(self, row: Row, value: Value | None) -> Counts:
         """A term counts once in a post, however many spans name it. Offsets play no part."""
@@ -40,7 +47,12 @@ class Events(Link):
 
     def output(self, value: Value | None) -> dict[str, Any]:
         events = None if value is None else [*map(self._shown, events_in(value))]
-        return {"predicted_events": events}
+        return {EVENTS: events}
+
+    def read_output(self, cell: object, row: Row) -> Value:
+        """Only the codes are scored, so only they are read."""
+        codes = (canonical_label(event["id"]) for event in written_events(cell, row.where))
+        return tuple(Event(0, 0, "", code, None) for code in self._spelt([*filter(None, codes)]))
 
     def _shown(self, event: Event) -> dict[str, Any]:
         dictionary = self.dictionary()

@@ -70,7 +70,7 @@ class Coding(Stage):
         self.inner = (finder, linker)
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
-        found = [*map(_codable, await self.finder.predict(rows, asking))]
+        found = [*map(self._codable, await self.finder.predict(rows, asking))]
         spans = [self._spans(row, own) for row, own in zip(rows, found, strict=True)]
         mentions = [m for row, own in zip(rows, spans, strict=True) for m in _mentions(row, own)]
         coded = iter(await self.linker.predict(mentions, asking))
@@ -82,14 +82,16 @@ class Coding(Stage):
     def _spans(self, row: Row, found: Prediction) -> list[Span]:
         if found.unasked:
             return [Span(0, min(len(row.text), _STAND_IN), self.types[0])]
+        return self._wanted(found)
+
+    def _wanted(self, found: Prediction) -> list[Span]:
         return [span for span in spans_in(found.value) if span.type in self.types]
 
-
-def _codable(found: Prediction) -> Prediction:
-    if all(span.end - span.start <= MAX_MENTION_CHARACTERS for span in spans_in(found.value)):
-        return found
-    error = f"a span of over {MAX_MENTION_CHARACTERS:,} characters cannot be coded"
-    return Prediction(None, error, stage=found.stage)
+    def _codable(self, found: Prediction) -> Prediction:
+        if all(span.end - span.start <= MAX_MENTION_CHARACTERS for span in self._wanted(found)):
+            return found
+        error = f"a span of over {MAX_MENTION_CHARACTERS:,} characters cannot be coded"
+        return Prediction(None, error, stage=found.stage)
 
 
 def _mentions(row: Row, spans: Sequence[Span]) -> list[Row]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from promptopt.data.cells import as_text, canonical_label
 from promptopt.data.coded import MENTION_ID, has_codes, infer_link_columns, renumbered
 from promptopt.data.columns import Columns, column_value, find_column, infer_columns
+from promptopt.data.events import EVENTS, coded_posts
 from promptopt.data.names import candidates, listed
 from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.readers.terms import read_dictionary
@@ -17,6 +18,8 @@ from promptopt.data.rows import Row
 from promptopt.data.text import fold, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
+from promptopt.kinds.events import Events
+from promptopt.kinds.link import Link
 from promptopt.kinds.objective import Scorer, is_excluded, note_unmatched
 from promptopt.kinds.spec import kind_for_scoring, link_for_scoring
 from promptopt.task.evaluation import Evaluation
@@ -39,19 +42,27 @@ def score_file(
     exclude: Mapping[str, Sequence[str]],
     terms: Path | None = None,
     level: str | None = None,
+    span_types: Sequence[str] = (),
 ) -> Evaluation:
     records = list(read_records(predictions))
     names = list(dict.fromkeys(name for record in records for name in record.values))
+    labels, positive = [*map(canonical_label, labels)], positive and canonical_label(positive)
+    events = find_column(names, EVENTS)
     coded = terms or level or columns.mention or columns.code or find_column(names, _TERMS)
-    if coded or (find_column(names, "preds") and has_codes(gold)):
+    if events:
+        columns = infer_columns(gold, columns.model_copy(update={"mention": None}), labelled=False)
+        rows = list(coded_posts(gold, columns, tuple(span_types)))
+    elif span_types:
+        raise InputError(f"--span-types has no use here, since {predictions} holds no events.")
+    elif coded or (_may_hold_codes(names) and has_codes(gold)):
         columns = infer_link_columns(gold, columns).model_copy(update={"group": None})
+        rows = list(read_rows(gold, columns))
     else:
         columns = infer_columns(gold, columns)
-    labels, positive = [*map(canonical_label, labels)], positive and canonical_label(positive)
-    rows = unify_labels(read_rows(gold, columns), labels)
+        rows = unify_labels(read_rows(gold, columns), labels)
     if len(rows) != len(records):
         raise InputError(f"{predictions} has {len(records):,} rows, and the gold {len(rows):,}.")
-    column = _prediction_column(names, columns, predictions)
+    column = events or _prediction_column(names, columns, predictions)
     note_unmatched(rows, exclude)
     # Each prediction is read against its gold row's text, and blamed on its own line.
     pairs = [
@@ -62,12 +73,19 @@ def score_file(
     if not pairs:
         raise InputError("Every row is excluded, so there is nothing to score.")
     answers = [(record.values.get(column), row) for record, row in pairs if not _failed(record)]
-    if columns.code:
+    if events or columns.code:
         kind = link_for_scoring(read_dictionary(terms) if terms else None, level, rows)
+        kind = Events.like(kind) if events and isinstance(kind, Link) else kind
     else:
         kind = kind_for_scoring(rows, answers, labels, positive)
     scorer = Scorer(kind, [kind.fit(row) for _, row in pairs], objective)
     return Evaluation(scorer, [_prediction(kind, record, column, row) for record, row in pairs])
+
+
+def _may_hold_codes(names: list[str]) -> bool:
+    """A gold file with codes may also be scored on its spans or classes."""
+    of_mentions = candidates(names, "mention") and not find_column(names, "predicted_label")
+    return bool(of_mentions or find_column(names, "preds"))
 
 
 def _prediction_column(names: list[str], gold: Columns, source: str | Path) -> str:

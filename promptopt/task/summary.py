@@ -7,14 +7,14 @@ from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
-from promptopt.data.cells import as_list, as_text, is_empty, is_list, shown
+from promptopt.data.cells import as_list, as_text, is_empty, is_list
 from promptopt.data.columns import Head
+from promptopt.data.events import EVENTS, written_events
 from promptopt.data.names import cell, find_column, listed
 from promptopt.data.records import Record, read_records
 from promptopt.data.text import digest
 from promptopt.errors import InputError
 
-EVENTS = "predicted_events"
 LEVELS = {"term": ("id", "term"), "pt": ("pt_id", "pt"), "soc": ("soc_id", "soc")}
 ANY_EVENT, NO_TERM = "(any event)", "(no term)"
 MAX_GROUPS_A_ROW = 1000
@@ -136,15 +136,9 @@ def _keys(record: Record, by: Sequence[str]) -> Iterable[tuple[str, ...]]:
 
 def _events(record: Record) -> list[Mapping[str, Any]] | None:
     """None if the row failed."""
-    value = cell(record.values, EVENTS)
     if as_text(cell(record.values, "prediction_status")).strip().lower() == "failed":
         return None
-    if is_empty(value):
-        raise InputError(f"{record.where}: {EVENTS!r} is empty. Write [] for no events.")
-    events = as_list(value, record.where)
-    if not all(isinstance(event, Mapping) and {"id", "term"} <= event.keys() for event in events):
-        raise InputError(f"{record.where}: each event needs an id and a term: {shown(value)}.")
-    return events
+    return written_events(cell(record.values, EVENTS), record.where)
 
 
 def _term(event: Mapping[str, Any], level: str, where: str) -> Term:

@@ -109,6 +109,23 @@ def test_one_span_that_cannot_be_coded_fails_the_post(server, chain):
     assert row["predicted_events"] is None
     assert "cannot be coded" in row["prediction_error"]
 
+    freeze_extractor(["effect", "drug"])
+    server.reply = lambda *_: json.dumps({"effect": ["rash"], "drug": [long]})
+    [row] = Labeller(*chain[1:], span_types="effect").label([f"rash {long}"])
+    assert coded(row) == [("rash", "Rash")]
+
+
+def test_a_chain_makes_one_batch_for_each_task(cli, server, chain, monkeypatch):
+    monkeypatch.setattr("promptopt.models.batch.QUIET_SECONDS", 0.05)
+    monkeypatch.setattr("promptopt.models.batch_jobs.FIRST_POLL_SECONDS", 0.01)
+    monkeypatch.setenv("OPENAI_PRICES", "1,1,1")
+    freeze_linker(pipeline=RERANK, stages=("",))
+    write_texts([f"pill {n} {'gave me' if n % 3 else 'cured'} a rash" for n in range(300)])
+    result, rows = label(cli, chain, "--batch", "--model", "openai:m")
+    assert [coded(row) for row in rows] == [[], *[[("rash", "Nausea")]] * 2] * 100
+    assert [part["calls"] for part in result["breakdown"]] == [300, 200, 200]
+    assert all(seen.batch for seen in server.requests) and len(server.batches.jobs) == 3
+
 
 def test_one_cap_covers_every_task_and_every_run(cli, server, chain):
     write_texts([f"pill {n} gave me a rash" for n in range(5)])
@@ -234,11 +251,27 @@ def test_eval_scores_pairs_and_says_where_they_were_lost(cli, server, chain, for
     assert not server.requests
 
 
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv", "out.parquet", "out.xlsx"])
+def test_score_gives_evals_figures_for_what_label_wrote(cli, server, chain, output):
+    server.reply = script("extract", "broken")
+    write_lines("gold.jsonl", ({"text": text, "codes": codes} for text, codes in GOLD))
+    cli("label", *chain, "gold.jsonl", "-o", output, status=3)
+    result = cli.json("score", "gold.jsonl", output)
+    assert result["metrics"] == pytest.approx({"precision": 1 / 2, "recall": 1 / 5, "f1": 2 / 7})
+    assert (result["score"], result["failed"]) == (pytest.approx(2 / 8), 2)
+    write_lines("gold.jsonl", ({"text": text, "codes": codes} for text, codes in GOLD[::-1]))
+    assert "gold's order" in cli.refused("score", "gold.jsonl", output)
+
+
 @pytest.mark.parametrize(("level", "f1"), [("llt", 0), ("pt", 1)])
-def test_pairs_are_scored_at_the_link_tasks_level(chain, level, f1):
+def test_pairs_are_scored_at_the_link_tasks_level(cli, chain, level, f1):
     freeze_linker(write_meddra(), level)
     gold = [{"text": "it gave me rashes", "codes": ["11"]}]
     assert Labeller(*chain).evaluate(gold)["metrics"]["f1"] == f1
+    write_lines("gold.jsonl", [{"text": "it gave me rashes", "llts": "11"}])
+    cli("label", *chain, "gold.jsonl", "-o", "out.csv")
+    options = "--terms", "meddra", "--level", level, "--code-column", "llts"
+    assert cli.json("score", "gold.jsonl", "out.csv", *options)["score"] == f1
 
 
 @pytest.mark.parametrize(
