@@ -105,8 +105,9 @@ def parse_codes(value: object, where: str) -> Codes | None:
         items = [part for part in _JOINED.split(as_text(value)) if part.strip()] or [None]
     if any(is_empty(item) or isinstance(item, list | tuple | dict | bool) for item in items):
         raise InputError(f"{where}: {shown(value)} is not a code or a list of codes.")
-    codes = dict.fromkeys(map(canonical_label, items))
-    return tuple(code for code in codes if code.lower() not in NO_TERM)
+    # As written, since only the dictionary can tell whether 401.0 is 401.
+    codes = dict.fromkeys(as_text(item).strip() for item in items)
+    return tuple(code for code in codes if canonical_label(code).lower() not in NO_TERM)
 
 
 def mention_records(source: str | Path, columns: Columns, format: str | None) -> Iterator[Record]:
@@ -220,6 +221,15 @@ def _marked(record: Record, columns: Columns) -> str:
             # A listed mention was checked already, and may have gaps.
             span = checked_span(text, start, end, "mention", None if prefix else phrase, where)
             return _document(text).mention(span.start, span.end, phrase)
-    if (at := text.lower().find(phrase.lower())) >= 0 and len(text.lower()) == len(text):
+    if (at := _place(text, phrase)) is not None:
         return _document(text).mention(at, at + len(phrase), phrase)
     return _document(f"\n{text}").mention(0, 0, phrase)
+
+
+def _place(text: str, phrase: str) -> int | None:
+    """Where it first stands as whole words, if anywhere: "pain" is not in "painkiller"."""
+    said = re.escape(phrase)
+    for pattern in (rf"(?<!\w){said}(?!\w)", said):
+        if found := re.search(pattern, text, re.IGNORECASE):
+            return found.start()
+    return None

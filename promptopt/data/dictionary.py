@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from promptopt.data.cells import canonical_label
 from promptopt.data.text import plain
 from promptopt.errors import InputError
 from promptopt.files import check_format, write_text
@@ -82,13 +83,15 @@ class Dictionary:
         return {"sha256": self.sha256, "release": self.release, **sizes}
 
     def spelling(self, code: str) -> str:
-        """The code as this dictionary writes it: `MESH:D003920` and `D003920` are one id."""
-        if code in self.by_id or code in self._holders:
-            return code
-        bare = code.rpartition(":")[2]
-        if bare in self.by_id or bare in self._holders:
-            return bare
-        return self._prefixed.get(code) or code
+        """The code as this dictionary writes it: `MESH:D003920` and `D003920` are one id.
+
+        So are `7.0` and `7`, unless the dictionary has both.
+        """
+        forms = code, canonical_label(code)
+        for form in (*forms, *(form.rpartition(":")[2] for form in forms)):
+            if form in self.by_id or form in self._holders:
+                return form
+        return next(filter(None, map(self._prefixed.get, forms)), forms[1])
 
     def meant_by(self, code: str) -> list[Term]:
         """The term with this id, or else those that have it among their other ids."""

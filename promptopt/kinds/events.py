@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from promptopt.data.cells import canonical_label
+from promptopt.data.cells import as_text
 from promptopt.data.events import EVENTS, written_events
 from promptopt.data.rows import Event, Row, Value, codes_in
 from promptopt.kinds.counts import Counts, precision_recall_f
@@ -51,7 +51,7 @@ class Events(Link):
 
     def read_output(self, cell: object, row: Row) -> Value:
         """Only the codes are scored, so only they are read."""
-        codes = (canonical_label(event["id"]) for event in written_events(cell, row.where))
+        codes = (as_text(event["id"]).strip() for event in written_events(cell, row.where))
         return tuple(Event(0, 0, "", code, None) for code in self._spelt([*filter(None, codes)]))
 
     def _shown(self, event: Event) -> dict[str, Any]:

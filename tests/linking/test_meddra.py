@@ -66,6 +66,13 @@ def test_a_mention_of_a_retired_term_teaches_its_pt(cli, code, meddra):
     assert names(code("my skull throbs")[0])[0] == "Headache"
 
 
+def test_a_table_of_llts_keeps_their_currency(cli, code):
+    lines = ["llt_code,llt_name,pt_code,llt_currency", *map(",".join, LLTS)]
+    Path("llt.csv").write_text("\n".join(lines))
+    cli("init", "t", "--terms", "llt.csv", *SPELLING)
+    assert sorted(names(code("Cephalgia, head")[0])) == ["Head cold", "Head pain", "Headache"]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [("5$x$9$$$$$$$Y$$", "no PT '9'"), ("5$x$1$$$$$$$?$$", "Y or N"), ("5$x$", "10 or more")],

@@ -44,12 +44,17 @@ def document(**mention):
         ("a.jsonl", document(start=10, end=18, code=7)),
         ("a.jsonl", document(text="sore leg", concepts=["7"])),
         ("a.txt", "1|t|Sore arm,\n1|a|sore leg\n1\t10\t18\tsore leg\tDisease\t 7\n"),
-        ("a.csv", 'Post,Verbatim,Code\n"Sore arm, sore leg",sore leg,7.0\n'),
+        ("a.csv", 'Post,Verbatim,Code\n"Sore arm, sore leg",sore leg,7\n'),
         ("a.csv", 'text,start,end,mention,code\n"Sore arm, sore leg",10,18,sore leg,7\n'),
     ],
 )
 def test_every_form_gives_the_same_row(saved, name, content):
     assert read(saved(name, content)) == [("Sore arm, ⟦sore leg⟧", ("7",))]
+
+
+def test_a_mention_without_offsets_is_found_as_a_word(saved):
+    path = saved("a.csv", "text,mention,code\nPainkillers gave me PAIN,pain,1\n頭痛がする,頭痛,1\n")
+    assert [text for text, _ in read(path)] == ["Painkillers gave me ⟦pain⟧", "⟦頭痛⟧がする"]
 
 
 def test_a_table_needs_no_context(saved):
@@ -168,6 +173,8 @@ def test_json_may_repeat_an_id_or_a_term(saved):
         ("t.json", '{"1": {"a": "b"}}', "must each be text"),
         ("t.csv", "id,term\n1,a\n2,\n", "t.csv:3: the id or the term is empty"),
         ("t.csv", "a,b\n1,2\n", "needs the columns id and term"),
+        ("t.json", '{"Ache": 1, "Itch": 2}', "swapped"),
+        ("t.csv", "id,term,current\n1,a,Y\n2,b,\n", "t.csv:3: 'current' must be Y or N"),
         ("llt.asc", "1$a$", "name the folder"),
     ],
 )

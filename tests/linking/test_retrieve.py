@@ -111,6 +111,26 @@ def test_other_ids_and_prefixes_count_as_right(cli):
     assert cli.json("eval", "t")["score"] == 0.5
 
 
+@pytest.mark.parametrize(
+    ("ids", "gold", "written"),
+    [
+        ("401 401.0 401.1", "401 401.0 401.1", "401 401.0 401.1"),
+        ("1 2 3", "1.0 2.0 3.0", "1 2 3"),
+        ("1.0 2.0 3.0", "1 2 3.0", "1 2 3"),
+    ],
+)
+def test_a_point_zero_is_kept_only_where_ids_have_decimals(cli, code, ids, gold, written):
+    said = "ache", "itch", "rash"
+    for name, header, codes in (("terms.csv", "term,id", ids), ("dev.csv", "mention,code", gold)):
+        Path(name).write_text(
+            "\n".join([header, *map(",".join, zip(said, codes.split(), strict=True))])
+        )
+    cli("init", "t", "--terms", "terms.csv", "--dev", "dev.csv", *SPELLING)
+    assert cli.json("eval", "t")["score"] == 1
+    assert [row["predicted_terms"][0]["id"] for row in code(*said)] == written.split()
+    assert cli.json("score", "dev.csv", "out.jsonl", "--terms", "terms.csv")["score"] == 1
+
+
 def test_drawn_splits_keep_a_document_whole(cli):
     write_corpus()
     splits = cli.json("init", "t", "--train", "train.jsonl", *write_terms(), *SPELLING)["splits"]
@@ -170,6 +190,18 @@ def test_tuning_teaches_lay_words_and_needs_no_new_index(cli, code, tiny_embeddi
     shutil.copytree(tiny_embedding[1].partition("=")[2], "copy")
     changed = "--set", "retrieve.embedding_model=copy", "--set", "retrieve.tune=null"
     assert "Indexing" in cli("train", "t", *changed).err
+
+
+def test_a_static_embedding_model_serves_too(cli, tiny_embedding):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(tiny_embedding[1].partition("=")[2])
+    SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=64)]).save("static")
+    settings = "embedding_model=static", "retrievers=[embedding]"
+    cli("init", "t", *write_corpus(), *(w for s in settings for w in ("--set", f"retrieve.{s}")))
+    assert cli.json("train", "t")["dev"]["score"] > 0.8
 
 
 def test_a_final_fit_keeps_the_weights_and_learns_dev(cli):

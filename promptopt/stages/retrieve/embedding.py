@@ -3,15 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from promptopt.data.text import digest, plain
 from promptopt.errors import InputError
-from promptopt.models.local_setup import Weights, find_weights
+from promptopt.models.local_setup import Weights, find_weights, install_command
 from promptopt.stages.retrieve.lexical import Scores
 from promptopt.stages.retrieve.phrases import Array, Phrases
 
@@ -22,6 +24,7 @@ BLOCK = 4096
 _BATCH_TOKENS, _PADDING = 2048, 64
 """A further batch costs about as much as that many tokens of padding."""
 _BAR = 20
+_MODULES = "modules.json"
 
 
 class Shifts(NamedTuple):
@@ -107,11 +110,15 @@ class Embedder:
 def embedder(name: str, revision: str | None = None) -> Embedder:
     if find_spec("sentence_transformers") is None:
         raise InputError(
-            "Embeddings need sentence-transformers. In your clone of promptopt, run: "
-            'pip install ".[train]". Or go by spelling alone: '
-            "--set 'retrieve.retrievers=[exact, overlap, acronym, ngrams]'"
+            "Embeddings need sentence-transformers. To go by spelling alone, use "
+            "--set 'retrieve.retrievers=[exact, overlap, acronym, ngrams]'. "
+            f"Or run: {install_command('train')}"
         )
-    return _shared(find_weights(name, revision))
+    # A bare encoder has no modules.json, and a static model no config.json.
+    if not (Path(name).expanduser() / _MODULES).is_file():
+        with suppress(InputError):
+            return _shared(find_weights(name, revision))
+    return _shared(find_weights(name, revision, _MODULES))
 
 
 _shared = lru_cache(maxsize=3)(Embedder)
