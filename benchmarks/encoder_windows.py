@@ -1,4 +1,4 @@
-"""F1 of a frozen encoder on long posts, with windows and without.
+"""F1 of a trained encoder on long posts, with windows and without.
 
     python -m benchmarks.encoder_windows WORKSPACE TASK
 
@@ -39,19 +39,19 @@ def main() -> None:
     parser.add_argument("workspace", type=Path)
     parser.add_argument("task")
     parser.add_argument("--split", default="dev")
-    parser.add_argument("--posts", type=int, default=160)
+    parser.add_argument("--posts", type=int, default=120)
     parser.add_argument("--sizes", type=int, nargs="+", default=[6, 20])
     options = parser.parse_args()
     workspace = Task(options.task, options.workspace).workspace
     snapshot = workspace.working_copy(options.task)
     dataset = Dataset.load(workspace.root, snapshot)
+    encoder = Pipeline.over(snapshot, dataset).stages["encoder"]
+    *_, other = encoder.variants()
     for size in options.sizes:
         rows = dataset.splits[options.split]
         posts = joined(rows, dataset.spec.build().nothing, size, options.posts)
-        for windows in (True, False):
-            changed = snapshot.with_stage_settings({"encoder.windows": windows})
-            encoder = Pipeline.over(changed, dataset).stages["encoder"]
-            said = asyncio.run(encoder.predict(posts, None))
+        for stage in (encoder, other.stage):
+            said, windows = asyncio.run(stage.predict(posts, None)), stage.spec.windows
             found = Evaluation(Scorer(encoder.kind, posts), said).summary()["metrics"]
             figures = ", ".join(
                 f"{name} {found[name]:.3f}" for name in ("f1", "precision", "recall")

@@ -1,6 +1,5 @@
 """The stage that labels with a fine-tuned encoder."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
@@ -19,8 +18,6 @@ from promptopt.stages.encoder_windows import post_windows
 from promptopt.stages.held_out import is_held_out
 from promptopt.stages.languages import language_of
 
-log = logging.getLogger(__name__)
-
 WEIGHTS = "model"
 _BINS = (0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1)
 
@@ -31,13 +28,14 @@ class Encoder(Stage):
     def __init__(self, spec: EncoderSpec, kind: Kind, parts: Parts, askers: list[Stage]) -> None:
         if not isinstance(kind, Thresholded):
             raise InputError(f"An encoder picks a class, so it cannot do a {kind.name} task.")
-        if spec.categories and kind.nothing is None:
-            raise InputError("Three labels need a task with one positive and one negative class.")
+        if kind.nothing is None and (spec.categories or spec.sampling == "downsample"):
+            key = "categories" if spec.categories else "sampling: downsample"
+            raise InputError(f"`{key}` needs a task with one positive and one negative class.")
         self.spec, self.kind, self.name, self.inner = spec, kind, spec.name, askers
         self.doubts = spec.categories is not None
         self._parts, self._record = parts, parts.fitted.get(spec.name)
         fit = self._record.read(EncoderFit, spec.name) if self._record else None
-        current = fit and fit.settings == spec.training and {*fit.labels} == {*kind.labels}
+        current = fit and fit.settings == spec.fitting and {*fit.labels} == {*kind.labels}
         self.fit = fit if current else None
         self.hints = [fit.language] if fit and fit.language and fit.by_language else []
 

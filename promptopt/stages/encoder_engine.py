@@ -12,8 +12,11 @@ from promptopt.kinds.counts import Counts
 from promptopt.models.local_load import fast_dtype, lay_out_for_cpu, pick_device, pretrained
 from promptopt.models.local_setup import Weights
 
-_CPU_TOKENS, _GPU_TOKENS = 1024, 8192
-"""In one batch, padding included."""
+GPU_TOKENS, _CORE_TOKENS = 8192, 256
+"""In one batch, padding included. That many fill a core, and more would only add padding."""
+
+_READ_FIRST_TOKEN = ("bert", "camembert", "electra", "roberta", "xlm-roberta")
+"""These share a layer layout, and their heads look at the first token alone."""
 
 _CHARACTERS_A_TOKEN = 20
 """No more is tokenised than could be read, however long a text is."""
@@ -24,11 +27,13 @@ Inputs = dict[str, torch.Tensor]
 class Classifier:
     def __init__(self, model: Any, tokenizer: Any, max_tokens: int) -> None:
         self.model, self.tokenizer = model, tokenizer
-        self.max_tokens = min(max_tokens, tokenizer.model_max_length)
+        # Some tokenizers state no limit, and RoBERTa's positions begin at two.
+        positions = getattr(model.config, "max_position_embeddings", max_tokens + 2) - 2
+        self.max_tokens = min(max_tokens, tokenizer.model_max_length, positions)
 
     @classmethod
-    def load(cls, folder: Path, max_tokens: int) -> "Classifier":
-        device, weights = pick_device("auto"), Weights(str(folder), None, folder.name)
+    def load(cls, folder: Path, max_tokens: int, on: str = "auto") -> "Classifier":
+        device, weights = pick_device(on), Weights(str(folder), None, folder.name)
         model = pretrained(
             transformers.AutoModelForSequenceClassification,
             weights,
@@ -37,6 +42,11 @@ class Classifier:
         ).to(device)
         if device.type == "cpu" and model.dtype == torch.bfloat16:
             lay_out_for_cpu(model)
+        if model.config.model_type in _READ_FIRST_TOKEN:
+            # Past its attention, the last layer's work on the other tokens is never read.
+            model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(
+                lambda _, states: tuple(state[:, :1] for state in states)
+            )
         return cls(model, pretrained(transformers.AutoTokenizer, weights), max_tokens)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
@@ -47,24 +57,26 @@ class Classifier:
         )
         return list(found["input_ids"])
 
-    def batches(self, rows: Sequence[list[int]]) -> Iterator[tuple[list[int], Inputs]]:
-        """Which rows, and their tensors. Memory is bounded, and a long row pads few others."""
-        device, pad = self.model.device, self.tokenizer.pad_token_id or 0
+    def batches(self, rows: Sequence[list[int]], tokens: int) -> Iterator[tuple[list[int], Inputs]]:
+        """Which rows, and their tensors on the CPU. A long row pads few others."""
+        done, pad = 0, self.tokenizer.pad_token_id or 0
         order = sorted(range(len(rows)), key=lambda at: len(rows[at]), reverse=True)
-        done, tokens = 0, _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
         while done < len(order):
             width = len(rows[order[done]])
             members = order[done : done + max(1, tokens // width)]
             ids = torch.tensor([rows[at] + [pad] * (width - len(rows[at])) for at in members])
             mask = torch.arange(width) < torch.tensor([[len(rows[at])] for at in members])
-            yield members, {"input_ids": ids.to(device), "attention_mask": mask.long().to(device)}
+            yield members, {"input_ids": ids, "attention_mask": mask.long()}
             done += len(members)
 
     @torch.inference_mode()
     def probabilities(self, texts: Sequence[str]) -> Counts:
         found = np.zeros((len(texts), self.model.config.num_labels))
-        for members, inputs in self.batches(self.encode(texts)):
-            found[members] = self.model(**inputs).logits.cpu().double().softmax(-1).numpy()
+        device = self.model.device
+        tokens = _CORE_TOKENS * torch.get_num_threads() if device.type == "cpu" else GPU_TOKENS
+        for members, inputs in self.batches(self.encode(texts), min(tokens, GPU_TOKENS)):
+            logits = self.model(**{name: t.to(device) for name, t in inputs.items()}).logits
+            found[members] = logits.cpu().double().softmax(-1).numpy()
         return found
 
     def close(self) -> None:

@@ -35,7 +35,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 """The papers' settings, where they differ from the defaults."""
 
-_AFTER_TRAINING = {"name", "preset", "windows", "ambiguous", "thresholds"}
+_AFTER_FITTING = {"name", "preset"}
+_AFTER_TRAINING = {*_AFTER_FITTING, "windows", "ambiguous", "thresholds"}
 
 
 class Categories(BaseModel):
@@ -91,6 +92,11 @@ class EncoderSpec(StageSpec):
     def training(self) -> str:
         """A hash of the settings that decide its weights."""
         return digest(self.model_dump_json(exclude=_AFTER_TRAINING, exclude_defaults=True))
+
+    @property
+    def fitting(self) -> str:
+        """A hash of those, and of the settings that decide its thresholds."""
+        return digest(self.model_dump_json(exclude=_AFTER_FITTING, exclude_defaults=True))
 
     def build(self, kind: Kind, parts: Parts) -> "Encoder":
         from promptopt.stages.encoder import Encoder

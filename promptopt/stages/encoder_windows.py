@@ -7,7 +7,8 @@ from itertools import pairwise
 LONG, SHORT_PAIR, CHUNK = 300, 180, 150
 """In characters."""
 
-_SENTENCE_END = re.compile(r"""[.!?؟؛۔…]+["'”’»)]*\s+|[。！？｡]+[」』”）]*\s*|\n\s*""")
+_SENTENCE_END = re.compile(r"""[.!?؟؛۔…]["'”’»)]*\s+|[。！？｡]+[」』”）]*\s*|\n\s*""")
+"""Only the last of a run of stops is matched, or a long run would take quadratic time."""
 
 
 def post_windows(text: str) -> list[str]:

@@ -23,7 +23,7 @@ from promptopt.stages.base import (
     StageSpec,
     Variant,
 )
-from promptopt.stages.languages import language_of
+from promptopt.stages.languages import language_of, script_of, without_region
 from promptopt.stages.route_findings import route_findings
 
 if TYPE_CHECKING:
@@ -65,9 +65,17 @@ class RouteSpec(StageSpec):
             raise InputError(f"A route weighs classes, so it cannot do a {kind.name} task.")
         if kind.nothing is None and self.send not in ("band", "blend"):
             raise InputError(f"`send: {self.send}` needs one positive and one negative class.")
+        if self.share is not None and self.send != "band":
+            raise InputError("`share` needs `send: band`.")
+        if self.min_recall and (
+            kind.nothing is None or self.send != "band" or self.share is not None
+        ):
+            raise InputError("`min_recall` needs two classes, `send: band` and no `share`.")
         record = parts.fitted.get(self.name)
         fit = record.read(RouteFit, self.name) if record else None
         stages = self.first.build(kind, parts), self.arbiter.build(kind, parts)
+        if self.send.startswith("ambiguous") and not any(s.doubts for s in stages[0].walk()):
+            raise InputError(f"`send: {self.send}` needs an encoder with `categories`.")
         return Route(self, *stages, fit if fit and fit.settings == self.training else None)
 
     def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
@@ -94,6 +102,7 @@ class RouteFit(BaseModel):
     """The arbiter's part in a blend."""
     language: str | None = None
     languages: list[str] = []
+    scripts: list[str] = []
     """Those in train."""
     curve: list[Point] = []
 
@@ -126,7 +135,7 @@ class Route(Stage):
         if is_foreign(fit, row):
             log.info(
                 "Train has no row in %r, so all such rows go to the arbiter, outside its cap.",
-                language_of(row, fit.language),
+                language_of(row, fit.language) or f"{script_of(row)} script",
             )
             return True
         positive = said.value != self.kind.nothing
@@ -171,6 +180,8 @@ class Route(Stage):
         for point in (p for p in fit.curve if p.share and p in (*nearest, fit.curve[-1])):
             band = point.below, point.below
             yield Variant(f"route least sure {point.share:.0%}", self._with("band", band=band))
+        if not fit.curve:
+            yield Variant("route least sure", self._with("band", band=(fit.wide, fit.wide)))
         for weight in (0.25, 0.5):
             yield Variant(f"blend, {weight:.0%} LLM", self._with("blend", weight=weight))
 
@@ -196,7 +207,10 @@ class Route(Stage):
 
 
 def is_foreign(fit: RouteFit, row: Row) -> bool:
-    return language_of(row, fit.language) not in ("", *fit.languages)
+    """Where no language is stated, a script that train lacks still gives one away."""
+    if fit.languages and (language := language_of(row, fit.language)):
+        return without_region(language) not in map(without_region, fit.languages)
+    return bool(fit.scripts) and script_of(row) not in ("", *fit.scripts)
 
 
 def sureness(prediction: Prediction) -> float:

@@ -7,6 +7,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from promptopt.data.rows import Row
+from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
 from promptopt.kinds.objective import Scorer
 from promptopt.models.local_setup import require_extra
@@ -28,9 +29,10 @@ async def train(job: Job, trainee: Trainee[EncoderSpec]) -> Summary:
     """Under `--final`, the epoch and thresholds that dev chose are kept."""
     require_extra("train", "torch", "transformers", "accelerate")
     spec, kind, final = trainee.spec, trainee.kind, job.options.final
-    _check(trainee)
+    if len({row.gold for row in trainee.train}) < 2 or not trainee.dev:
+        raise InputError(f"{spec.name} needs train rows of at least two classes, and dev rows.")
     fit = EncoderFit(
-        settings=spec.training,
+        settings=spec.fitting,
         labels=sorted(kind.labels, key=lambda label: label != kind.nothing),
         epochs=spec.epochs,
         language=language_column(trainee.train, spec.language),
@@ -70,14 +72,6 @@ async def train(job: Job, trainee: Trainee[EncoderSpec]) -> Summary:
     return {"notes": notes, "examples": len(examples), **figures}
 
 
-def _check(trainee: Trainee[EncoderSpec]) -> None:
-    spec = trainee.spec
-    if len({row.gold for row in trainee.train}) < 2 or not trainee.dev:
-        raise InputError(f"{spec.name} needs train rows of at least two classes, and dev rows.")
-    if spec.sampling == "downsample" and trainee.kind.nothing is None:
-        raise InputError("`sampling: downsample` needs one positive and one negative class.")
-
-
 async def _examples(
     job: Job, trainee: Trainee[EncoderSpec], fit: EncoderFit
 ) -> tuple[list[Example], list[str]]:
@@ -85,7 +79,10 @@ async def _examples(
     spec, group, notes = trainee.spec, job.snapshot.spec.data.columns.group, []
     rows: Sequence[Row] = [*trainee.train, *trainee.dev, *trainee.extra]
     if not job.options.final:
-        rows = [row for row in trainee.train if not is_held_out(row, spec.hold_out, group)]
+        # A held-out row may have a duplicate in another group.
+        unseen = (row for row in trainee.train if is_held_out(row, spec.hold_out, group))
+        withheld = {duplicate_key(row.text) for row in unseen}
+        rows = [row for row in trainee.train if duplicate_key(row.text) not in withheld]
         if held_out := len(trainee.train) - len(rows):
             notes.append(f"{held_out:,} train rows are held out, for `optimize` to learn from.")
         rows = [*rows, *trainee.extra_for(rows)]
@@ -97,8 +94,8 @@ async def _examples(
     examples = [Example(row.text, at, language_of(row, fit.language)) for row, at in labelled]
     if spec.sampling == "downsample":
         examples = downsampled(examples, Random(job.options.seed))
-    if not examples:
-        raise InputError(f"{spec.name} has no text to learn from. Lower its `hold_out`.")
+    if len({example.target for example in examples}) < 2:
+        raise InputError(f"{spec.name} has under two classes to learn from. Lower its `hold_out`.")
     return examples, notes
 
 

@@ -17,7 +17,7 @@ from promptopt.errors import InputError
 from promptopt.files import read_text, write_text
 from promptopt.models.local_load import pick_device, pretrained
 from promptopt.models.local_setup import find_weights
-from promptopt.stages.encoder_engine import Classifier
+from promptopt.stages.encoder_engine import GPU_TOKENS, Classifier
 from promptopt.stages.encoder_spec import EncoderSpec
 from promptopt.training import hf
 from promptopt.training.encoder_sampling import Example, balanced_epoch, batches
@@ -25,7 +25,11 @@ from promptopt.training.job import Job
 
 CHECKS_AN_EPOCH = 2
 
+_CPU_TOKENS = 1024
+"""In one piece of a batch, padding included."""
 
+
+@hf.whole_gpu()
 def tune(
     job: Job,
     spec: EncoderSpec,
@@ -47,11 +51,12 @@ def tune(
     marks = {math.ceil(a_check * n - 1e-9) for n in range(1, spec.epochs * CHECKS_AN_EPOCH + 1)}
     last = max(1, round(len(plan) * (stop_at or spec.epochs) / spec.epochs))
     best = _Best(work)
+    tokens = _CPU_TOKENS if pick_device("auto").type == "cpu" else GPU_TOKENS
 
     def collate(some: list[list[int]]) -> dict[str, Any]:
         members = [at for batch in some for at in batch]
         targets = torch.tensor([examples[at].target for at in members])
-        pieces = classifier.batches([ids[at] for at in members])
+        pieces = classifier.batches([ids[at] for at in members], tokens)
         return {"pieces": [inputs | {"labels": targets[at]} for at, inputs in pieces]}
 
     def check(step: int) -> None:

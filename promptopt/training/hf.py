@@ -1,7 +1,9 @@
 """What every fit with the transformers Trainer shares: precision, progress, saving and resuming."""
 
+import gc
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,26 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 
 from promptopt.errors import InputError, Stopped
 from promptopt.models.local_load import fast_dtype, no_bars, pick_device
+from promptopt.models.memory import GPU
 from promptopt.training.job import Job
 
 SAVE_SECONDS = 300
+
+
+@contextmanager
+def whole_gpu() -> Iterator[None]:
+    """Unloads the engines that lie idle on it, and leaves it empty for them afterwards."""
+    GPU.claim(owner := object(), float(pick_device("auto").type == "cuda"), _empty_gpu)
+    try:
+        yield
+    finally:
+        GPU.release(owner)
+
+
+def _empty_gpu() -> None:
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def arguments(folder: Path, seed: int, **settings: Any) -> TrainingArguments:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from promptopt.errors import InputError
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.counts import Counts
-from promptopt.kinds.objective import Scorer, group_rows
-from promptopt.stages.languages import language_column
+from promptopt.kinds.objective import Scorer
+from promptopt.stages.languages import language_column, language_of, script_of
 from promptopt.stages.route import (
     SHOWN_SHARE,
     Band,
@@ -66,10 +65,13 @@ async def train(job: Job, trainee: Trainee[RouteSpec]) -> Summary | None:
         return None
     stage = job.pipeline.stages[spec.name]
     assert isinstance(stage, Route)
-    _check(stage)
     column = language_column(trainee.train, spec.language)
-    known = {name.casefold() for name in group_rows(trainee.train, column)} if column else set()
-    fit = RouteFit(settings=spec.training, language=column, languages=sorted(known - {""}))
+    fit = RouteFit(
+        settings=spec.training,
+        language=column,
+        languages=sorted({language_of(row, column) for row in trainee.train} - {""}),
+        scripts=sorted({script_of(row) for row in trainee.train} - {""}),
+    )
     firsts = await stage.first.predict(rows, job.asking)
     foreign = np.array([is_foreign(fit, r) for r in rows]) & [p.value is not None for p in firsts]
     sure = np.array([np.inf if p.value is None else sureness(p) for p in firsts])
@@ -110,14 +112,6 @@ async def train(job: Job, trainee: Trainee[RouteSpec]) -> Summary | None:
             fit.band = (fit.curve[-1].below,) * 2
     job.keep(spec.name, Fit().holding(fit))
     return await _summary(job, stage, dev, notes)
-
-
-def _check(stage: Route) -> None:
-    spec = stage.spec
-    if spec.send.startswith("ambiguous") and not any(s.doubts for s in stage.first.walk()):
-        raise InputError(f"`send: {spec.send}` needs an encoder with `categories`.")
-    if spec.min_recall and (stage.kind.nothing is None or spec.send != "band" or spec.share):
-        raise InputError("`min_recall` needs two classes, `send: band` and no `share`.")
 
 
 def _bands(dev: _Dev, most: int) -> list[list[Band]]:
@@ -207,6 +201,5 @@ async def _summary(job: Job, stage: Route, dev: _Dev, notes: list[str]) -> Summa
         notes.append("Its share leaves the arbiter no dev row, so no row is routed to it.")
     else:
         notes.append("The arbiter does not help on dev, so no row is routed to it.")
-    if stage.fit and stage.fit.language:
-        notes.append("Rows in a language that train lacks always go to it, outside the cap.")
+    notes.append("Rows in a language or script that train lacks always go to it, outside the cap.")
     return {"notes": notes, "llm_share": share, "first_alone": alone, "routed": routed}

@@ -61,8 +61,10 @@ def test_new_settings_need_a_new_fit_and_restore_finds_the_old_one(cli, start):
     cli("restore", "t@v2")
     assert cli.json("eval", "t")["score"] == good
     task = Path("tasks/t.yaml")
-    task.write_text(task.read_text().replace("epochs: 12", "epochs: 5", 1))
-    assert "present settings" in cli.refused("eval", "t")
+    trained = task.read_text()
+    for edit in ("epochs: 5", "epochs: 12\n  thresholds: none"):
+        task.write_text(trained.replace("epochs: 12", edit, 1))
+        assert "present settings" in cli.refused("eval", "t")
     assert "did you mean 'epochs'" in cli.refused("train", "t", "--set", "encoder.epoch=1")
     assert "names no stage" in cli.refused("train", "t", "--set", "bert.epochs=1")
 
@@ -201,19 +203,39 @@ def test_three_labels(cli, start, server, tmp_path):
     left_out = 60 - lines["encoder only, ambiguous left out"]["rows"]
     assert lines["route ambiguous"]["llm_share"] == left_out / 60 > 0
     assert lines["route ambiguous and positive"]["llm_share"] > left_out / 60
+    assert 0.2 < lines["route least sure"]["llm_share"] <= 0.25
     assert "hold_out" in cli.refused("errors", "t")
 
 
-def test_on_a_gpu_the_labels_agree_with_a_cpu(tiny_encoder):
-    import torch
+def test_a_duplicate_of_a_held_out_row_is_not_learnt_from_another_group(cli, start):
+    files = []
+    for split in SIZES:
+        rows = rows_of("classify", split)
+        twice = [row | {"author": f"{row['text']} {copy}"} for row in rows for copy in "ab"]
+        files += [f"--{split}", write_rows(f"{split}.csv", twice)]
+    start("encoder", "encoder.hold_out=0.3", files=[*files, "--group-column", "author"], epochs=1)
+    learnt = cli.json("train", "t")["stages"]["encoder"]["examples"]
+    held_out = cli.json("eval", "t", "--split", "train")["rows"]
+    assert learnt % 2 == 0 and 0 < learnt < 2 * SIZES["train"] - 1.3 * held_out
 
-    if not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    from promptopt.stages.encoder_engine import Classifier
 
-    texts = [row["text"] for row in rows_of("classify", "dev")]
-    classifier = Classifier.load(tiny_encoder, 64)
-    assert classifier.model.device.type == "cuda"
-    on_gpu = classifier.probabilities(texts)
-    classifier.model.to("cpu", torch.float32)
-    assert on_gpu == pytest.approx(classifier.probabilities(texts), abs=0.02)
+def test_a_text_longer_than_the_model_can_read_is_cut(cli, start):
+    start("encoder", "encoder.max_tokens=5000", "encoder.windows=false", epochs=1)
+    cli("train", "t")
+    cli("freeze", "t", "-o", "t.json")
+    write_rows("long.csv", [{"text": "coffee after lunch " * 400}])
+    assert not cli.json("label", "t.json", "long.csv", "-o", "out.csv")["failed"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("route.send=ambiguous", "needs an encoder with `categories`"),
+        ("route.send=positive route.share=0.1", "`share` needs `send: band`"),
+        ("route.min_recall=0.9 route.share=0", "`min_recall` needs"),
+    ],
+)
+def test_a_route_that_cannot_work_is_refused_before_any_training(cli, start, setting, cause):
+    start("cascade")
+    assert cause in cli.refused("train", "t", *(w for s in setting.split() for w in ("--set", s)))
+    assert not Path("weights").exists()

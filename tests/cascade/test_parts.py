@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 from random import Random
 
@@ -43,6 +44,13 @@ def test_windows_lose_no_character_and_stay_short(pieces):
     windows = post_windows(text)
     assert set("".join(windows).strip()) | {" ", "\n"} == set(text) | {" ", "\n"}
     assert all(window in text and len(window) <= 610 for window in windows)
+
+
+@pytest.mark.parametrize("mark", [".", "?!", "。", '"', "\n "])
+def test_a_long_run_of_marks_is_cut_in_linear_time(mark):
+    began = time.process_time()
+    post_windows(f"a{mark * 100_000}b")
+    assert time.process_time() - began < 2
 
 
 def examples(**cells):

@@ -115,15 +115,20 @@ def test_a_recall_floor_is_promised_only_when_dev_can_show_it(cli, route):
 def test_an_unknown_language_goes_to_the_arbiter(cli, route):
     route(contrary)
     cli("freeze", "t", "-o", "t.json")
-    write_rows("new.csv", rows("test", "EN")[:30] + rows("test", "fa")[30:50])
+    write_rows("new.csv", rows("test", "EN-gb")[:30] + rows("test", "fa")[30:50])
     cli("label", "t.json", "new.csv", "-o", "out.csv")
     with Path("out.csv").open() as file:
         assert [row["prediction_stage"] for row in csv.DictReader(file)] == ["first"] * 30 + [
             "main"
         ] * 20
 
-    write_rows("bare.csv", [{"text": row["text"]} for row in rows("test")])
-    assert "no column 'language'" in cli("label", "t.json", "bare.csv", "-o", "bare-out.csv").err
+    texts = ["a postcard", "𝐚 𝐩𝐨𝐬𝐭𝐜𝐚𝐫𝐝 🙂", "12:30", "یک کارت پستال از Paris", "はがき"]
+    write_rows("bare.csv", [{"text": text} for text in texts])
+    notices = cli("label", "t.json", "bare.csv", "-o", "bare-out.csv").err
+    assert "no column 'language'" in notices and "arabic script" in notices
+    with Path("bare-out.csv").open(encoding="utf-8") as file:
+        stages = [row["prediction_stage"] for row in csv.DictReader(file)]
+    assert stages == ["first"] * 3 + ["main"] * 2
 
 
 def test_a_failed_arbiter_fails_the_row(cli, route, server):
