@@ -1,3 +1,3 @@
-from promptopt.cli import main
+from promptopt.cli import run
 
-main()
+run()

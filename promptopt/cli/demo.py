@@ -17,7 +17,7 @@ def demo(
     model: common.ModelName = None,
     as_json: common.Json = False,
 ) -> None:
-    """Optimise, diff, freeze and label a sample task in a new workspace. Needs no key.
+    """Optimise, diff, freeze and label a sample task. Makes a new workspace, and needs no key.
 
     Example: promptopt demo my-demo
     """

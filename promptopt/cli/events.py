@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from promptopt.cli import common
-from promptopt.cli.label import ROWS_FAILED, parse_models
+from promptopt.cli.label import parse_models
 from promptopt.errors import InputError
 
 
@@ -56,7 +56,7 @@ def eval_frozen(
     span_types: str | None,
     as_json: bool,
     **options: Any,
-) -> None:
+) -> dict[str, Any]:
     """Answers are kept in the current folder, where `label` finds them for an output there."""
     from promptopt.labeller import Labeller
     from promptopt.report.labelling import show_chain_scores
@@ -68,4 +68,4 @@ def eval_frozen(
     ):
         result = labeller.evaluate(gold, **options)
     common.emit(result, as_json, show_chain_scores)
-    raise typer.Exit(ROWS_FAILED if result["failed"] else 0)
+    return result

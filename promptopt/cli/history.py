@@ -65,7 +65,7 @@ def diff(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Compare two versions: their items, scores, and the dev rows fixed and broken.
+    """Compare two versions. Shows their items, scores, and the dev rows fixed and broken.
 
     Example: promptopt diff ade v1 v7
     """

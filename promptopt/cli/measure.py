@@ -1,7 +1,7 @@
 """`eval`, `score` and `check`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,7 +9,7 @@ from promptopt.cli import common
 from promptopt.cli.common import Column, Json, emit
 from promptopt.cli.events import eval_frozen
 from promptopt.cli.label import SpanTypes, Terms
-from promptopt.errors import InputError
+from promptopt.errors import CheckFailed, InputError
 
 By = Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each of its values.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Score a sample of this size.")]
@@ -30,6 +30,9 @@ def eval(
     objective: common.Objective = None,
     exclude: common.Exclude = None,
     pack: common.Pack = 1,
+    fail_under: Annotated[
+        float | None, typer.Option(min=0, max=1, metavar="SCORE", help="Exit 1 if it scores less.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Score a version, the working copy, or a chain of frozen files. Exits 3 if some rows failed.
@@ -38,25 +41,20 @@ def eval(
     """
     from promptopt.report.scores import show_scores
 
+    scoring: dict[str, Any] = {"by": by, "objective": objective, "limit": limit, "pack": pack}
+    scoring["exclude"] = common.parse_exclude(exclude)
     if gold is not None:
-        options = {"by": by, "objective": objective, "exclude": common.parse_exclude(exclude)}
-        reading = {"limit": limit, "pack": pack, "text_column": text_column}
-        eval_frozen(tasks, gold, model, terms, span_types, as_json, **options, **reading)
-    if len(tasks) > 1 or tasks[0].endswith(".json") or terms or span_types or text_column:
+        scoring["text_column"] = text_column
+        result = eval_frozen(tasks, gold, model, terms, span_types, as_json, **scoring)
+    elif len(tasks) > 1 or tasks[0].endswith(".json") or terms or span_types or text_column:
         raise InputError("To score frozen files, name a labelled file with --gold.")
-    opened, version = common.open_task(tasks[0])
-    with common.progress(lambda: f"scoring {split}"):
-        result = opened.evaluate(
-            version,
-            split=split,
-            model=model,
-            objective=objective,
-            exclude=common.parse_exclude(exclude),
-            limit=limit,
-            by=by,
-            pack=pack,
-        )
-    emit(result, as_json, show_scores)
+    else:
+        opened, version = common.open_task(tasks[0])
+        with common.progress(lambda: f"scoring {split}"):
+            result = opened.evaluate(version, split=split, model=model, **scoring)
+        emit(result, as_json, show_scores)
+    if fail_under is not None and not result["score"] >= fail_under:
+        raise CheckFailed(f"{result['objective']} {result['score']:.4f} is under {fail_under:g}.")
     raise typer.Exit(3 if result["failed"] else 0)
 
 

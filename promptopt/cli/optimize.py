@@ -52,7 +52,7 @@ def optimize(
     dry_run: common.DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Improve the prompt, committing each edit that raises the dev score. Run again to resume.
+    """Improve the prompt. Commits each edit that raises the dev score; run again to resume.
 
     Exits 3 if some rows of the closing score failed.
 

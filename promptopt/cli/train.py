@@ -64,7 +64,7 @@ def ablate(
     by: By = None,
     as_json: Json = False,
 ) -> None:
-    """Score each part of the pipeline alone and together, with LLM share and cost.
+    """Score the pipeline's parts alone and together. Gives LLM share and cost too.
 
     Example: promptopt ablate ade --by language
     """

@@ -9,7 +9,7 @@ import numpy as np
 
 from promptopt.data.columns import column_value
 from promptopt.data.rows import Row, Value
-from promptopt.errors import InputError
+from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind
 from promptopt.kinds.counts import Counts, flawless, ratio
 
@@ -46,8 +46,9 @@ class Scorer:
             metric, beta = f"{match['mode']}f1" if match["mode"] else plain, float(match["beta"])
         if metric not in known:
             raise InputError(
-                f"Unknown objective {name!r}. Choose from {', '.join(known)}, or an F-beta such as "
-                "f2. Add /COLUMN for a mean over that column's values."
+                f"Unknown objective {name!r}{suggestion(name, known)}. Choose from "
+                f"{', '.join(known)}, or an F-beta such as f2. Add /COLUMN for a mean over that "
+                "column's values."
             )
         return metric, beta
 

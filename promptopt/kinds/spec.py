@@ -5,14 +5,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from promptopt.data.dictionary import Dictionary, keep
 from promptopt.data.names import listed
 from promptopt.data.read import labels_of, unify_labels
 from promptopt.data.rows import Row, codes_in, spans_in
 from promptopt.data.tags import parse_spans
-from promptopt.errors import InputError
+from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind
 from promptopt.kinds.classify import Classify, predicted_class
 from promptopt.kinds.link import Link
@@ -52,10 +60,19 @@ class KindSpec(BaseModel):
         is_link = isinstance(fields, Mapping) and fields.get("kind") == "link"
         return {**fields, "labels": Link.labels} if is_link else fields
 
+    @field_validator("positive", "names")
+    @classmethod
+    def _are_labels(cls, value: Any, info: ValidationInfo) -> Any:
+        labels = info.data.get("labels", ())
+        for label in [value] if isinstance(value, str) else value or ():
+            if label not in labels:
+                raise ValueError(
+                    f"{label!r} is not among {listed(labels)}{suggestion(label, labels)}"
+                )
+        return value
+
     @model_validator(mode="after")
     def _labels_agree(self) -> Self:
-        if unknown := {*self.names, self.positive} - {*self.labels, None}:
-            raise ValueError(f"{unknown.pop()!r} is not among {listed(self.labels)}")
         if len({self.names.get(label, label) for label in self.labels}) < len(self.labels):
             raise ValueError("two labels have the same name")
         if self.kind == "classify" and len(self.labels) < 2:

@@ -1,8 +1,10 @@
 """What both in-process back ends settle before they load: settings, libraries and weights."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -66,8 +68,18 @@ def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         raise InputError(
             f"This needs {' and '.join(missing)}, from the `{extra}` extra. "
-            f'In your clone of promptopt, run: pip install ".[{extra}]"'
+            f"Run: {install_command(extra)}"
         )
+
+
+def install_command(extra: str) -> str:
+    """The name on PyPI is someone else's, so this names the place that pip installed from."""
+    origin = json.loads(distribution("promptopt").read_text("direct_url.json") or "{}")
+    if not origin:
+        return f'pip install ".[{extra}]"  # in a clone of promptopt'
+    vcs = origin.get("vcs_info")
+    place = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
+    return f'pip install "promptopt[{extra}] @ {place}"'
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ GUIDELINE_LIMIT = 200_000
 def init(task: str, options: TaskOptions) -> dict[str, Any]:
     check_task_name(task)
     workspace = Workspace(Path(options.workspace).resolve())
+    workspace.root.mkdir(parents=True, exist_ok=True)
     history = History(workspace, task)
     history.check_ready()
     if history.versions or workspace.working_copy(task).files:

@@ -73,7 +73,8 @@ class Program:
             path = self.path(section)
             for entry in _parse(section, self.files.get(f"{section}.yaml", ""), path):
                 if entries.setdefault(entry.item.id, entry) is not entry:
-                    raise InputError(f"{path}: the id {entry.item.id!r} is used twice")
+                    where = self.place(section, entry.item.id)
+                    raise InputError(f"{where}: the id {entry.item.id!r} is used twice")
         return entries
 
     def section(self, section: Section) -> list[Entry]:
@@ -81,6 +82,10 @@ class Program:
 
     def path(self, section: Section) -> str:
         return f"{self.folder}/{section}.yaml"
+
+    def place(self, section: Section, name: str) -> str:
+        """The file and line of a group or an id."""
+        return yaml_files.place_of(name, self.files[f"{section}.yaml"], self.path(section))
 
     @property
     def nearest(self) -> int:
@@ -92,11 +97,12 @@ def _parse(section: Section, text: str, path: str) -> tuple[Entry, ...]:
     entries = tuple(_entries(section, yaml_files.load(text, path), path))
     for _, _, item in entries:
         if section != "examples" and (item.text is None or item.answer is not None):
-            raise InputError(f"{path}: item {item.id!r} must be a text, with no answer")
-        if section == "examples" and (item.text is None) != (item.answer is None):
-            raise InputError(
-                f"{path}: example {item.id!r} must have both text and answer, or neither"
-            )
+            fault = f"item {item.id!r} must be a text, with no answer"
+        elif section == "examples" and (item.text is None) != (item.answer is None):
+            fault = f"example {item.id!r} must have both text and answer, or neither"
+        else:
+            continue
+        raise InputError(f"{yaml_files.place_of(item.id, text, path)}: {fault}")
     return entries
 
 

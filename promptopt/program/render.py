@@ -1,9 +1,11 @@
 """Renders a program once. Items and rows are values, never templates."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from importlib.resources import files
+from traceback import walk_tb
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError
@@ -11,7 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from promptopt.data.columns import column_value
 from promptopt.data.rows import Row
-from promptopt.errors import InputError
+from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind, Unusable
 from promptopt.program.items import TEMPLATE, Item, Program, Section
 from promptopt.program.references import expand, phrase_references
@@ -101,10 +103,18 @@ class Prompt:
         return template
 
     def _block(self, name: str, **values: Any) -> str:
+        template, values = self._template, {**self.kind.template_values, **values}
         try:
-            return render_block(self._template, name, **self.kind.template_values, **values)
+            return render_block(template, name, **values)
         except Exception as error:  # A user's template can raise anything.
-            raise InputError(f"{self.program.folder}/{TEMPLATE}, block {name}: {error}") from None
+            frames = walk_tb(error.__traceback__)
+            own = [at for frame, at in frames if frame.f_code.co_filename == template.filename]
+            line = f":{template.get_corresponding_lineno(own[-1])}" if own else ""
+            unknown = re.fullmatch(r"'(\w+)' is undefined", str(error))
+            close = suggestion(unknown[1], values) if unknown else ""
+            raise InputError(
+                f"{self.program.folder}/{TEMPLATE}{line}: block {name}: {error}{close}"
+            ) from None
 
     def _require(self, train: Mapping[str, Row]) -> None:
         items = [entry.item for entry in self.program.entries.values()]
@@ -128,9 +138,10 @@ class Prompt:
     def _ontology(self) -> dict[str, list[str]]:
         ontology = self._texts("ontology")
         if unknown := sorted(ontology.keys() - self.kind.shown_labels):
+            label, known = unknown[0], self.kind.shown_labels
             raise InputError(
-                f"{self.program.path('ontology')}: {unknown[0]!r} is not one of the labels: "
-                f"{', '.join(self.kind.shown_labels)}"
+                f"{self.program.place('ontology', label)}: {label!r} is not one of the labels"
+                f"{suggestion(label, known)}: {', '.join(known)}"
             )
         return ontology
 
@@ -140,5 +151,5 @@ class Prompt:
             return Row(text, self.kind.read_example(item.answer, text))
         except Unusable as error:
             raise InputError(
-                f"{self.program.path('examples')}: example {item.id!r}: {error}"
+                f"{self.program.place('examples', item.id)}: example {item.id!r}: {error}"
             ) from None

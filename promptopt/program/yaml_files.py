@@ -1,6 +1,6 @@
 """YAML that people edit: comments survive a change, and a fault names its file and line."""
 
-from difflib import get_close_matches
+import re
 from io import StringIO
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
-from promptopt.errors import InputError
+from promptopt.errors import InputError, suggestion
 
 T = TypeVar("T")
 
@@ -35,6 +35,12 @@ def load(text: str, name: str) -> Any:
 def compose(text: str) -> Any:
     """The nodes of a text that loads, each with its place."""
     return YAML(typ="safe", pure=True).compose(text)
+
+
+def place_of(value: str, text: str, name: str) -> str:
+    """`name`, with the last line of the text that holds this key or value."""
+    lines = [e.start_mark.line for e in _yaml().parse(text) if getattr(e, "value", None) == value]
+    return f"{name}:{lines[-1] + 1}" if lines else name
 
 
 def dump(document: Any) -> str:
@@ -84,15 +90,22 @@ def plain(node: Any) -> Any:
 
 
 def _describe(fault: ErrorDetails, shape: TypeAdapter[Any], node: Any, name: str) -> str:
-    where = name
-    for step in fault["loc"]:
+    where, path = name, [*fault["loc"], *["type"] * fault["type"].startswith("union_tag")]
+    for step in path:
         if hasattr(node, "lc") and step in (node.lc.data or {}):
             where, node = f"{name}:{node.lc.data[step][0] + 1}", node[step]
-    key = next((step for step in reversed(fault["loc"]) if isinstance(step, str)), None)
-    if key and fault["type"] == "extra_forbidden":
+    key = next((step for step in reversed(path) if isinstance(step, str)), None)
+    context = fault.get("ctx", {})
+    if fault["type"] == "extra_forbidden":
         schema = shape.json_schema()
         parts = [schema, *schema.get("$defs", {}).values()]
-        close = get_close_matches(key, {k for p in parts for k in p.get("properties", {})} - {key})
-        return f"{where}: unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+        keys = (known for part in parts for known in part.get("properties", {}))
+        return f"{where}: unknown key {key!r}{suggestion(key, keys)}"
+    if fault["type"] == "union_tag_not_found":
+        return f"{where}: a stage needs the key 'type'"
+    if choices := re.findall("'(.+?)'", context.get("expected", context.get("expected_tags", ""))):
+        given = context.get("tag", fault["input"])
+        close = suggestion(given, choices)
+        return f"{where}: no {key} {given!r}{close}. Choose from {', '.join(choices)}."
     message = fault["msg"].removeprefix("Value error, ")
     return f"{where}: {key}: {message}" if key else f"{where}: {message}"

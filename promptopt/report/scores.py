@@ -68,8 +68,9 @@ def show_scores(result: Result) -> None:
     if by := result.get("by_column"):
         _show_groups(by["column"], {**by["groups"], f"mean over {by['column']}": by["mean"]})
         if (metric := result["objective"].partition("/")[0]) in by["mean"]:
-            ranges = (f"{name} {between(r[metric])}" for name, r in by["intervals"].items())
-            say(plain(f"95% intervals of {metric}: {'; '.join(ranges)}", "dim"))
+            ranges = ([name, between(own[metric])] for name, own in by["intervals"].items())
+            say()
+            table([by["column"], f"{metric}, 95% interval"], ranges, wrap=0)
     for title, lines in result.get("findings", {}).items():
         _show_finding(title, lines)
     if result.get("model"):

@@ -75,7 +75,9 @@ _SHAPE = TypeAdapter(TaskSpec)
 @lru_cache(maxsize=32)
 def parse_task(text: str, path: str) -> TaskSpec:
     document = yaml_files.load(text, path)
-    if not isinstance(document, dict):
-        raise InputError(f"{path}: not a task file. `promptopt init` writes one.")
+    if not isinstance(document, dict) or "format" not in document:
+        raise InputError(
+            f"{path}: not a task file, as it lacks `format: {FORMAT}`. `promptopt init` writes one."
+        )
     check_format(document.get("format"), FORMAT, path)
     return yaml_files.validate(_SHAPE, document, path)

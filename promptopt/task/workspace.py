@@ -1,14 +1,19 @@
 """A folder with `tasks/`, `prompts/` and `runs/`."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from promptopt.errors import InputError, Stopped
 from promptopt.files import read_text, write_text
+from promptopt.program.items import FILES
 from promptopt.task.snapshot import Snapshot, belongs_to, splits_path, task_path
+
+log = logging.getLogger(__name__)
 
 
 def check_task_name(task: str) -> None:
@@ -47,6 +52,10 @@ class Workspace:
             p.relative_to(self.root).as_posix() for p in (*folder.glob("*"), *folder.glob("*/*"))
         ]
         own = [path for path in paths if belongs_to(task, path) and (self.root / path).is_file()]
+        for stray in (Path(path) for path in paths[2:] if path not in own):
+            absent = (name for name in FILES if stray.with_name(name).as_posix() not in own)
+            if meant := get_close_matches(stray.name.lower(), [*absent], n=1, cutoff=0.8):
+                log.warning("%s is not read. Did you mean to name it %s?", stray, meant[0])
         return Snapshot(task, {path: read_text(self.root / path) for path in sorted(own)})
 
     @property

@@ -88,7 +88,7 @@ def test_a_wrong_folder_is_named(backend, tmp_path):
 )
 def test_a_missing_extra_gets_its_remedy(backend, module, extra, folder, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    assert f'pip install ".[{extra}]"' in fault_of(backend(str(folder), {}))
+    assert f'pip install "promptopt[{extra}] @ file:' in fault_of(backend(str(folder), {}))
 
 
 def test_a_folder_that_is_no_model_is_named(folder):

@@ -136,7 +136,7 @@ def test_changes_are_told_by_item():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("g:\n  - id: a\n    txet: A\n", r"rules.yaml:3: unknown key 'txet'; did you mean 'text'"),
+        ("g:\n  - id: a\n    txet: A\n", r"rules.yaml:3: unknown key 'txet' .did you mean 'text'"),
         ("g:\n  - id: a\n    text: a: b\n", r"rules.yaml:3: mapping values"),
         ("g:\n  - {id: a, text: A}\n  - {id: a, text: B}\n", "used twice"),
         ("g:\n  - {id: a, text: A}\ng: []\n", "rules.yaml:3: .*duplicate"),

@@ -45,7 +45,7 @@ def test_a_faulty_template_is_refused(system, row, message):
 
 @pytest.mark.parametrize("answer", ["{ache: [hip]}", "{ache: [toe, toe]}", "{pain: [toe]}", "toe"])
 def test_an_example_must_fit_the_schema_and_its_text(answer):
-    with pytest.raises(InputError, match=r"examples\.yaml: example 'a'"):
+    with pytest.raises(InputError, match=r"examples\.yaml:1: example 'a'"):
         prompt(examples=f"g: [{{id: a, text: my toe, answer: {answer}}}]")
 
 

@@ -7,14 +7,13 @@ import sys
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from promptopt.errors import InputError, Stopped
 from promptopt.models import ModelSettings
-from promptopt.models.local_setup import VllmSettings, read_settings
+from promptopt.models.local_setup import VllmSettings, read_settings, require_extra
 from promptopt.task.labelling.chunks import CHUNK_ROWS, Chunk
 from promptopt.task.labelling.replica import Orders, Replica, Report
 
@@ -96,8 +95,7 @@ def _parcels(chunks: Iterator[Chunk], size: int) -> Iterator[list[Chunk]]:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
-    if not find_spec("ray"):
-        raise InputError('--ray needs Ray. In a clone of promptopt, run: pip install ".[ray]"')
+    require_extra("ray", "ray")
     if address != "auto":
         _check_reachable(address)
     import ray

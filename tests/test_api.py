@@ -1,0 +1,66 @@
+"""Tasks from Python. tests/labelling/test_labeller.py covers `load`."""
+
+import asyncio
+import inspect
+from pathlib import Path
+
+import datasets
+import pandas as pd
+import pytest
+
+import promptopt
+from tests.conftest import git
+from tests.corpora import SIZES, rows_of, write_corpus
+from tests.optimize.scripts import everything_in_git
+
+
+@pytest.mark.parametrize("kind", ["classify", "spans"])
+@pytest.mark.parametrize("form", [list, iter, pd.DataFrame, datasets.Dataset.from_list])
+def test_rows_in_memory_make_the_task_that_files_do(cli, kind, form):
+    given = {split: form(rows_of(kind, split)) for split in SIZES}
+    task = promptopt.init("own", **given, model="fake:m")
+    assert task.inferred["labels"] == cli.init(kind)["labels"]
+    assert task.evaluate()["metrics"] == cli.json("eval", "t")["metrics"]
+    git("add", "-A")
+    assert rows_of(kind, "train")[0]["text"] not in everything_in_git()
+
+
+def test_the_whole_path_runs_inside_an_event_loop(cli):
+    async def cell():
+        task = promptopt.init("t", train=rows_of("spans", "train"), model="fake:m", workspace="w")
+        run = task.optimize(only="miner", rounds=1)
+        task.freeze("t.json")
+        with promptopt.load("t.json") as labeller:
+            return run, task.diff("v1"), labeller.label(["Kofi took zelvatin."])
+
+    run, diff, [row] = asyncio.run(cell())
+    assert run["dev"]["after"] > run["dev"]["before"]
+    assert diff["items"]
+    assert [span["text"] for span in row["predicted_spans"]] == ["zelvatin"]
+    assert promptopt.Task("t", "w").log()["versions"][-1]["version"] == run["version"]
+
+
+def test_values_are_taken_as_python_users_write_them(cli):
+    train = Path(write_corpus("classify")[1])
+    task = promptopt.init("t", train=train, labels=[0, 1], positive=0, model="fake:m")
+    assert task.inferred["positive"] == "0"
+    alone, listed = (task.evaluate(exclude={"language": v})["rows"] for v in ("de", ["de"]))
+    assert alone == listed < task.evaluate()["rows"]
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"rounds": 0}, {"max_cost": float("nan")}, {"only": "minor"}, {"confidence": 90}]
+)
+def test_a_wrong_option_is_refused_before_any_call(cli, server, wrong):
+    cli.init("classify")
+    with pytest.raises(promptopt.PromptoptError, match=next(iter(wrong))):
+        promptopt.Task("t").optimize(**wrong)
+    assert not server.requests
+
+
+def test_help_shows_the_keywords_and_each_public_name_is_documented():
+    assert "max_cost" in inspect.signature(promptopt.Task.optimize).parameters
+    for name in promptopt.__all__:
+        public = getattr(promptopt, name)
+        own = [v for k, v in vars(public).items() if k[0] != "_" and inspect.isfunction(v)]
+        assert all(member.__doc__ for member in (public, *own)), name
