@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SAMPLES := $(shell find tasks prompts -type f)
 
-.PHONY: demo test test-vllm lint install
+.PHONY: demo test test-vllm test-wheel test-install docs lint install
 
 demo: install
 	$(BIN)/promptopt demo runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -13,6 +13,17 @@ test: install
 # Needs a real vLLM; docs/local-models.md says how to name one outside this environment.
 test-vllm: install
 	$(BIN)/pytest -m vllm tests/models/test_vllm.py
+
+# The built wheel, in a new environment with no torch.
+test-wheel: install
+	$(BIN)/pytest -m packaging -k "hosted and wheel" tests/test_packaging.py
+
+# The same from a Git URL too, and the demo from each. It takes about ten minutes.
+test-install: install
+	$(BIN)/pytest -m packaging tests/test_packaging.py
+
+docs: install
+	$(BIN)/python -m tests.docs.reference > docs/commands.md
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,0 +1,143 @@
+"""Runs the manual's examples. A scripted server plays the hosted models, and tiny models with
+random weights stand in for those that would be downloaded."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.cascade.conftest import tiny_encoder  # noqa: F401
+from tests.conftest import add_rule
+from tests.corpora import SIZES, SYMPTOMS, labeller, posts, rows_of, write_rows
+from tests.docs.pages import ROOT, blocks, commands
+from tests.fake_server import by_schema
+from tests.linking.conftest import documents, tiny_embedding, write_terms  # noqa: F401
+from tests.tuning.conftest import tiny  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def _files_and_models(cli, server, monkeypatch):
+    def reply(messages, schema):
+        fields = (schema or {}).get("properties", {})
+        labels = fields.keys() & {"label", "symptom", "1"}
+        return (labeller if labels else by_schema)(messages, schema)
+
+    server.reply = reply
+    for provider, url in (("OPENAI", server.url), ("ANTHROPIC", server.root)):
+        monkeypatch.setenv(f"{provider}_BASE_URL", url)
+        monkeypatch.setenv(f"{provider}_API_KEY", "not-a-key")
+    classes, spans = ([r for s in SIZES for r in rows_of(k, s)] for k in ("classify", "spans"))
+    for name in ("posts.csv", "gold.csv"):
+        write_rows(name, classes)
+    write_rows("spans.jsonl", spans)
+    write_rows("predictions.csv", ({"id": r["id"], "predicted_label": 1} for r in classes))
+    for name in ("new-posts.csv", "new.csv"):
+        write_rows(name, ({"text": r["text"], "language": "en"} for r in posts("test")[:8]))
+    Path("guideline.txt").write_text(f"Count any of these: {', '.join(SYMPTOMS[:16])}.")
+
+
+@pytest.fixture
+def run(cli):
+    def page(name, first=None, change=lambda arguments: arguments):
+        """Runs the page's `first` blocks, or all of them. Returns what each command printed."""
+        printed, names = [], {}
+        for language, text in blocks(ROOT / name)[:first]:
+            if language == "python":
+                exec(text, names)
+            for arguments in commands(text):
+                printed.append(cli(*change(arguments)))
+        return printed
+
+    return page
+
+
+@pytest.fixture
+def seven_versions(cli):
+    cli("init", "ade", "--train", "posts.csv", "--model", "openai:gpt-6-luna")
+    for number in range(6):
+        add_rule(f"Count {SYMPTOMS[number]}.", f"rule-{number}", "prompts/ade")
+        cli("submit", "ade", "-m", "One more term", "--force")
+
+
+def labelled(name, column="predicted_label"):
+    text = Path(name).read_text()
+    return column in text and text.count("ok") >= 8
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/walkthrough.md", "docs/python.md"])
+def test_a_newcomer_gets_from_labels_to_a_labelled_file(cli, run, page):
+    run(page)
+    assert len(cli.json("log", "ade")["versions"]) > 1
+    assert labelled("labelled.csv")
+
+
+@pytest.mark.usefixtures("seven_versions")
+@pytest.mark.parametrize(
+    ("page", "first", "says"),
+    [
+        ("optimize.md", 1, "test f1"),
+        ("analyst.md", 1, "test f1"),
+        ("labelling.md", 1, "labelled.csv"),
+        ("report.md", 1, "share.html"),
+    ],
+)
+def test_a_page_about_an_existing_task(run, page, first, says):
+    assert says in run(f"docs/{page}", first)[-1].out
+
+
+@pytest.mark.usefixtures("seven_versions")
+def test_the_loop_by_hand(run):
+    add_rule(f"Count {', '.join(SYMPTOMS)}.", "all", "prompts/ade")
+    assert "Accepted as v8" in run("docs/by-hand.md")[2].out
+
+
+def test_the_page_on_tasks(run):
+    def at_the_start(arguments):
+        return [argument.replace("@v3", "@v1").replace("0.7", "0.5") for argument in arguments]
+
+    assert "220 rows" in run("docs/tasks.md", change=at_the_start)[-1].out
+
+
+def test_the_page_on_models(run, capsys):
+    [text] = (text for language, text in blocks(ROOT / "docs/models.md") if language == "python")
+    exec(text, {})
+    assert "'calls': 2" in capsys.readouterr().out
+
+
+def test_the_span_recipe(run):
+    run("docs/spans.md")
+    assert labelled("impacts.jsonl", "predicted_spans")
+
+
+def with_settings(*settings):
+    options = [word for setting in settings for word in ("--set", setting)]
+    return lambda arguments: arguments + options * (arguments[0] == "init")
+
+
+@pytest.mark.parametrize("page", ["training.md", "cascade.md"])
+def test_an_encoder_recipe(run, tiny_encoder, page):  # noqa: F811
+    run(f"docs/{page}", 1, with_settings(f"encoder.model={tiny_encoder}"))
+    assert list(Path("ade.weights").glob("*/*.safetensors"))
+
+
+def test_the_lora_recipe(run, tiny):  # noqa: F811
+    def change(arguments):
+        arguments = [re.sub(r"^(local|vllm):.*", f"local:{tiny}", word) for word in arguments]
+        return with_settings("main.lora.epochs=1")(arguments)
+
+    run("docs/fine-tuning.md", 1, change)
+    assert labelled("labelled.csv")
+
+
+def test_the_link_recipe(run, tiny_embedding):  # noqa: F811
+    def change(arguments):
+        arguments = [word.replace("MedAscii/", "terms.json") for word in arguments]
+        frozen = [word.replace("terms.json", "frozen.json") for word in arguments]
+        return [*arguments, *tiny_embedding] if arguments[0] == "init" else frozen
+
+    write_terms()
+    Path("mentions.jsonl").write_text("".join(json.dumps(d) + "\n" for d in documents("a", 60)))
+    write_rows("new-mentions.csv", [{"mention": "knee ache"}] * 8)
+    run("docs/linking.md", 1, change)
+    assert labelled("coded.csv", "predicted_terms")
