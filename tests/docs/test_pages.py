@@ -13,11 +13,13 @@ from promptopt.task.spec import TaskSpec
 from tests.docs import reference
 from tests.docs.pages import PAGES, ROOT, blocks, commands, prose
 
+COMMANDS = get_command(app).commands
+
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def parse(name, *arguments):
-    get_command(app).commands[name].make_context(name, [*arguments])
+    COMMANDS[name].make_context(name, [*arguments])
 
 
 def test_the_command_reference_is_current():
