@@ -1,5 +1,6 @@
 """Trains an encoder stage: its examples, its weights, and then its thresholds."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,8 @@ from promptopt.training.job import Job, Summary, Trainee, basis_of
 
 if TYPE_CHECKING:
     from promptopt.stages.encoder_engine import Classifier
+
+FEW_STEPS = 200
 
 
 async def train(job: Job, trainee: Trainee[EncoderSpec]) -> Summary:
@@ -64,6 +67,8 @@ async def train(job: Job, trainee: Trainee[EncoderSpec]) -> Summary:
     notes.append(
         f"{spec.model} learnt from {len(examples):,} texts; {chosen} at epoch {fit.epochs:g}."
     )
+    if (steps := math.ceil(len(examples) / spec.batch_size) * spec.epochs) < FEW_STEPS:
+        notes.append(f"It had only {steps} steps to learn in, so more `epochs` may help.")
     if not final and kind.nothing is not None and spec.thresholds != "none":
         fit = await _with_thresholds(job, trainee, scorer, fit)
         job.keep(spec.name, record.holding(fit))

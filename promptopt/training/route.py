@@ -30,6 +30,7 @@ STEPS = 12
 WIDE = 0.25
 WEIGHTS = np.linspace(0, 1, 21)
 RISK = 0.05
+NEAR_CAP = 0.8
 
 
 @dataclass(frozen=True)
@@ -197,6 +198,9 @@ async def _summary(job: Job, stage: Route, dev: _Dev, notes: list[str]) -> Summa
             f"The arbiter gets {share:.1%} of dev, and takes {scorer.objective} from {alone:.3f} "
             f"to {routed:.3f}.{verdict}"
         )
+        fitted = stage.spec.send == "band" and stage.spec.share is None
+        if fitted and share / stage.spec.max_share > NEAR_CAP and stage.spec.max_share < 1:
+            notes.append("That is near `max_share`. `ablate` shows what the LLM alone would score.")
     elif stage.spec.send == "band" and stage.fit and not stage.fit.curve[-1].share:
         notes.append("Its share leaves the arbiter no dev row, so no row is routed to it.")
     else:

@@ -66,6 +66,7 @@ def test_a_good_arbiter_gets_the_unsure_rows_within_its_cap(cli, route, server):
     calls = len(server.requests)
     tighter = cli.json("train", "t", "--set", "route.max_share=0.05")
     assert 0 < tighter["stages"]["route"]["llm_share"] <= 0.05 and len(server.requests) == calls
+    assert "near `max_share`" in tighter["stages"]["route"]["notes"][1]
     errors = cli.json("eval", "t")["findings"]["errors by stage"]
     assert {(line["stage"], line["how"]) for line in errors} == {("first", "decided alone")}
 
