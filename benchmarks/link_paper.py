@@ -1,7 +1,8 @@
-"""Runs the `meddra-hybrid` recipe on a real model, with a slice of a corpus and of its dictionary.
+"""Runs the `meddra-hybrid` recipe on real models, with a slice of a corpus and of its dictionary.
 
-    python -m benchmarks.link_paper CORPUS --model local:HuggingFaceTB/SmolLM2-360M-Instruct
+    python -m benchmarks.link_paper CORPUS MODEL [MODEL ...]
 
+The first model names and describes, the first two re-rank in phase 2, and all do in phase 3.
 It shows that every phase runs. A slice this small, on a model this small, measures no accuracy.
 """
 
@@ -23,8 +24,8 @@ from promptopt.report.scores import show_scores
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--mentions", type=int, default=24)
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--mentions", type=int, default=12)
     parser.add_argument("--terms", type=int, default=50)
     options, dice = parser.parse_args(), random.Random(0)
     dictionary = read_dictionary(file_of(options.corpus, "terms"))
@@ -40,11 +41,11 @@ def main() -> None:
         others = dice.sample(dictionary.current, max(0, options.terms - len(terms)))
         terms |= {term.id: term.names for term in others}
         (path := Path(folder, "terms.json")).write_text(json.dumps(terms))
-        chosen = {"recipe": "meddra-hybrid", "model": options.model, "no_test": True}
+        models = options.models
+        chosen = {"recipe": "meddra-hybrid", "model": models[0], "no_test": True}
+        chosen["settings"] = {"phase-2.models": models[:2], "phase-3.models": models}
         result = init(TASK, **files, terms=path, **chosen, workspace=folder).evaluate()
     show_scores(result)
-    for part in result["breakdown"]:
-        print(f"{part['stage']}: {part['calls']} calls, {part['output_tokens']:,} tokens written")
 
 
 if __name__ == "__main__":
