@@ -12,6 +12,7 @@ import asyncio
 import csv
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -30,9 +31,11 @@ SETTINGS = [
     "classifier.lora.seeds=[0, 1, 2]",
     "classifier.lora.epochs=2",
     "classifier.lora.learning_rate=0.001",
+    "classifier.lora.batch_size=8",
     "classifier.lora.hold_out=0.15",
     "judge.cases=200",
     "judge.lora.epochs=2",
+    "judge.lora.batch_size=8",
 ]
 
 
@@ -51,6 +54,14 @@ def write_part(corpus, folder):
             table.writerows(part)
 
 
+async def heard(vote, rows, asking):
+    """Its labels, and how many answers they took. A judge's classifier counts, but only once."""
+    asked = []
+    predictions = await vote.predict(rows, replace(asking, watch=asked.append))
+    calls = {(stage, row.where) for stage, some in asked for row in some}
+    return [prediction.value for prediction in predictions], len(calls)
+
+
 async def count_calls(workspace, split):
     """From the answers that the ablation left in the cache."""
     frozen = Frozen.load(workspace / "ade.json")
@@ -58,10 +69,9 @@ async def count_calls(workspace, split):
     rows = list(read_rows(workspace / f"data/{split}.csv", columns))
     *_, everyone = vote.variants()
     async with Models(Workspace(workspace).cache) as models:
-        early = await vote.predict(rows, Asking(models, frozen.model))
-        full = await everyone.stage.predict(rows, Asking(models, frozen.model))
-    made, most = (sum(len(prediction.steps) for prediction in way) for way in (early, full))
-    same = sum(a.value == b.value for a, b in zip(early, full, strict=True))
+        early, made = await heard(vote, rows, Asking(models, frozen.model))
+        full, most = await heard(everyone.stage, rows, Asking(models, frozen.model))
+    same = sum(a == b for a, b in zip(early, full, strict=True))
     print(f"{len(vote.seated)} members: {made:,} of {most:,} member calls ({made / most:.1%})")
     print(f"The same label on {same} of {len(rows)} rows")
 

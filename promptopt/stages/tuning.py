@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from promptopt.data.rows import Row
+from promptopt.data.text import digest
 from promptopt.errors import InputError
 from promptopt.models import Adapter, check_name
 from promptopt.models.endpoints import ENGINES
@@ -50,6 +51,7 @@ class LoraFit(BaseModel):
     base: str
     prompt: str
     """The stage's `wording` when it was trained."""
+    settings: str
     hold_out: float
     checkpoints: list[Checkpoint] = []
     """Those kept, the best first."""
@@ -65,6 +67,8 @@ class Tuning:
     group: str | None
     place: int = 1
     """Which checkpoint answers, counting from the best on dev."""
+    settings: str | None = None
+    """As the task file has them now."""
 
     def fault(self, model: str, wording: str) -> str | None:
         """Why the adapter cannot answer for this model and this prompt."""
@@ -74,6 +78,11 @@ class Tuning:
             return (
                 f"The adapter of {self.stage!r} is stale: its prompt has changed since it was "
                 "trained. Run `promptopt train`, or undo the edit."
+            )
+        if self.settings not in (None, self.fit.settings):
+            return (
+                f"The adapter of {self.stage!r} is stale: it was trained with other settings. "
+                "Run `promptopt train`, or undo the edit."
             )
         if self.fit.base != base_of(self.stage, model):
             return (
@@ -93,6 +102,13 @@ class Tuning:
         held = held_out(lessons.rows, self.fit.hold_out if self.fit else 0, self.group)
         learnt = {key for row in lessons.rows if row.where not in held for key in lessons.kin(row)}
         return [row for row in rows if row.where in held and learnt.isdisjoint(lessons.kin(row))]
+
+
+def settings_of(spec: BaseModel) -> str:
+    """A hash of the settings that decide a stage's adapters, less those checked by themselves."""
+    apart: dict[str, Any] = dict.fromkeys(("name", "model", "context", "asks", "stage"), True)
+    apart["lora"] = {"max_tokens"}
+    return digest(spec.model_dump_json(exclude=apart, exclude_defaults=True))
 
 
 def base_of(stage: str, model: str) -> str:

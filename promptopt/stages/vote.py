@@ -5,12 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt
 
 from promptopt.data.rows import Row, Value
 from promptopt.errors import InputError
 from promptopt.kinds.base import UNASKED, Kind, Prediction
-from promptopt.stages.base import NAME, Asking, Findings, Parts, Place, Stage, StageSpec, Variant
+from promptopt.stages.base import (
+    NAME,
+    Asking,
+    Findings,
+    Parts,
+    Pick,
+    Place,
+    Stage,
+    StageSpec,
+    Variant,
+)
 from promptopt.stages.judge import Judge
 from promptopt.stages.voices import voices_of
 
@@ -40,10 +50,17 @@ class VoteSpec(StageSpec):
         voices = {name: voice for stage in inner for name, voice in voices_of(stage).items()}
         if not (fit := parts.fitted.get(self.name)):
             return Vote(self, inner, voices, [*voices])
-        seated = fit.values.get("seated")
-        if fit.values.get("among") != [*voices] or not isinstance(seated, list):
-            seated = []
-        return Vote(self, inner, voices, [name for name in map(str, seated) if name in voices])
+        seats = fit.read(Seats, self.name)
+        current = (seats.among, seats.size) == ([*voices], self.size)
+        return Vote(self, inner, voices, [n for n in seats.seated if current and n in voices])
+
+
+class Seats(BaseModel):
+    """The `values` of a vote's fit. It holds for these candidates and this `size` alone."""
+
+    among: list[str]
+    size: int | None = None
+    seated: list[str]
 
 
 def winner(votes: Votes) -> Value | None:
@@ -90,9 +107,21 @@ class Vote(Stage):
                 break
         return [self._count(predictions) for predictions in said]
 
+    async def study(self, name: str, rows: Sequence[Row], pick: Pick, asking: Asking) -> list[Row]:
+        """An adapter needs no seat to learn, since the seats are given out afterwards."""
+        heard = {stage.name for own in self.seated for stage in self.candidates[own].walk()}
+        tuned = {stage.name for stage in self.walk() if getattr(stage, "tuning", None)}
+        if heard and name not in heard | tuned:
+            raise InputError(
+                f"{name!r} has no seat in {self.name!r}, so no edit to it could change a label. "
+                "Name another --stage, or raise the vote's `size` and run `promptopt train`."
+            )
+        return await super().study(name, rows, pick, asking)
+
     def variants(self) -> Iterator[Variant]:
         for stage in self.inner:
-            yield from [*stage.variants()] or [Variant(next(iter(voices_of(stage))), stage)]
+            alone = Variant(next(iter(voices_of(stage))), stage)
+            yield from stage.variants() if isinstance(stage, Judge) else [alone]
         spec = self.spec.model_copy(update={"ask_all": True})
         everyone = Vote(spec, self.inner, self.candidates, self.seated)
         yield Variant(f"{self.name}, asking all {len(self.seated)}", everyone)

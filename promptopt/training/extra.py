@@ -7,6 +7,7 @@ from promptopt.data.columns import column_value
 from promptopt.data.rows import Row
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
+from promptopt.stages.encoder_spec import EncoderSpec
 from promptopt.task.dataset import Dataset
 from promptopt.training.distillation import distilled
 from promptopt.training.job import Job, Summary
@@ -20,6 +21,11 @@ async def extra_rows(job: Job) -> tuple[list[Row], Summary]:
     extra = job.snapshot.spec.extra
     if extra.languages and not extra.translator:
         raise InputError("Languages to translate into need a model. Name one with --translator.")
+    if (extra.translator or extra.distil) and not _has_learner(job):
+        raise InputError(
+            "Only an encoder or a stage with `lora` learns from model-made rows, and this task has "
+            "neither. `--set STAGE.lora.rank=8` fine-tunes a prompt."
+        )
     # Files come first, so that a fault in one is found before a translation is paid for.
     found = {f"Labelled in {source}": distilled(job, source) for source in extra.distil}
     if name := extra.translator:
@@ -32,6 +38,11 @@ async def extra_rows(job: Job) -> tuple[list[Row], Summary]:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
         notes.append(f"{source}: {len(kept):,} rows. Left out: {reasons or 'none'}.")
     return rows, {"notes": notes, "sources": counts} if found else {}
+
+
+def _has_learner(job: Job) -> bool:
+    specs = (place.spec for place in job.snapshot.spec.pipeline.walk(job.pipeline.kind, []))
+    return any(isinstance(spec, EncoderSpec) or getattr(spec, "lora", None) for spec in specs)
 
 
 class _Sieve:

@@ -7,6 +7,7 @@ from statistics import median_low
 
 from promptopt.data.rows import Row
 from promptopt.kinds.base import Kind
+from promptopt.models import Model
 from promptopt.stages.judge import Judge, JudgeSpec, mock
 from promptopt.stages.prompt import PromptStage
 from promptopt.training.course import Course, Exchange, Step, exchanges, runs
@@ -30,7 +31,12 @@ async def train(job: Job, trainee: Trainee[JudgeSpec]) -> Summary | None:
     courses = []
     for run in runs(spec.lora, job.options.seed):
         cases = balanced_cases(kind, in_mix(rows, run.mix, run.seed), spec.cases)
-        steps = [Step(await _explained(job, tuner.stage, cases, spec.teacher), spec.lora.epochs)]
+        if spec.teacher:
+            job.say(f"{spec.name}: asking {spec.teacher} for {len(cases):,} rationales")
+            first = await explained(job.asking.models.get(spec.teacher), tuner.stage, cases)
+        else:
+            first = exchanges(tuner.stage, cases)
+        steps = [Step(first, spec.lora.epochs)]
         if verdicts := in_mix(real, run.mix, run.seed):
             steps.append(Step(exchanges(tuner.stage, verdicts), spec.verdict_epochs))
         courses.append(Course(run, steps))
@@ -58,19 +64,14 @@ def _checkable(judge: Judge, rows: Sequence[Row]) -> list[Row]:
     return judge.stage.unseen([r for r in rows if TRANSLATED_FROM not in r.columns]) + translated
 
 
-async def _explained(
-    job: Job, stage: PromptStage, cases: Sequence[Row], teacher: str | None
-) -> list[Exchange]:
+async def explained(teacher: Model, stage: PromptStage, cases: Sequence[Row]) -> list[Exchange]:
     plain = exchanges(stage, cases)
-    if not teacher:
-        return plain
-    job.say(f"{stage.name}: asking {teacher} for {len(cases):,} rationales")
     system = wording("teacher", "system", instructions=stage.prompt.system)
     questions = (
         (wording("teacher", "row", case=e.messages[-1].content, label=e.answer), RATIONALE_TOKENS)
         for e in plain
     )
-    reasons = await write(job.asking.models.get(teacher), "teacher", system, "reason", questions)
+    reasons = await write(teacher, "teacher", system, "reason", questions)
     return [e._replace(rationale=reason) for e, reason in zip(plain, reasons, strict=True)]
 
 

@@ -11,7 +11,15 @@ from promptopt.errors import InputError
 from promptopt.models import check_name
 from promptopt.models.local_setup import EngineSettings, find_weights, read_settings, require_extra
 from promptopt.stages.prompt import PromptSpec
-from promptopt.stages.tuning import Checkpoint, Lora, LoraFit, Tuning, base_of, held_out
+from promptopt.stages.tuning import (
+    Checkpoint,
+    Lora,
+    LoraFit,
+    Tuning,
+    base_of,
+    held_out,
+    settings_of,
+)
 from promptopt.stages.weights import Fit, WeightStore
 from promptopt.task.evaluation import Evaluation, fingerprint
 from promptopt.training.course import Course, Step, exchanges, runs
@@ -41,8 +49,12 @@ class Tuner:
         self.job, self.trainee, self.lora, self.name = job, trainee, lora, trainee.spec.name
         self.stage = job.pipeline.prompts[self.name]
         model = trainee.spec.model or job.asking.model
-        base = base_of(self.name, model)
-        self._about = LoraFit(base=base, prompt=self.stage.wording, hold_out=lora.hold_out)
+        self._about = LoraFit(
+            base=base_of(self.name, model),
+            prompt=self.stage.wording,
+            settings=settings_of(trainee.spec),
+            hold_out=lora.hold_out,
+        )
         require_extra("train", "torch", "transformers", "peft", "accelerate")
         provider, name = check_name(model)
         engine = job.snapshot.spec.models.engine.get(provider, {})
@@ -69,7 +81,8 @@ class Tuner:
             ending = basis_of(fingerprint(rows), self.job.scorer(self.trainee, rows).objective)
             make = partial(self._choose, courses, rows)
         settings = self.lora.model_dump(exclude={"max_tokens"})
-        basis = basis_of(settings, self._base.identity, self._about, courses, ending)
+        taught = [(course.run, _contents(course)) for course in courses]
+        basis = basis_of(settings, self._base.identity, self._about, taught, ending)
         fit = await self.job.once(self.name, basis, make)
         return _summary(fit.read(LoraFit, self.name).checkpoints, courses, fit.final)
 
@@ -111,11 +124,16 @@ class Tuner:
         return made
 
 
+def _contents(course: Course) -> str:
+    """Hashed row by row, since every row holds the whole prompt."""
+    return basis_of([(step.epochs, [*map(basis_of, step.exchanges)]) for step in course.steps])
+
+
 def _distinct(courses: Sequence[Course]) -> list[Course]:
     """Two mixes may take the same rows, as `all` and `original` do when none is model-made."""
     firsts: dict[str, Course] = {}
     for course in courses:
-        firsts.setdefault(basis_of(course.run.seed, course.steps), course)
+        firsts.setdefault(basis_of(course.run.seed, _contents(course)), course)
     return [*firsts.values()]
 
 

@@ -1,6 +1,5 @@
 """Trains one LoRA adapter with peft and the transformers Trainer."""
 
-import gc
 import json
 import logging
 import math
@@ -28,7 +27,6 @@ from promptopt.models.local_load import (
     pretrained,
 )
 from promptopt.models.local_setup import EngineSettings, Weights, require_extra
-from promptopt.models.memory import GPU
 from promptopt.stages.tuning import Lora
 from promptopt.training import hf
 from promptopt.training.course import Course, Exchange
@@ -62,12 +60,8 @@ def follow(
     ]
     if made[-1][-1].exists():
         return made[-1]
-    # A claim on the whole GPU unloads the engines that lie idle on it.
-    GPU.claim(job.stopping, float(pick_device("auto").type == "cuda"), _empty_gpu)
-    try:
+    with hf.whole_gpu():
         _Student(job, base, engine, lora, course.run.seed).study(course, made, name)
-    finally:
-        GPU.release(job.stopping)
     return made[-1]
 
 
@@ -90,9 +84,9 @@ class _Student:
                 peft.set_peft_model_state_dict(self._model, peft.load_peft_weights(str(epochs[-1])))
             else:
                 title = f"{name}, part {number}" if len(made) > 1 else name
-                self._train(self._samples(step.exchanges, title), epochs, title)
+                self._train(self._fitting(step.exchanges, title), epochs, title)
 
-    def _train(self, samples: list[Sample], epochs: list[Path], name: str) -> None:
+    def _train(self, exchanges: list[Exchange], epochs: list[Path], name: str) -> None:
         lora, on_cpu = self._lora, self._model.device.type == "cpu"
         arguments = hf.arguments(
             epochs[0].parent,
@@ -107,27 +101,28 @@ class _Student:
         trainer = _Trainer(
             self._model,
             arguments,
-            data_collator=lambda batch: {"samples": batch},
-            train_dataset=samples,
+            data_collator=lambda batch: {"samples": [*map(self._sample, batch)]},
+            train_dataset=exchanges,
         )
         trainer.max_tokens = lora.max_tokens or (1024 if on_cpu else 4096)
-        steps = math.ceil(len(samples) / lora.batch_size)
+        steps = math.ceil(len(exchanges) / lora.batch_size)
         marks = {steps * epoch: folder for epoch, folder in enumerate(epochs, 1)}
         hf.run(trainer, self._job, name, marks, lambda step: trainer.export(marks[step]))
 
-    def _samples(self, exchanges: Sequence[Exchange], name: str) -> list[Sample]:
-        """An answer is tokenised apart from its prompt and its rationale, as labelling does."""
-        chat, samples = self._chat, []
-        for messages, answer, rationale in exchanges:
-            why = chat.text(f"\n{rationale}") if rationale else ()
-            sample = Sample(chat.prompt(messages), (*chat.text(answer), *why, self._end))
-            if len(sample.read) < self._limit:
-                samples.append(sample)
-        if not samples:
+    def _fitting(self, exchanges: Sequence[Exchange], name: str) -> list[Exchange]:
+        """Tokens are not kept: each row's would repeat the whole prompt, gigabytes in all."""
+        fitting = [e for e in exchanges if len(self._sample(e).read) < self._limit]
+        if not fitting:
             raise InputError(f"No row of {name} fits in the model's {self._limit:,} tokens.")
-        if too_long := len(exchanges) - len(samples):
+        if too_long := len(exchanges) - len(fitting):
             log.warning("%s leaves out %d rows that are too long for the model.", name, too_long)
-        return samples
+        return fitting
+
+    def _sample(self, exchange: Exchange) -> Sample:
+        """An answer is tokenised apart from its prompt and its rationale, as labelling does."""
+        chat, (messages, answer, rationale) = self._chat, exchange
+        why = chat.text(f"\n{rationale}") if rationale else ()
+        return Sample(chat.prompt(messages), (*chat.text(answer), *why, self._end))
 
 
 class _Trainer(transformers.Trainer):
@@ -218,9 +213,3 @@ def _end_of_turn(chat: Chat, ends: list[int]) -> int:
     longer = chat.prompt([question, Message("assistant", "b"), question])
     after = longer[common_length(chat.prompt([question]), longer) :]
     return next((token for token in after if token in ends), ends[0])
-
-
-def _empty_gpu() -> None:
-    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-        gc.collect()
-        torch.cuda.empty_cache()

@@ -10,6 +10,7 @@ from rapidfuzz.fuzz import ratio
 from promptopt.data.rows import Row
 from promptopt.data.text import byte_size, words
 from promptopt.errors import InputError
+from promptopt.models import Model
 from promptopt.stages.languages import language_column
 from promptopt.training.job import Job
 from promptopt.training.made import TRANSLATED_FROM, by_language, language, marked
@@ -17,6 +18,8 @@ from promptopt.training.writing import wording, write
 
 SAME = 90
 """From this likeness to its origin, out of 100, a text counts as untranslated."""
+KNOWN = 0.8
+"""A text is in a language if train has this share of its words there. Kindred ones share fewer."""
 USUAL = 0.05
 """A script belongs to a language if this share of its train rows is mostly written in it."""
 
@@ -35,16 +38,19 @@ async def translations(
     for target in dict.fromkeys(map(str.casefold, languages)):
         rows = [row for row in train if language(row) != target]
         job.say(f"translating {len(rows):,} rows into {target}")
-        system = wording("translator", "system", language=target)
-        questions = ((row.text, 64 + byte_size(row.text)) for row in rows)
-        texts = await write(model, "translator", system, "translation", questions)
-        scripts = _scripts(known.get(target, []))
-        for row, text in zip(rows, texts, strict=True):
-            if fault := _fault(row.text, text, scripts):
+        check = Check(train, target)
+        for row, text in zip(rows, await translate(model, rows, target), strict=True):
+            if fault := check.fault(row.text, text):
                 left_out[fault] += 1
             else:
                 made.append(marked(_translated(row, text, target), translator))
     return made, left_out
+
+
+async def translate(model: Model, rows: Sequence[Row], target: str) -> list[str]:
+    system = wording("translator", "system", language=target)
+    questions = ((row.text, 64 + byte_size(row.text)) for row in rows)
+    return await write(model, "translator", system, "translation", questions)
 
 
 def _translated(row: Row, text: str, target: str) -> Row:
@@ -52,12 +58,29 @@ def _translated(row: Row, text: str, target: str) -> Row:
     return replace(row, text=text, given_tokens=None, columns={**row.columns, **columns})
 
 
-def _fault(origin: str, text: str, scripts: set[str]) -> str | None:
-    if not words(text):
-        return "empty or failed"
-    if ratio(" ".join(words(origin)), " ".join(words(text))) >= SAME:
-        return "untranslated"
-    return "in the wrong script" if scripts and _script(text) not in scripts else None
+class Check:
+    """Tells by train's own rows whether a text can be in the target language."""
+
+    def __init__(self, train: Sequence[Row], target: str) -> None:
+        known = by_language(train)
+        self._scripts = _scripts(known.get(target, []))
+        self._others = {
+            name: {word for row in rows for word in words(row.text)}
+            for name, rows in known.items()
+            if name
+        }
+        self._own = self._others.pop(target, set())
+
+    def fault(self, origin: str, text: str) -> str | None:
+        if not (said := words(text)):
+            return "empty or failed"
+        if ratio(" ".join(words(origin)), " ".join(said)) >= SAME:
+            return "untranslated"
+        if self._scripts and _script(text) not in self._scripts:
+            return "in the wrong script"
+        vocabularies = self._own, set(words(origin)), *self._others.values()
+        own, *others = (sum(word in known for word in said) / len(said) for known in vocabularies)
+        return "in the wrong language" if own < max(others) >= KNOWN else None
 
 
 def _scripts(rows: Sequence[Row]) -> set[str]:

@@ -1,6 +1,6 @@
 """Seats a vote's members: the best on dev, best first."""
 
-from promptopt.stages.vote import Vote, VoteSpec, winner
+from promptopt.stages.vote import Seats, Vote, VoteSpec, winner
 from promptopt.stages.weights import Fit
 from promptopt.training.job import Job, Summary, Trainee
 
@@ -23,7 +23,7 @@ async def train(job: Job, trainee: Trainee[VoteSpec]) -> Summary | None:
 
     # Only the size is searched. Picking freely among subsets would fit dev's noise.
     seated = ranked[: spec.size or max(range(1, len(ranked) + 1), key=together)]
-    job.keep(spec.name, Fit(values={"among": [*alone], "seated": [*seated]}))
+    job.keep(spec.name, Fit().holding(Seats(among=[*alone], size=spec.size, seated=seated)))
     listing = ", ".join(f"{name} ({alone[name]:.3f})" for name in seated)
     score = together(len(seated))
     notes = [f"Seated {len(seated)} of {len(ranked)}: {listing}.", f"Together: dev {score:.3f}."]

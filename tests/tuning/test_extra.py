@@ -6,8 +6,9 @@ from collections import Counter
 import pytest
 
 from promptopt.data.rows import Row
-from promptopt.training import trainers
+from promptopt.training import extra, trainers
 from promptopt.training.made import MADE_BY, in_mix
+from promptopt.training.translation import Check
 from tests.conftest import add_rule, git
 from tests.corpora import labeller, posts, rows_of, write_rows
 from tests.fake_server import Reply
@@ -23,6 +24,7 @@ async def note(job, trainee):
 @pytest.fixture(autouse=True)
 def _trainer(monkeypatch):
     monkeypatch.setitem(trainers.TRAINERS, "prompt", f"{__name__}:note")
+    monkeypatch.setattr(extra, "_has_learner", lambda job: True)
 
 
 def left_out(result):
@@ -35,7 +37,7 @@ def translator(messages, schema):
     if "translation" not in schema["properties"]:
         return labeller(messages, schema)
     language, text = messages[0]["content"].split('"')[1], messages[-1]["content"]
-    return json.dumps({"translation": " ".join([language, *reversed(text.split())])})
+    return json.dumps({"translation": f"{language} {text[::-1]}"})
 
 
 def test_train_rows_alone_are_translated_into_the_other_languages_once(cli, server):
@@ -74,6 +76,24 @@ def test_faulty_translations_are_left_out_and_counted(cli, server):
         "matching dev or test": 1,
         "repeated": 1,
     }
+
+
+@pytest.mark.parametrize(
+    ("target", "text", "fault"),
+    [
+        ("de", "Von dem Ibuprofen bekam ich in der Nacht einen Ausschlag.", None),
+        ("ru", "От ибупрофена у меня ночью появилась сыпь.", None),
+        ("de", "Ibuprofen gave me a rash.", "in the wrong language"),
+        ("de", "The tablets gave me a headache.", "in the wrong language"),
+        ("de", "У меня сыпь.", "in the wrong language"),
+        ("ru", "Ich bekam einen Ausschlag.", "in the wrong script"),
+    ],
+)
+def test_a_part_or_a_paraphrase_is_no_translation(target, text, fault):
+    texts = {"en": "The tablets gave me a bad headache.", "ru": "У меня болит голова, и сыпь."}
+    train = [Row(own, columns={"language": name}) for name, own in texts.items()]
+    origin = "Ibuprofen gave me a rash in the night, and it has not gone."
+    assert Check(train, target).fault(origin, text) == fault
 
 
 def test_an_even_mix_cuts_big_languages_to_the_median():

@@ -64,7 +64,7 @@ def helper(messages, schema):
     text = messages[-1]["content"]
     if "reason" in schema["properties"]:
         return json.dumps({"reason": "" if "Kofi" in text else f"Because {text[-8:]}"})
-    return json.dumps({"translation": " ".join(reversed(text.split()))})
+    return json.dumps({"translation": text[::-1]})
 
 
 @pytest.fixture

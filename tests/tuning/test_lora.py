@@ -135,6 +135,49 @@ def test_settings_that_cannot_work_are_refused_before_training(cli, start, taugh
     assert not taught
 
 
+def test_no_translation_is_bought_for_a_task_that_cannot_learn_from_it(cli, server):
+    cli.init("classify")
+    assert "has neither" in cli.refused("train", "t", "--translator", "fake:big")
+    assert not server.requests
+
+
+def test_saving_asks_the_hub_nothing(cli, start, monkeypatch):
+    asked, adapt = [], lora_fit._with_adapter
+
+    def as_if_downloaded(model, lora):
+        model.name_or_path = "someone/tiny"
+        return adapt(model, lora)
+
+    monkeypatch.setattr(lora_fit, "_with_adapter", as_if_downloaded)
+    look_up = "peft.utils.save_and_load.check_file_exists_on_hf_hub"
+    monkeypatch.setattr(look_up, lambda name, file: asked.append(name))
+    monkeypatch.setattr(hf, "SAVE_SECONDS", 0)
+    start("lora", "prompt.lora.epochs=1", "prompt.lora.batch_size=64")
+    cli("train", "t")
+    [config] = Path("weights").rglob("adapter_config.json")
+    assert (asked, "someone/tiny" in config.read_text()) == ([], True)
+
+
+def test_gemma_with_a_vision_tower_is_adapted_in_its_text_layers_alone(cli, start, tiny):
+    import transformers
+    from safetensors.torch import load_file
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    config = transformers.Gemma3Config(
+        text_config=sizes | {"vocab_size": 701, "head_dim": 4},
+        vision_config=sizes | {"num_attention_heads": 2, "image_size": 28, "patch_size": 14},
+        mm_tokens_per_image=4,
+        image_token_index=700,
+    )
+    transformers.Gemma3ForConditionalGeneration(config).save_pretrained(shutil.copytree(tiny, "g"))
+    start("lora", "prompt.lora.epochs=1")
+    assert cli.json("train", "t", "--model", "local:g")["dev"]["failed"] == 0
+    [path] = Path("weights").rglob("*.safetensors")
+    tensors = load_file(path)
+    assert len(tensors) == 2 * 7
+    assert all("language_model.layers" in name and own.any() for name, own in tensors.items())
+
+
 def test_a_linkers_generator_learns_names_and_can_be_taught_by_a_labelled_file(cli, tiny, taught):
     from transformers import AutoTokenizer
 

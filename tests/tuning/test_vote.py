@@ -16,9 +16,12 @@ from promptopt.kinds.base import Prediction
 from promptopt.program import yaml_files
 from promptopt.stages.base import Asking, Stage
 from promptopt.stages.vote import Vote, VoteSpec, settled, winner
+from tests.cascade.conftest import save_encoder
 from tests.conftest import add_rule
 from tests.corpora import SYMPTOMS, find
 from tests.fake_server import Reply
+from tests.tuning.conftest import SHORT
+from tests.tuning.test_extra import translator
 
 
 def test_settled_means_that_no_votes_to_come_can_change_the_winner():
@@ -113,13 +116,15 @@ def test_train_seats_the_best_on_dev_and_label_keeps_the_share_that_agreed(cli, 
     assert cli.json("score", "data/dev.csv", "out.csv")["score"] == vote["together"]
     rows = csv.DictReader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines())
     assert {round(float(row["prediction_confidence"]), 2) for row in rows} == {0.67, 1}
-    seat([9, 8, 7, 1, 6, 2], size=3)
-    assert "promptopt train" in cli.refused("eval", "t")
+    for numbers, size in (([9, 8, 7, 1, 6, 2], 3), ([9, 8, 7, 1, 6], 5)):
+        seat(numbers, size=size)
+        assert "promptopt train" in cli.refused("eval", "t")
 
 
 def test_dev_decides_the_size_if_the_task_does_not(cli, task):
     seat([8, 7, 0])
     assert cli.json("train", "t")["stages"]["vote"]["seated"] == ["m0"]
+    assert "no seat" in cli.refused("optimize", "t", "--stage", "m7")
 
 
 def test_a_failed_member_abstains_and_a_row_fails_only_if_all_do(cli, task):
@@ -129,3 +134,21 @@ def test_a_failed_member_abstains_and_a_row_fails_only_if_all_do(cli, task):
     assert [line["failed"] for line in result["findings"]["vote"]] == [60, 0]
     seat([9])
     assert cli.json("eval", "t", status=3)["failed"] == 60
+
+
+def test_an_encoder_an_adapter_and_a_prompt_vote_and_two_learn_translations(
+    cli, server, tiny, tmp_path
+):
+    cli.init("classify")
+    server.reply = translator
+    encoder = {"type": "encoder", "model": str(save_encoder(tmp_path / "encoder")), "epochs": 1}
+    tuned = {"type": "prompt", "name": "tuned", "model": f"local:{tiny}", "lora": {"epochs": 1}}
+    seat([], members=[encoder, tuned, {"type": "prompt"}], size=3)
+    Path("prompts/t/tuned").mkdir()
+    Path("prompts/t/tuned/template.jinja").write_text(SHORT)
+    stages = cli.json("train", "t", "--translator", "fake:big", "--translate-into", "ja")["stages"]
+    assert stages["tuned"]["rows"] == {"seed 0, mix all": [240]}
+    assert "240 texts" in stages["encoder"]["notes"][0]
+    scores = {line["name"]: line["score"] for line in cli.json("ablate", "t")["variants"]}
+    together = dict.fromkeys(["as trained", "vote, asking all 3"], stages["vote"]["together"])
+    assert scores == stages["vote"]["alone"] | together
