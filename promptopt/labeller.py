@@ -13,7 +13,7 @@ from promptopt.data.tables import Given
 from promptopt.errors import InputError
 from promptopt.keywords import by_column, several
 from promptopt.kinds.objective import Scorer, group_rows, is_excluded, note_unmatched
-from promptopt.models import Models, Usage
+from promptopt.models import Models
 from promptopt.models.cache import Cache
 from promptopt.models.pool import Engines
 from promptopt.stages.base import Asking
@@ -26,6 +26,7 @@ from promptopt.task.labelling.memory import Memory
 from promptopt.task.labelling.options import FileOptions, LabelOptions, RowOptions
 from promptopt.task.labelling.place import CACHE, WORK_FOLDER, Place, make_private
 from promptopt.task.labelling.source import text_name
+from promptopt.task.labelling.work import Kept
 from promptopt.task.options import Table
 from promptopt.waiting import result_of
 
@@ -71,11 +72,10 @@ class Labeller:
         self._files |= {dictionary.absolute(): "dictionary"} if dictionary else {}
         self._folder = None if cache is None else Path(cache).absolute() / WORK_FOLDER
         self._cache = Cache(None) if self._folder is None else self._folder / CACHE
-        self._engines: Engines = {}
-        self._memory = Memory(self._chain, self._cache, self._engines)
-        self._used = Usage()
+        self._kept = Kept()
+        self._memory = Memory(self._chain, self._cache, self._kept)
         self._turn = threading.RLock()
-        self._release = finalize(self, _release, self._memory, self._cache, self._engines)
+        self._release = finalize(self, _release, self._memory, self._cache, self._kept.engines)
         self._release.atexit = False
 
     @property
@@ -86,7 +86,7 @@ class Labeller:
     @property
     def usage(self) -> Result:
         """The calls, tokens and dollars that have reached a model through this object."""
-        return (self._used + self._memory.usage).as_dict()
+        return self._kept.usage.as_dict()
 
     @overload
     def label(self, rows: Same, **options: Unpack[RowOptions]) -> Same: ...
@@ -129,9 +129,7 @@ class Labeller:
         chosen = LabelOptions(**options)
         Place(Path(output)).check_apart(self._files)
         with self._using(spending=not chosen.dry_run):
-            result = label_file(self._chain, input, Path(output), chosen, self._engines)
-            self._used += Usage(**result["usage"])
-        return result
+            return label_file(self._chain, input, Path(output), chosen, self._kept)
 
     def evaluate(
         self,
@@ -197,12 +195,13 @@ class Labeller:
 
     async def _score(self, scorer: Scorer, pack: int, by: str | None) -> Result:
         chain = self._chain
-        async with Models(self._cache, chain.settings, engines=self._engines) as models:
-            chain.models(asking := Asking(models, "", pack))
-            try:
+        models = Models(self._cache, chain.settings, engines=self._kept.engines)
+        try:
+            async with models:
+                chain.models(asking := Asking(models, "", pack))
                 predictions = await chain.root.predict(scorer.rows, asking)
-            finally:
-                self._used += models.usage
+        finally:
+            self._kept.usage += models.usage
         return {
             **chain.about(),
             **Evaluation(scorer, predictions).summary(by),

@@ -12,14 +12,16 @@ import pandas as pd
 import pytest
 
 from promptopt.data.records import read_records
-from promptopt.errors import BudgetSpent, InputError
+from promptopt.errors import BudgetSpent, InputError, Stopped
 from promptopt.labeller import Labeller
 from promptopt.models import Answer, Tokens
 from promptopt.models.endpoints import ENGINES
+from tests.fake_server import Reply
 from tests.labelling.chains import coded, freeze_detector, write_lines
 from tests.labelling.conftest import (
     SPANS,
     answer,
+    asked,
     freeze,
     label_of,
     posts,
@@ -127,6 +129,26 @@ def test_a_stopped_call_keeps_its_answers_and_leaves_no_file(server):
     labeller.label(posts(6), max_calls=2)
     assert sorted(texts_sent(server)) == posts(6)
     assert [path.name for path in Path().iterdir()] == ["t.json"]
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_usage_counts_every_answer_of_a_call_that_was_stopped(server, in_memory):
+    answered = []
+
+    async def slow_until_out_of_credit(messages, schema):
+        if asked(messages, schema) == ["post number 70"]:
+            return Reply("No credit", status=429, code="insufficient_quota")
+        await asyncio.sleep(0.2 * (asked(messages, schema)[0] in posts(64)))
+        answered.append(1)
+        return answer(messages, schema)
+
+    server.reply, labeller = slow_until_out_of_credit, Labeller("t.json")
+    with pytest.raises(Stopped, match="out of credit"):
+        if in_memory:
+            labeller.label(posts(128), concurrency=128)
+        else:
+            labeller.label_file(write_texts(posts(128)), "out.csv", concurrency=128)
+    assert labeller.usage["calls"] == len(answered) > 1
 
 
 def test_a_cache_folder_serves_a_later_labeller(server):

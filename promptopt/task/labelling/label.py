@@ -8,7 +8,6 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from promptopt.errors import InputError, Stopped
-from promptopt.models.pool import Engines
 from promptopt.task.chain import Chain
 from promptopt.task.labelling.job import Job
 from promptopt.task.labelling.journal import Journal
@@ -17,17 +16,18 @@ from promptopt.task.labelling.output import Output
 from promptopt.task.labelling.place import Place, differences
 from promptopt.task.labelling.run import Run
 from promptopt.task.labelling.source import Source, columns_for
+from promptopt.task.labelling.work import Kept
 
 log = logging.getLogger(__name__)
 
 
 def label_file(
-    chain: Chain, source: str | Path, output: Path, options: LabelOptions, engines: Engines
+    chain: Chain, source: str | Path, output: Path, options: LabelOptions, kept: Kept
 ) -> dict[str, Any]:
     """Returns what `--json` prints. Raises Stopped where the same call can finish the job later."""
     try:
         with ExitStack() as stack:
-            job = _open(chain, source, Place(output), options, engines, stack)
+            job = _open(chain, source, Place(output), options, kept, stack)
             return (_estimate if options.dry_run else _label)(job, stack)
     except (OSError, sqlite3.OperationalError) as error:
         raise Stopped(
@@ -46,7 +46,7 @@ def _open(
     name: str | Path,
     place: Place,
     options: LabelOptions,
-    engines: Engines,
+    kept: Kept,
     stack: ExitStack,
 ) -> Job:
     place.check_apart({Path(name): "input"})
@@ -58,7 +58,7 @@ def _open(
     spool = stack.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115 (the stack closes it)
     source = Source(name, spool, chain.context, chain.hints)
     source.read(columns, options.input_format, output.check)
-    return Job(chain, source, options, place.cache, engines, output, place)
+    return Job(chain, source, options, place.cache, kept, output, place)
 
 
 def _estimate(job: Job, stack: ExitStack) -> dict[str, Any]:

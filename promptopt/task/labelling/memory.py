@@ -9,16 +9,14 @@ from promptopt.data.records import InMemory
 from promptopt.data.tables import Labelled
 from promptopt.data.writers.columns import with_prediction
 from promptopt.kinds.base import Prediction
-from promptopt.models import Usage
 from promptopt.models.cache import Cache
-from promptopt.models.pool import Engines
 from promptopt.task.chain import Chain
 from promptopt.task.labelling.journal import Journal
 from promptopt.task.labelling.options import LabelOptions
 from promptopt.task.labelling.output import predicted
 from promptopt.task.labelling.run import Run
 from promptopt.task.labelling.source import Source, columns_for
-from promptopt.task.labelling.work import Work
+from promptopt.task.labelling.work import Kept, Work
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +24,8 @@ log = logging.getLogger(__name__)
 class Memory:
     """Its predictions hold offsets, labels and hashes of texts, but no text."""
 
-    def __init__(self, chain: Chain, cache: Path | Cache, engines: Engines) -> None:
-        self.usage = Usage()
-        self._chain, self._cache, self._engines = chain, cache, engines
+    def __init__(self, chain: Chain, cache: Path | Cache, kept: Kept) -> None:
+        self._chain, self._cache, self._kept = chain, cache, kept
         self._journal = Journal(None)
 
     def close(self) -> None:
@@ -36,11 +33,7 @@ class Memory:
 
     def label(self, rows: InMemory, options: LabelOptions) -> Labelled:
         work, journal, kind = self._work(rows, options), self._journal, self._chain.kind
-        run = Run(work, journal)
-        try:
-            run.ask()
-        finally:
-            self.usage = sum(run.used.values(), self.usage)
+        Run(work, journal).ask()
         errors = journal.errors
         for error, where in work.first_failed(journal).items():
             share = f"{errors[error]:,} of {work.source.rows:,}"
@@ -64,4 +57,4 @@ class Memory:
         if rows.records:
             source.read(columns_for(rows, chain.columns, options), None, lambda entry: None)
         self._journal.go_on(source.pages())
-        return Work(chain, source, options, self._cache, self._engines)
+        return Work(chain, source, options, self._cache, self._kept)

@@ -3,7 +3,7 @@
 import gc
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
 from promptopt.errors import BudgetSpent, Stopped
@@ -25,7 +25,7 @@ HOPELESS_ROWS = 2000
 
 class Run:
     def __init__(self, work: Work, journal: Journal) -> None:
-        self.used: Breakdown = defaultdict(Usage)
+        self.used: Breakdown = {}
         """What reached a model in this run; in a dry run, what would."""
         self.spent = Usage()
         """What this machine has used for the job, over all its runs."""
@@ -48,20 +48,23 @@ class Run:
             if isinstance(stop, BudgetSpent):  # Rows finish a chunk at a time.
                 done += ", and any answers for the others are kept"
             raise type(stop)(f"{stop} {done}.") from None
+        finally:
+            if not options.dry_run:
+                self._work.kept.usage += sum(self.used.values(), Usage())
 
     async def _here(self) -> None:
         work, journal = self._work, self._journal
-        async with work.models() as models:
-            asking = Asking(models, "", work.options.pack, say=work.options.say)
-            chunks = work.chunks(journal)
-            try:
+        models, chunks = work.models(), work.chunks(journal)
+        asking = Asking(models, "", work.options.pack, say=work.options.say)
+        try:
+            async with models:
                 if work.options.dry_run:
                     self.reaching = await rehearse(work.chain, asking, chunks, self._count)
                 else:
                     await ask_chunks(work.chain, asking, chunks, self._save)
-            finally:
-                journal.add_dropped(models.dropped)
-                self.used, self.spent = models.breakdown, models.spent
+        finally:  # Closing the models collects the calls that were in flight.
+            self.used, self.spent = models.breakdown, models.spent
+            journal.add_dropped(models.dropped)
 
     def _on_cluster(self, address: str) -> None:
         work, journal = self._work, self._journal
@@ -71,15 +74,13 @@ class Run:
         with closing(ask_cluster(address, orders, work.chunks(journal), waiting)) as reports:
             for report in reports:
                 replicas[report.replica] = report.usage
+                self.used = _summed(replicas.values())
                 journal.set_remote_usage(report.replica, report.usage)
                 journal.add_dropped(report.dropped)
                 for chunk, predictions in report.done:
                     self._save(chunk, predictions)
                 if report.fault:
                     raise report.fault
-        for usage in replicas.values():
-            for names, used in usage.items():
-                self.used[names] += used
 
     async def _orders(self) -> Orders:
         work, chain = self._work, self._work.chain
@@ -108,6 +109,14 @@ class Run:
     def _count(self, chunk: Chunk) -> None:
         self._done += sum(chunk.copies)
         self._progress(self._done, self._work.source.rows)
+
+
+def _summed(parts: Iterable[Breakdown]) -> Breakdown:
+    whole: Breakdown = defaultdict(Usage)
+    for part in parts:
+        for names, used in part.items():
+            whole[names] += used
+    return whole
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Rows to label with a chain, wherever they come from and go to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,22 @@ from promptopt.task.labelling.options import LabelOptions
 from promptopt.task.labelling.source import Source
 
 
+@dataclass
+class Kept:
+    """What lasts from one job to the next."""
+
+    engines: Engines = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    """What has reached a model, also in jobs that were stopped."""
+
+
 @dataclass(frozen=True)
 class Work:
     chain: Chain
     source: Source
     options: LabelOptions
     cache: Path | Cache
-    engines: Engines
+    kept: Kept
 
     @property
     def name(self) -> str | None:
@@ -44,7 +53,7 @@ class Work:
             Budget(options.max_calls, options.max_cost, self.name),
             batch=options.batch,
             dry_run=options.dry_run,
-            engines=self.engines,
+            engines=self.kept.engines,
             going_on=True,
         )
 
