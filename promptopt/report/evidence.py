@@ -1,11 +1,8 @@
 """Results of `errors`, `compare` and `audit`."""
 
 import json
-from typing import Any
 
-from promptopt.report.terminal import between, figure, plain, say, show_usage, table
-
-Result = dict[str, Any]
+from promptopt.report.terminal import Result, between, figure, plain, say, show_usage, table
 
 
 def show_errors(result: Result) -> None:

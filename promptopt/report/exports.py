@@ -3,12 +3,10 @@
 import csv
 import re
 from io import StringIO
-from typing import Any
+from operator import itemgetter
 
 from promptopt.data.formulas import escape
-from promptopt.report.terminal import between, figure, plain, verbatim
-
-Result = dict[str, Any]
+from promptopt.report.terminal import Result, between, figure, plain, verbatim
 
 _ABOUT = ("objective", "model", "by", "gate", "why")
 
@@ -42,7 +40,10 @@ def log_as_csv(result: Result) -> None:
 
 
 def _last(version: Result, split: str) -> Result | None:
-    return next((s for s in reversed(version["scores"]) if s["split"] == split), None)
+    """A line names one model and one objective, so it leaves out a score by any other."""
+    scores, basis = version["scores"], itemgetter("model", "objective")
+    alike = (score for score in reversed(scores) if basis(score) == basis(scores[-1]))
+    return next((score for score in alike if score["split"] == split), None)
 
 
 def _about(version: Result) -> list[str]:

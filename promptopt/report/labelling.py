@@ -1,11 +1,15 @@
 """Results of `label`, `summarize`, and `eval` of frozen files."""
 
-from typing import Any
-
 from promptopt.report.scores import show_scores
-from promptopt.report.terminal import plain, say, show_usage, table, usage_line
-
-Result = dict[str, Any]
+from promptopt.report.terminal import (
+    Result,
+    plain,
+    say,
+    show_breakdown,
+    show_usage,
+    table,
+    usage_line,
+)
 
 MOST_GROUPS = 20
 MOST_TERMS = 15
@@ -17,9 +21,7 @@ def show_estimate(result: Result) -> None:
         say(f"{waiting} would be labelled on this machine, with no language model.")
         return
     say(f"{waiting} would take about {usage_line(result['estimate'])}")
-    if len(result["breakdown"]) > 1:
-        for part in result["breakdown"]:
-            say(f"  {part['stage']} on {part['model']}: {usage_line(part)}")
+    show_breakdown(result)
     say(f"Up to {result['llm_rows']:,} rows would reach a language model. Nothing was sent.")
 
 

@@ -1,10 +1,15 @@
 """Results of `init`, `eval`, `score`, `check` and `optimize`."""
 
-from typing import Any
-
-from promptopt.report.terminal import between, figure, plain, say, show_usage, table, usage_line
-
-Result = dict[str, Any]
+from promptopt.report.terminal import (
+    Result,
+    between,
+    figure,
+    plain,
+    say,
+    show_usage,
+    table,
+    usage_line,
+)
 
 _STOPPED = {
     "rounds": "it played all its rounds",

@@ -10,6 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+Result = dict[str, Any]
+"""What a command's `--json` prints."""
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -62,8 +65,12 @@ def usage_line(usage: dict[str, Any]) -> str:
     )
 
 
-def show_usage(result: dict[str, Any]) -> None:
+def show_usage(result: Result) -> None:
     say(plain(f"Used {usage_line(result['usage'])}", "dim"))
+    show_breakdown(result, "dim")
+
+
+def show_breakdown(result: Result, style: str = "") -> None:
     if len(parts := result.get("breakdown", ())) > 1:
         for part in parts:
-            say(plain(f"  {part['stage']} on {part['model']}: {usage_line(part)}", "dim"))
+            say(plain(f"  {part['stage']} on {part['model']}: {usage_line(part)}", style))

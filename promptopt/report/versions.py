@@ -2,12 +2,9 @@
 
 import json
 from itertools import chain, groupby
-from typing import Any
 
 from promptopt.report.evidence import show_row
-from promptopt.report.terminal import between, figure, plain, say, table, verbatim
-
-Result = dict[str, Any]
+from promptopt.report.terminal import Result, between, figure, plain, say, table, verbatim
 
 SHOWN_ROWS = 20
 

@@ -6,7 +6,7 @@ from promptopt.report.page.write import html
 from tests.cascade.conftest import oracle
 from tests.cascade.test_route import route  # noqa: F401 (a fixture)
 from tests.conftest import add_rule, git
-from tests.corpora import FALSE_FRIEND, rows_of, write_rows
+from tests.corpora import FALSE_FRIEND, SYMPTOMS, rows_of, write_rows
 from tests.linking import conftest as linking
 from tests.report.conftest import PAGE, REASON, errors, score
 
@@ -73,6 +73,16 @@ def test_a_run_can_be_read_and_compared(cli, browser, optimised, report):
     shutil.rmtree("data")
     report()
     assert "data cannot be read" in browser.open(PAGE).text("aside")
+
+
+def test_scores_by_two_models_each_name_their_own(cli, browser, optimised, report):
+    add_rule(f"Know {'; '.join(SYMPTOMS)}.")
+    cli("submit", "t", "-m", "Terms", "--model", "fake:other")
+    report(task="t@v2")
+    assert "fake:m on test, and fake:other on dev" in browser.open(PAGE).text(".about")
+    browser.run("dispatchEvent(new Event('beforeprint'))")
+    v2 = browser.each("#trajectory tbody tr:nth-child(2) .meta")
+    assert v2 == ["strict F1, fake:other", "strict F1, fake:m"]
 
 
 def test_text_in_any_script_stays_text_and_is_marked_in_its_place(cli, browser, report):

@@ -35,6 +35,14 @@ def test_the_log_is_exported_with_its_scores_and_its_reasons_as_text(cli):
     assert "--json" in cli.refused("log", "t", "--format", "csv", "--json")
 
 
+def test_a_line_holds_no_score_of_another_model_than_it_names(cli, optimised):
+    add_rule(f"Know {'; '.join(SYMPTOMS)}.")
+    cli("submit", "t", "-m", "Terms", "--model", "fake:other")
+    first, rescored, _ = csv.DictReader(StringIO(cli("log", "t", "--format", "csv").out))
+    assert first["model"] == "fake:m" and first["test"]
+    assert (rescored["model"], rescored["test"]) == ("fake:other", "") and rescored["dev"]
+
+
 def test_any_reason_reads_in_markdown_as_it_was_written(capsys):
     dice, parts = Random(0), [*"\\`*_[]()<>|~&#!$@-a \n", "&amp;", "http://a.b", "<b>", "__"]
     reasons = ["".join(dice.choices(parts, k=12)) for _ in range(500)]

@@ -14,7 +14,7 @@ from promptopt.task.snapshot import Snapshot
 
 SPLITS = ("dev", "test")
 
-_ORIGIN = {"hash", "created", "proposer", "gate", "analyst", "gain", "dev_looks"}
+_ORIGIN = {"hash", "created", "proposer", "gate", "analyst", "gain"}
 
 
 def contents(session: Session, version: Version, *, text: bool, test_rows: bool) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def _candidate(record: Record, prompts: Prompts, trial: Trial) -> Step:
     worded = record.text and not refused
     edits = [edit for edit in trial.edits if isinstance(edit, Add | Replace)]
     return {
-        **trial.model_dump(include={"proposer", "strategy", "verdict", "dev", "dev_rows"}),
+        **trial.model_dump(include={"proposer", "strategy", "verdict", "dev"}),
         "reason": trial.reason if worded or trial.proposer != "analyst" else None,
         "why": trial.why if record.text or not refused else "it failed a check",
         "edits": [prompts.wording(edit.item) for edit in edits if worded and not trial.version],

@@ -7,7 +7,9 @@ const nameOf = (score) => page.versions[score.version].name;
 function headline() {
   const { dev, test } = page.headline;
   const main = test ?? dev;
-  const model = page.asks_model && main && ["Model ", words(main.after.model), ". "];
+  const other = dev && dev.after.model !== main.after.model;
+  const onDev = other && [" on test, and ", words(dev.after.model), " on dev"];
+  const model = page.asks_model && main && ["Model ", words(main.after.model), onDev, ". "];
   const about = [model, `Version ${shown.hash.slice(0, 8)}. Report made on ${page.made}.`];
   return el(
     "header",

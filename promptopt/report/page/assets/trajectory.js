@@ -145,18 +145,20 @@ function describe(step) {
 }
 
 function versionsTable() {
-  const score = (version, split) =>
-    withInterval(lastScore(version, split)?.score, lastScore(version, split)?.interval);
-  const models = new Set(
-    page.versions.flatMap((version) => version.scores.map(({ model }) => model)),
-  );
+  const measure = ({ objective, model }) => `${metricName(objective)}, ${model}`;
+  const mixed = new Set(page.versions.flatMap((version) => version.scores.map(measure))).size > 1;
+  const score = (version, split) => {
+    const last = lastScore(version, split);
+    const by = mixed && last && el("p.meta", measure(last));
+    return [withInterval(last?.score, last?.interval), by];
+  };
   const line = (version) => [
     el("b", { title: `${version.hash.slice(0, 8)}, ${version.created}` }, version.name),
     score(version, "dev"),
     score(version, "test"),
     badge(version.proposer),
     version.gate,
-    [reasonOf(version), models.size > 1 && el("p.meta", version.scores.at(-1)?.model)],
+    reasonOf(version),
   ];
   return table(
     ["version", "#dev", "#test", "by", "gate", "why"],
