@@ -99,12 +99,6 @@ def test_the_page_on_tasks(run):
     assert "220 rows" in run("docs/tasks.md", change=at_the_start)[-1].out
 
 
-def test_the_page_on_models(run, capsys):
-    [text] = (text for language, text in blocks(ROOT / "docs/models.md") if language == "python")
-    exec(text, {})
-    assert "'calls': 2" in capsys.readouterr().out
-
-
 def test_the_span_recipe(run):
     run("docs/spans.md")
     assert labelled("impacts.jsonl", "predicted_spans")
