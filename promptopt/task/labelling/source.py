@@ -111,10 +111,7 @@ class Source:
         hints = [name for name in self._hints if find_column(row.columns, name)]
         for name in set(self._hints).difference(hints, self._lacking):
             self._lacking.add(name)
-            log.warning(
-                "%s has no column %r, so every row is treated as of a %s that train has.",
-                *(self.name, name, name),
-            )
+            log.warning("%s has no column %r, so rows cannot be told apart by it.", self.name, name)
         return {name: column_value(row, name) for name in (*self._context, *hints)}
 
     def _key(self, row: Row) -> bytes:
