@@ -15,12 +15,14 @@ from promptopt.data.text import digest, duplicate_key
 _PAIRS = 4_000_000
 # Every candidate in a run asks about the same dev rows. The bound keeps `label`'s memory flat.
 _REMEMBERED = 20_000
+# A search costs the same for a few more rows, which a later candidate may want.
+_DEPTH = 12
 
 
 class Lessons:
     def __init__(self, rows: Sequence[Row], group: str | None = None) -> None:
         self.rows, self._group = rows, group
-        self._found: dict[tuple[str, int], list[Row]] = {}
+        self._found: dict[object, list[Row]] = {}
 
     @cached_property
     def by_hash(self) -> dict[str, Row]:
@@ -39,15 +41,14 @@ class Lessons:
 
     def nearest(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
         """For each row, the lessons most like it by character TF-IDF, the likest last."""
-        if leave_out:
-            return self._search(rows, count, leave_out=True)
         if len(self._found) > _REMEMBERED:
             self._found.clear()
-        keys = [(digest(row.text), count) for row in rows]
+        depth = max(count, _DEPTH)
+        keys = [(digest(row.text), depth, *(self.kin(row) if leave_out else ())) for row in rows]
         new = {key: row for key, row in zip(keys, rows, strict=True) if key not in self._found}
-        found = self._search([*new.values()], count, leave_out=False)
+        found = self._search([*new.values()], depth, leave_out=leave_out)
         self._found.update(zip(new, found, strict=True))
-        return [self._found[key] for key in keys]
+        return [self._found[key][-count:] for key in keys]
 
     def _search(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
         vectorizer, index = self._index
@@ -65,10 +66,16 @@ class Lessons:
 
     @cached_property
     def _index(self) -> tuple[Any, Any]:
-        from sklearn.feature_extraction.text import TfidfVectorizer
+        """No n-gram crosses a word's edge, so each distinct word is cut up just once."""
+        from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+        from sklearn.pipeline import make_pipeline
 
-        vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
-        return vectorizer, vectorizer.fit_transform(map(_subject, self.rows)).T.tocsr()
+        words = CountVectorizer(tokenizer=str.split, token_pattern=None)
+        grams = CountVectorizer(analyzer="char_wb", ngram_range=(3, 5))
+        weights = TfidfTransformer(sublinear_tf=True)
+        counts = words.fit_transform(map(_subject, self.rows))
+        counts = counts @ grams.fit_transform(words.get_feature_names_out())
+        return make_pipeline(grams, weights), weights.fit_transform(counts).T.tocsr()
 
     @cached_property
     def _repeats(self) -> list[int]:

@@ -1,9 +1,13 @@
 import json
 
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+
 from promptopt.data.columns import Columns
 from promptopt.data.read import read_rows
 from promptopt.data.rows import Row
 from promptopt.stages.lessons import Lessons
+from tests.corpora import posts
 
 TEXTS = ["sore knee", "Sore knee!", "sore knees today", "a sore knee cap", "sore eye", "lunch"]
 ROWS = [Row(t, "y", {"author": a}, where=t) for t, a in zip(TEXTS, "abacde", strict=True)]
@@ -21,6 +25,18 @@ def test_the_likest_row_comes_last_and_duplicates_come_once():
 def test_a_train_row_is_not_shown_itself_its_duplicates_or_its_group():
     found = nearest(Lessons(ROWS, "author"), ROWS[0], 9, leave_out=True)
     assert found == ["lunch", "sore eye", "a sore knee cap"]
+
+
+def test_the_order_is_that_of_plain_character_tf_idf():
+    texts = [
+        f"{post['text']}\tΟΔΟΣ  a {'lunch ' * (n % 3)}" for n, post in enumerate(posts("train"))
+    ]
+    vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
+    index, lessons = vectorizer.fit_transform(texts).T, Lessons([Row(text) for text in texts])
+    for post in posts("dev")[:10]:
+        [scores] = (vectorizer.transform([post["text"]]) @ index).toarray()
+        found = nearest(lessons, Row(post["text"]), 6, leave_out=False)
+        assert [scores[texts.index(text)] for text in found] == pytest.approx(sorted(scores)[-6:])
 
 
 def test_earlier_searches_do_not_change_later_ones(monkeypatch):
