@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -70,9 +70,8 @@ class HeldOut:
         passage = Passage(text)
         found: dict[str, Match] = {}
         rows: set[str] = set()
-        for match in (*self._copied(passage), *self._short(text), *self._reworded(passage)):
-            if match.how != "near" or match.row not in rows:
-                rows.add(found.setdefault(match.phrase, match).row)
+        for match in chain(self._copied(passage), self._short(text), self._reworded(passage, rows)):
+            rows.add(found.setdefault(match.phrase, match).row)
         return list(found.values())
 
     def _copied(self, passage: Passage) -> Iterator[Match]:
@@ -99,7 +98,8 @@ class HeldOut:
             if row and length(said) >= 3 and not self._allowed.first(said):
                 yield Match(passage.quote(0, len(said)), self._split, "exact", row.where)
 
-    def _reworded(self, passage: Passage) -> Iterator[Match]:
+    def _reworded(self, passage: Passage, found: Set[str]) -> Iterator[Match]:
+        """Of the rows that the caller has not `found` by then."""
         sentences, index = self._sentences
         for first in range(0, max(1, len(passage.words) - _REACH + _STEP), _STEP):
             said = passage.words[first : first + _REACH]
@@ -107,7 +107,7 @@ class HeldOut:
             shared = Counter(chain.from_iterable(index.get(stem, ()) for stem in sorted({*stems})))
             for at, count in shared.items():
                 sentence, content, row = sentences[at]
-                if count < NEAR_WORDS * len(content):
+                if count < NEAR_WORDS * len(content) or row.where in found:
                     continue
                 ratio, start, stop = _closest(said, stems, sentence, content)
                 if ratio >= NEAR_RATIO and not self._allowed_as_close(said[start:stop], ratio):

@@ -12,7 +12,7 @@ from promptopt.history.repository import replace_unchanged
 from promptopt.history.version import Gate, Origin, Version
 from promptopt.history.versions import History
 from promptopt.models import Usage
-from promptopt.optimize.session import Session, ignore_data, rations, score_record
+from promptopt.optimize.session import Session, ignore_data, margin, rations, score_record
 from promptopt.stages.base import Asking
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot
@@ -55,7 +55,12 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
         before = await session.evaluate(current, session.rows("dev", candidate), asking)
         session.look("dev", current.snapshot, model)
         session.look("dev", candidate.snapshot, model)
-        comparison = await challenge(before, lambda r: candidate.predict(r, asking), hasty=False)
+        comparison = await challenge(
+            before,
+            lambda rows: candidate.predict(rows, asking),
+            margin=await margin(current, before, asking),
+            hasty=False,
+        )
         after, version = comparison.evaluation, None
         if comparison.won and after:
             before = await session.as_usual(current, before, asking)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from promptopt.data.rows import Row
-from promptopt.errors import InputError
+from promptopt.errors import BudgetSpent, InputError
 from promptopt.models import Models, Usage
 from promptopt.stages.base import Asking
 from promptopt.task.pipeline import Pipeline
@@ -35,11 +35,27 @@ def scaled(usage: Usage, factor: float) -> Usage:
 
 
 class Costs:
-    def __init__(self, asking: Asking, first: Pipeline, test: Sequence[Row]) -> None:
-        self._asking, self._models, self._test = asking, asking.models, test
+    def __init__(
+        self, asking: Asking, first: Pipeline, dev: Sequence[Row], test: Sequence[Row]
+    ) -> None:
+        self._asking, self._models = asking, asking.models
+        self._rows = {"dev": dev, "test": test}
         self._first_test = first.estimate(test, asking)
+        self._passes: dict[tuple[str, str], Usage] = {}
 
-    def full_pass(self, pipeline: Pipeline, rows: Sequence[Row]) -> Usage:
+    def full_pass(self, pipeline: Pipeline, split: str) -> Usage:
+        if (key := (pipeline.snapshot.hash, split)) not in self._passes:
+            self._passes[key] = self.of_rows(pipeline, self._rows[split])
+        return self._passes[key]
+
+    def require_dev_pass(self, candidate: Pipeline) -> None:
+        """An exact count builds every request, so it is made only when the cap is near."""
+        try:
+            self._models.require(scaled(self.full_pass(candidate, "dev"), 2))
+        except BudgetSpent:
+            self._models.require(candidate.estimate(self._rows["dev"], self._asking))
+
+    def of_rows(self, pipeline: Pipeline, rows: Sequence[Row]) -> Usage:
         """With none of it cached, as for a prompt that is not written yet."""
         usage = Usage()
         for stage, seen in result_of(pipeline.rehearse(rows, self._asking)):
@@ -54,7 +70,7 @@ class Costs:
         `repeats` are extra calls for each one planned. Reasoning can make a real call dearer than
         any estimate, so none counts for less than `call_cost`.
         """
-        passes = self._first_test + self.full_pass(last, self._test)
+        passes = self._first_test + self.full_pass(last, "test")
         padded = scaled(passes, 1 + SPARE_CALLS + 2 * repeats)
         if padded.cost is None:
             return padded

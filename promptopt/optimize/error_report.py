@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import filterfalse, islice
 from random import Random
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from promptopt.task.sampling import balanced
 
 SHOWN_CASES = 24
 SHOWN_CHARACTERS = 500
+PAGE_CHARACTERS = 16_000
 
 
 class Case(NamedTuple):
@@ -66,12 +67,18 @@ class ErrorReport:
 
 
 async def study_sample(
-    pipeline: Pipeline, stage: PromptStage, asking: Asking, size: int, seed: int, turn: int = 0
+    pipeline: Pipeline,
+    stage: PromptStage,
+    pool: Sequence[Row],
+    asking: Asking,
+    size: int,
+    seed: int,
+    turn: int = 0,
 ) -> list[Row]:
-    """Train rows of the sort that reach the stage, as the stages around it hand them over."""
+    """Pool rows of the sort that reach the stage, as the stages around it hand them over."""
     pick = partial(_sample, stage, size, seed, turn)
     asking = replace(asking, on_train=True, learning=True)
-    return await pipeline.root.study(stage.name, stage.lessons.rows, pick, asking)
+    return await pipeline.root.study(stage.name, pool, pick, asking)
 
 
 def _sample(stage: PromptStage, size: int, seed: int, turn: int, pool: Sequence[Row]) -> list[Row]:
@@ -79,8 +86,8 @@ def _sample(stage: PromptStage, size: int, seed: int, turn: int, pool: Sequence[
 
     Each turn replaces a third of the sample, so an unchanged prompt pays only for that third.
     """
-    kind, skip = stage.kind, turn * size // 3
-    rows = balanced(pool, lambda r: kind.stratum(r.gold or ()), Random(seed), skip)
+    stratum, skip = cache(stage.kind.stratum), turn * size // 3
+    rows = balanced(pool, lambda row: stratum(row.gold or ()), Random(seed), skip)
     if not (sample := list(islice(filterfalse(stage.shows, rows), size))):
         raise InputError(
             "Every train row is an example in the prompt, or of an example's group, so none is "
@@ -104,13 +111,12 @@ def case_of(kind: Kind, row: Row, prediction: Prediction) -> Case:
     return Case(row, prediction, kind.mistakes(row, prediction.value))
 
 
-def shown_case(kind: Kind, case: Case) -> dict[str, Any]:
+def shown_case(kind: Kind, case: Case, size: int = SHOWN_CHARACTERS) -> dict[str, Any]:
     row, prediction, mistakes = case
+    phrase = mistakes[0].gold_phrase or mistakes[0].predicted_phrase if mistakes else ""
     return {
         "row": digest(row.text),
-        "text": excerpt(
-            row.text, mistakes[0].gold_phrase or mistakes[0].predicted_phrase if mistakes else ""
-        ),
+        "text": excerpt(row.text, phrase, size),
         "gold": kind.example(row, row.gold or ()),
         "predicted": None if prediction.value is None else kind.example(row, prediction.value),
         "error": prediction.error or None,
@@ -118,8 +124,13 @@ def shown_case(kind: Kind, case: Case) -> dict[str, Any]:
     }
 
 
-def excerpt(text: str, phrase: str = "") -> str:
+def room_for(rows: int) -> int:
+    """The characters that each text of a page may take, so that a short page shows long texts."""
+    return max(SHOWN_CHARACTERS, PAGE_CHARACTERS // rows)
+
+
+def excerpt(text: str, phrase: str = "", size: int = SHOWN_CHARACTERS) -> str:
     """Of a long text, the part around the phrase."""
-    start = max(0, min(text.find(phrase) - SHOWN_CHARACTERS // 2, len(text) - SHOWN_CHARACTERS))
-    end = start + SHOWN_CHARACTERS
+    start = max(0, min(text.find(phrase) - size // 2, len(text) - size))
+    end = start + size
     return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))

@@ -1,8 +1,9 @@
 """Read-only views of train, for the analyst and for `errors`. Each is bounded in size."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from random import Random
 from typing import Any, TypeVar
 
@@ -12,7 +13,14 @@ from promptopt.data.text import digest, phrase_places, words
 from promptopt.errors import InputError
 from promptopt.gate.contamination import content_words
 from promptopt.kinds.base import Kind, Mistake
-from promptopt.optimize.error_report import Case, ErrorReport, excerpt, shown_case
+from promptopt.optimize.error_report import (
+    SHOWN_CHARACTERS,
+    Case,
+    ErrorReport,
+    excerpt,
+    room_for,
+    shown_case,
+)
 from promptopt.task.sampling import balanced
 
 T = TypeVar("T")
@@ -49,6 +57,13 @@ class Concordance:
     def treatments(self, phrase: str) -> dict[str, int]:
         return _tally(self._treated(phrase)[1])
 
+    def shares(self) -> defaultdict[str, float]:
+        """Of train's rows, by label. A sample that is even over the labels hides these."""
+        shares, rows = defaultdict[str, float](float), self.corpus.rows
+        for gold, count in Counter(row.gold for row in rows).items():
+            shares[self.kind.stratum(gold or ())] += count / len(rows)
+        return shares
+
     def _treated(self, phrase: str) -> tuple[int, list[tuple[Row, str]]]:
         rows = list(self.corpus.holding(words(phrase)))
         counted = rows[:: len(rows) // COUNTED_ROWS + 1]
@@ -81,11 +96,12 @@ class Evidence:
             if any(map(wanted, case.mistakes))
         ]
         listed, paging = _page(cases, page, size)
-        return {"matching": len(cases), **paging, "errors": [self.shown(case) for case in listed]}
+        shown = [self.shown(case, room_for(size)) for case in listed]
+        return {"matching": len(cases), **paging, "errors": shown}
 
-    def shown(self, case: Case) -> dict[str, Any]:
+    def shown(self, case: Case, size: int = SHOWN_CHARACTERS) -> dict[str, Any]:
         """Each mistake says how all of train treats its phrase, which tells habit from slip."""
-        shown = shown_case(self.train.kind, case)
+        shown = shown_case(self.train.kind, case, size)
         for said, mistake in zip(shown["mistakes"], case.mistakes, strict=False):
             if is_term(phrase := mistake.gold_phrase or mistake.predicted_phrase):
                 found = self.train.treatments(phrase)
@@ -95,13 +111,14 @@ class Evidence:
     def habits(self) -> dict[str, Any]:
         """What recurs across the errors, which no single page shows."""
         rows = Counter(pair for case in self.report.cases for pair in self._suspects(case))
-        recurring = [(pair, count) for pair, count in rows.most_common(HABITS) if count > 1]
+        recurring = islice(_without_echoes(rows), HABITS)
+        shares = self.train.shares()
         stratum = self.train.kind.stratum
         sampled = Counter(stratum(row.gold or ()) for row in self.report.evaluation.rows)
         wrong = Counter(stratum(case.row.gold or ()) for case in self.report.cases)
         return {
             "by_gold": [
-                {"gold": gold, "wrong": count, "rows": sampled[gold]}
+                {"gold": gold, "wrong": count, "rows": sampled[gold], "share": shares[gold]}
                 for gold, count in wrong.most_common(HABITS)
             ],
             "recurring": [
@@ -123,13 +140,24 @@ class Evidence:
         return list(dict.fromkeys(found))
 
 
-def shown_row(kind: Kind, row: Row, phrase: str = "") -> dict[str, Any]:
+def shown_row(
+    kind: Kind, row: Row, phrase: str = "", size: int = SHOWN_CHARACTERS
+) -> dict[str, Any]:
     spelt = next((row.text[start:end] for start, end in phrase_places(row.text, phrase)), "")
     return {
         "row": digest(row.text),
-        "text": excerpt(row.text, spelt),
+        "text": excerpt(row.text, spelt, size),
         "gold": kind.example(row, row.gold or ()),
     }
+
+
+def _without_echoes(rows: Counter[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], int]]:
+    """Those that recur, the commonest first, less words that are only part of a listed phrase."""
+    told: set[tuple[str, str, int]] = set()
+    for (category, phrase), count in rows.most_common():
+        if count > 1 and (category, phrase, count) not in told:
+            told.update((category, word, count) for word in words(phrase))
+            yield (category, phrase), count
 
 
 def _edges(mistakes: Sequence[Mistake]) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from promptopt.optimize.on_train import MINED_A_ROUND
 from promptopt.optimize.options import RunOptions, Status
 from promptopt.optimize.run import Limits, Run
 from promptopt.optimize.search import Search
-from promptopt.optimize.session import Session, improvable
+from promptopt.optimize.session import Session, improvable, is_hosted
 from promptopt.stages.base import Asking
 from promptopt.task.evaluation import Evaluation, fingerprint
 from promptopt.waiting import result_of
@@ -55,7 +55,7 @@ class Launch:
                 models.get(name)
             first = session.history.snapshot(session.history.exactly(run.first, run.first_hash))
             asking = Asking(models, self.model, learning=True)
-            costs = Costs(asking, session.pipeline(first), self.test)
+            costs = Costs(asking, session.pipeline(first), self.dev, self.test)
             if not models.spent.calls and not run.rounds:
                 costs.require_room(self._estimate(asking, costs, rounds=1, candidates=1))
             self._announce(run)
@@ -70,7 +70,7 @@ class Launch:
         """With every round played and every candidate taking all of dev, at today's prompt size."""
         async with self.session.models(dry_run=True) as models:
             asking = Asking(models, self.model, learning=True)
-            costs = Costs(asking, self.pipeline, self.test)
+            costs = Costs(asking, self.pipeline, self.dev, self.test)
             per_round = {"analyst": analyst.EDITS, "miner": MINED_A_ROUND}
             candidates = (
                 per_round[self.options.only] if self.options.only else sum(per_round.values())
@@ -100,6 +100,8 @@ class Launch:
             "data": fingerprint([*self.session.dataset.train, *self.dev]),
             **{name: getattr(self.options, name) for name in _DECISIVE},
         }
+        if exclude := self.session.spec.exclude:  # It may touch train alone.
+            basis["exclude"] = {column: list(values) for column, values in exclude.items()}
         run = Run.open(self.session.workspace.runs, self.session.task, basis, latest)
         kept = run.limits.model_dump(include={"max_calls", "max_cost"}, exclude_none=True)
         caps = (kept | self._caps()) or default
@@ -135,13 +137,14 @@ class Launch:
     def _estimate(self, asking: Asking, costs: Costs, rounds: int, candidates: int) -> Usage:
         models, options = asking.models, self.options
         rehearsing = replace(asking, rehearsal=True)
+        pool, size = self.session.studied(self.stage), options.train_rows
         sample = result_of(
-            study_sample(self.pipeline, self.stage, rehearsing, options.train_rows, options.seed)
+            study_sample(self.pipeline, self.stage, pool, rehearsing, size, options.seed)
         )
         each_round = self.stage.model(asking).estimate(self.stage.requests(sample), cached=False)
         drafts = 0 if self.options.only == "miner" else analyst.DRAFT_ROWS
         each_round += scaled(each_round, (candidates * SCREENED + drafts) / len(sample))
-        each_round += scaled(costs.full_pass(self.pipeline, self.dev), candidates)
+        each_round += scaled(costs.full_pass(self.pipeline, "dev"), candidates)
         if self.options.only != "miner":
             all_wrong = Evaluation(
                 Scorer(self.stage.kind, sample), [Prediction(None)] * len(sample)
@@ -151,6 +154,6 @@ class Launch:
                 models.get(self.analyst), report, self.options.analyst_mode
             )
         start = self.pipeline.estimate(self.dev, asking)
-        if models.get(self.model).paid:
-            start += costs.full_pass(self.pipeline, self.dev[: noise.ROWS])
+        if is_hosted(self.pipeline, asking):
+            start += costs.of_rows(self.pipeline, self.dev[: noise.ROWS])
         return start + scaled(each_round, rounds) + costs.reserve(self.pipeline)

@@ -40,6 +40,7 @@ async def play_opening(search: Search) -> None:
 async def play_round(search: Search) -> None:
     run = search.run
     if not run.waiting:
+        search.status.begin_round(run.rounds + 1)
         report = await on_train.evaluate(search, run.rounds + 1)
         mined = on_train.ask_miner(search, report)
         run.begin_round(mined + await on_train.ask_analyst(search, report, mined))

@@ -82,7 +82,7 @@ async def errors(
     prompt = pipeline.prompt(stage) if stage else improvable(pipeline, stage)
     async with session.models() as models:
         asking = Asking(models, session.model(session.working, session.unedited))
-        sample = await study_sample(pipeline, prompt, asking, rows, seed)
+        sample = await study_sample(pipeline, prompt, session.studied(prompt), asking, rows, seed)
         report = await error_report(prompt, sample, asking, seed, session.spec.objective)
     evidence = Evidence(report, Concordance(prompt.kind, Corpus(prompt.lessons.rows)))
     found = {**report.as_dict(), "habits": evidence.habits(), **evidence.errors(*listing)}

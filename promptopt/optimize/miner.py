@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from promptopt.data.corpus import Corpus, is_term
@@ -25,6 +25,7 @@ class Miner:
     def __init__(self, stage: PromptStage, most_nearest: int) -> None:
         self._most_nearest = most_nearest
         self._kind, self._lessons = stage.kind, stage.lessons
+        self._support = cache(self._count_support)  # The commonest words cost most, and recur.
 
     @cached_property
     def terms(self) -> Terms:
@@ -102,10 +103,8 @@ class Miner:
             for phrase, label in self._kind.mentions(row):
                 if wanted.isdisjoint({(phrase, label), ("", label)}) or known.first(words(phrase)):
                     continue
-                if self.terms.signals(phrase, label):
-                    missed.setdefault(label, {})[phrase.lower()] = self.terms.usage(
-                        phrase, label
-                    ).labelled
+                if times := self._support(phrase, label):
+                    missed.setdefault(label, {})[phrase.lower()] = times
         edits: list[Edit] = []
         for label, support in missed.items():
             # A phrase that train labels just once says little about the next text.
@@ -118,6 +117,9 @@ class Miner:
             edits,
             _targets(report, "false_negative", "type", "confusion"),
         )
+
+    def _count_support(self, phrase: str, label: str) -> int:
+        return self.terms.usage(phrase, label).labelled if self.terms.signals(phrase, label) else 0
 
     def _skips(self, report: ErrorReport) -> Iterator[Trial]:
         seen: dict[str, int] = {}

@@ -1,11 +1,13 @@
 """The steps of a round that see train alone: the error report, proposals and their screening."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from promptopt.data.rows import Row
 from promptopt.data.text import digest, words
+from promptopt.errors import BudgetSpent
 from promptopt.gate import screen as screening
 from promptopt.gate.contamination import content_words
 from promptopt.optimize import analyst
@@ -17,6 +19,8 @@ from promptopt.program.edits import Add, Edit, Replace
 from promptopt.program.render import as_json
 from promptopt.task.pipeline import Pipeline
 
+log = logging.getLogger(__name__)
+
 MINED_A_ROUND = 3
 
 
@@ -24,12 +28,12 @@ async def evaluate(search: Search, round: int) -> ErrorReport:
     if search.report and search.report[0] == round and search.report[1].stage is search.stage:
         return search.report[1]
     options = search.options
-    search.status.round, search.status.doing = round, "scoring train"
+    search.status.doing = "scoring train"
     seed, objective = options.seed * 1000 + round, search.session.spec.objective
     with search.keeping_enough():
         pipeline, size = search.current.pipeline, options.train_rows
         rows = await study_sample(
-            pipeline, search.stage, search.asking, size, options.seed, round - 1
+            pipeline, search.stage, search.pool, search.asking, size, options.seed, round - 1
         )
         report = await error_report(search.stage, rows, search.asking, seed, objective)
     search.run.keep_evaluation(f"rounds/{round:02}/train", report.evaluation)
@@ -60,8 +64,15 @@ async def ask_analyst(search: Search, report: ErrorReport, mined: Sequence[Trial
     mined, earlier = _showable(search, mined), _showable(search, search.run.trials)
     desk = Desk(report, search.miner.terms, mined, [t for t in earlier if t.verdict], draft)
     model = search.asking.models.get(search.run.basis["analyst"])
-    with search.keeping_enough():
-        return await analyst.propose(model, desk, search.options.analyst_mode)
+    try:
+        # Proposals are worth nothing unless one of them can still be judged.
+        with search.keeping_enough(), search.keeping_a_dev_pass():
+            return await analyst.propose(model, desk, search.options.analyst_mode)
+    except BudgetSpent:
+        if search.options.only == "analyst":
+            raise
+        log.info("The cap has no room for the analyst, so the miner goes on alone.")
+        return []
 
 
 async def screen(search: Search, trial: Trial, candidate: Pipeline) -> None:
@@ -74,7 +85,7 @@ async def screen(search: Search, trial: Trial, candidate: Pipeline) -> None:
     with search.keeping_enough():
         result = await screening.screen(
             report.evaluation,
-            _weights(report),
+            _weights(report, search.strata),
             lambda some: stage.predict(some, replace(search.asking, on_train=True)),
             targets=[index for index, key in enumerate(keys) if key in trial.targets],
             at_risk=[i for i, row in enumerate(rows) if mentioned.intersection(words(row.text))],
@@ -104,10 +115,9 @@ def _texts(edits: Sequence[Edit]) -> list[str]:
     return [edit.item.text or "" for edit in edits if isinstance(edit, Add | Replace)]
 
 
-def _weights(report: ErrorReport) -> list[float]:
+def _weights(report: ErrorReport, whole: Counter[str]) -> list[float]:
     """What each sampled row counts for, once the sample's balance of labels is undone."""
     stage, sample = report.stage, report.evaluation.rows
     strata = [stage.kind.stratum(row.gold or ()) for row in sample]
     sampled = Counter(strata)
-    whole = Counter(stage.kind.stratum(row.gold or ()) for row in stage.lessons.rows)
     return [whole[name] / whole.total() * len(sample) / sampled[name] for name in strata]

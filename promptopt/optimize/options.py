@@ -59,17 +59,27 @@ class Status:
     best: float | None = None
     calls: Callable[[], int] = lambda: 0
     max_calls: int | None = None
-    _start: tuple[float, float] | None = field(default=None, repr=False)
+    _starts: list[tuple[float, int]] = field(default_factory=list, repr=False)
+    """The time and the calls at which each round began."""
+
+    def begin_round(self, round: int) -> None:
+        self.round = round
+        self._starts.append((time.monotonic(), self.calls()))
 
     def seconds_left(self) -> float | None:
-        """At the pace so far, until the nearer limit. A plateau ends the run sooner."""
-        by_rounds = max(self.round - 1, 0) / (self.rounds + 1)
-        done = max(by_rounds, self.calls() / self.max_calls if self.max_calls else 0)
-        self._start = self._start or (time.monotonic(), done)
-        began, done_then = self._start
-        if done <= done_then:
+        """At the pace of the whole rounds so far, until the nearer limit.
+
+        The close counts as one more round. A plateau ends the run sooner.
+        """
+        if len(starts := self._starts[:]) < 2:
             return None
-        return (time.monotonic() - began) * (1 - done) / (done - done_then)
+        (first, calls_at_first), (last, calls_at_last) = starts[0], starts[-1]
+        a_round = (last - first) / (len(starts) - 1)
+        left = a_round * (self.rounds - self.round + 2) - (time.monotonic() - last)
+        if self.max_calls and calls_at_last > calls_at_first:
+            a_call = (last - first) / (calls_at_last - calls_at_first)
+            left = min(left, a_call * (self.max_calls - self.calls()))
+        return left if left > 0 else None
 
     def line(self) -> str:
         return f"[{self}] {self.doing}"
@@ -81,8 +91,8 @@ class Status:
         parts.append(f"{self.calls():,}{f'/{self.max_calls:,}' if self.max_calls else ''} calls")
         if (seconds := self.seconds_left()) is not None:
             parts.append(
-                f"up to {seconds / 60:.0f} min left"
+                f"about {seconds / 60:.0f} min left"
                 if seconds > 90
-                else f"up to {seconds:.0f} s left"
+                else f"about {seconds:.0f} s left"
             )
         return ", ".join(parts)

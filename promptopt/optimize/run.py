@@ -31,6 +31,8 @@ PRUNE, THRESHOLD, REFIT = "prune", "threshold", "refit"
 # A strategy that is yet to be tried counts as having gained this much for this many rows.
 _PRIOR_GAIN, _PRIOR_ROWS = 0.01, 100
 
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 class Trial(BaseModel):
     """A proposal, and what became of it."""
@@ -188,9 +190,7 @@ class Run(BaseModel):
             }
             for index, p in sorted(predictions.items())
         )
-        self.keep(
-            f"{name}.jsonl", "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
-        )
+        self.keep(f"{name}.jsonl", "\n".join(map(_as_json, lines)))
 
 
 def new_item(stem: str, **fields: Any) -> Item:

@@ -1,23 +1,25 @@
 """A run in progress, and the way from a trial to a version: checks, dev gate, review, commit."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from promptopt.data.rows import Row
 from promptopt.errors import CheckFailed, InputError
 from promptopt.gate.checks import size_fault
 from promptopt.gate.dev import challenge
-from promptopt.gate.noise import noise_margin
 from promptopt.history.compare import differences
-from promptopt.history.version import Origin, Version
+from promptopt.history.version import Origin, Score, Version
 from promptopt.optimize.costs import Costs
 from promptopt.optimize.error_report import ErrorReport
 from promptopt.optimize.miner import Miner
 from promptopt.optimize.options import RunOptions, Status
 from promptopt.optimize.run import PRUNE, REFIT, THRESHOLD, Run, Trial, Verdict
-from promptopt.optimize.session import Session, score_record
+from promptopt.optimize.session import Session, margin, score_record
 from promptopt.program.edits import Edit, apply
 from promptopt.stages.base import Asking
 from promptopt.stages.prompt import PromptStage
@@ -39,7 +41,9 @@ class Standing:
     dev: Evaluation
     """As the gate sees them: a stage that rations its rows gives a prompt more than usual."""
     usual: Evaluation
-    """As `eval` gives them. These are the ones that go on record."""
+    """As `eval` gives them."""
+    record: Score
+    """Of `usual`."""
     repeats: float
     """Extra calls on dev, for each one planned."""
 
@@ -64,15 +68,21 @@ class Search:
         self.current = self.first if latest == first else await self._standing(latest)
         self.miner = Miner(self.stage, self.session.spec.limits.nearest)
         status.first, status.best = self.first.dev.score, self.current.dev.score
-        if run.noise is None and self.asking.models.get(self.asking.model).paid:
-            again, pipeline = replace(self.asking, attempt=1), self.first.pipeline
-            run.noise = await noise_margin(self.first.dev, lambda r: pipeline.predict(r, again))
-            if run.noise:
-                log.info("The model's answers vary, so a gain must exceed %.3f.", run.noise)
+        if run.noise is None:
+            run.noise = await margin(self.first.pipeline, self.first.dev, self.asking)
 
     @property
     def stage(self) -> PromptStage:
         return self.current.pipeline.prompt(self.options.stage)
+
+    @cached_property
+    def pool(self) -> Sequence[Row]:
+        """The train rows that each round's sample is drawn from."""
+        return self.session.studied(self.stage)
+
+    @cached_property
+    def strata(self) -> Counter[str]:
+        return Counter(map(self.stage.kind.stratum, (row.gold or () for row in self.pool)))
 
     def is_over(self) -> bool:
         """Asked before each round, so that a resumed run stops where an unbroken one would."""
@@ -115,7 +125,7 @@ class Search:
         models = self.asking.models
         with self.keeping_enough(candidate):
             if models.budget.capped:  # A win takes all of dev, so part of a pass would buy nothing.
-                models.require(candidate.estimate(dev.rows, self.asking))
+                self.costs.require_dev_pass(candidate)
             self.session.look("dev", candidate.snapshot, self.asking.model)
             result = await challenge(
                 dev,
@@ -141,12 +151,13 @@ class Search:
         if review and not review(self._for_review(trial, candidate, dev)):
             self.decide(trial, "declined", why)
         else:
+            self._note(trial, why)  # A run that is killed after the commit never reaches `decide`.
             await self._commit(trial, candidate, dev)
             self.decide(trial, "accepted", why)
 
     def decide(self, trial: Trial, verdict: Verdict, why: str) -> None:
-        spent = self.asking.models.spent
-        trial.verdict, trial.why, trial.calls, trial.cost = verdict, why, spent.calls, spent.cost
+        self._note(trial, why)
+        trial.verdict = verdict
         self.run.save()
         outcome = f"accepted as v{trial.version}" if trial.version else verdict
         log.info("[%s] %s, %s: %s; %s", self.status, trial.proposer, trial.strategy, outcome, why)
@@ -158,7 +169,7 @@ class Search:
         """The calls and dollars to keep back for one; none where there is no cap."""
         if not self.asking.models.budget.capped:
             return 0, 0
-        usage = self.costs.full_pass(self.current.pipeline, self.current.dev.rows)
+        usage = self.costs.full_pass(self.current.pipeline, "dev")
         return usage.calls, usage.cost or 0
 
     def keeping_enough(self, *candidates: Pipeline) -> AbstractContextManager[None]:
@@ -178,19 +189,24 @@ class Search:
     def scored(self, standing: Standing) -> Version:
         """As history has it now, which may be with more scores than when the run began."""
         version = self.session.history.exactly(standing.version.number, standing.version.hash)
-        return version.scored(score_record(standing.usual, "dev", self.asking.model))
+        return version.scored(standing.record)
 
     def dead_end(self) -> str | None:
         if self.current.dev.score >= 1:
             return "the dev score is perfect"
-        if all(map(self.stage.shows, self.stage.lessons.rows)):
+        if all(map(self.stage.shows, self.pool)):
             return "every train row is now an example, or of an example's group"
         return None
+
+    def _note(self, trial: Trial, why: str) -> None:
+        spent = self.asking.models.spent
+        trial.why, trial.calls, trial.cost = why, spent.calls, spent.cost
 
     async def _commit(self, trial: Trial, candidate: Pipeline, dev: Evaluation) -> None:
         self.run.save()
         before, session = self.current, self.session
         usual = await session.as_usual(candidate, dev, self.asking)
+        record = score_record(usual, "dev", self.asking.model)
         origin = Origin(
             proposer=trial.proposer,
             gate="trained" if trial.strategy == REFIT else "accepted",
@@ -205,10 +221,10 @@ class Search:
             candidate.snapshot,
             origin,
             seen=before.pipeline.snapshot,
-            scores=[score_record(usual, "dev", self.asking.model)],
+            scores=[record],
             rescored=[self.scored(before)],
         )
-        self.current = self._stand(version, candidate, dev, usual)
+        self.current = self._stand(version, candidate, dev, usual, record)
         trial.version, self.status.best = version.number, dev.score
 
     def _for_review(self, trial: Trial, candidate: Pipeline, after: Evaluation) -> dict[str, Any]:
@@ -229,12 +245,18 @@ class Search:
         dev = await session.evaluate(pipeline, session.rows("dev", pipeline), self.asking)
         session.look("dev", pipeline.snapshot, self.asking.model)
         usual = await session.as_usual(pipeline, dev, self.asking)
-        return self._stand(version, pipeline, dev, usual)
+        record = score_record(usual, "dev", self.asking.model)
+        return self._stand(version, pipeline, dev, usual, record)
 
     def _stand(
-        self, version: Version, pipeline: Pipeline, dev: Evaluation, usual: Evaluation
+        self,
+        version: Version,
+        pipeline: Pipeline,
+        dev: Evaluation,
+        usual: Evaluation,
+        score: Score,
     ) -> Standing:
         self.run.keep_evaluation(f"{version.name}-dev", usual)
         repeats = sum(p.repeats for p in dev.predictions)
         planned = pipeline.calls(dev.rows, self.asking) if repeats else 1
-        return Standing(version, pipeline, dev, usual, repeats / planned)
+        return Standing(version, pipeline, dev, usual, score, repeats / planned)

@@ -14,9 +14,10 @@ from promptopt.data.rows import Row
 from promptopt.data.text import digest
 from promptopt.errors import InputError
 from promptopt.gate.checks import Checks
+from promptopt.gate.noise import noise_margin
 from promptopt.history.version import Score, Version
 from promptopt.history.versions import History
-from promptopt.kinds.objective import Scorer
+from promptopt.kinds.objective import Scorer, is_excluded, metrics, official_counts
 from promptopt.models import Budget, Models
 from promptopt.program.render import MissingRows
 from promptopt.stages.base import Asking
@@ -105,6 +106,14 @@ class Session:
         dataset = self.dataset if same else self._relabelled(pipeline.snapshot)
         return dataset.scored(split, self.spec)
 
+    def studied(self, stage: PromptStage) -> Sequence[Row]:
+        """The lessons in which errors are sought: those of a sort that the score counts."""
+        if not (exclude := self.spec.exclude):
+            return stage.lessons.rows
+        if not (rows := [row for row in stage.lessons.rows if not is_excluded(row, exclude)]):
+            raise InputError("Every train row is excluded, so none is left to find errors in.")
+        return rows
+
     def look(self, split: str, snapshot: Snapshot, model: str) -> None:
         """Notes that a split has scored this prompt. Looking again counts once."""
         note = self.look_note(split, snapshot, model)
@@ -145,6 +154,20 @@ def rations(pipeline: Pipeline) -> bool:
     return any(stage.rations for stage in pipeline.root.walk())
 
 
+def is_hosted(pipeline: Pipeline, asking: Asking) -> bool:
+    return any(asking.models.get(name).paid for name in pipeline.model_names(asking.model))
+
+
+async def margin(pipeline: Pipeline, dev: Evaluation, asking: Asking) -> float:
+    """The gain that the gate demands, since hosted models do not repeat themselves."""
+    if not is_hosted(pipeline, asking):
+        return 0.0
+    again = replace(asking, attempt=1)
+    if noise := await noise_margin(dev, lambda rows: pipeline.predict(rows, again)):
+        log.info("The model's answers vary, so a gain must exceed %.3f.", noise)
+    return noise
+
+
 def improvable(pipeline: Pipeline, name: str | None) -> PromptStage:
     """The prompt stage of this name, or else the last one that edits can improve."""
     free = [s for s in pipeline.prompts.values() if s.lessons.rows and not s.spec.lora]
@@ -160,13 +183,20 @@ def improvable(pipeline: Pipeline, name: str | None) -> PromptStage:
 
 
 def score_record(evaluation: Evaluation, split: str, model: str) -> Score:
-    summary = evaluation.summary()
+    scorer, counts = evaluation.scorer, evaluation.counts
+    values = [prediction.value for prediction in evaluation.predictions]
+    official = official_counts(scorer.kind, scorer.rows, values) if None in values else counts
     return Score(
         split=split,
         model=model,
         data=evaluation.fingerprint,
         wrong=" ".join(str(index + 1) for index in evaluation.wrong) if split == "dev" else "",
-        **{k: summary[k] for k in ("objective", "score", "interval", "metrics", "rows", "failed")},
+        objective=scorer.objective,
+        score=evaluation.score,
+        interval=scorer.interval(counts),
+        metrics=metrics(scorer.kind, official),
+        rows=len(values),
+        failed=values.count(None),
     )
 
 

@@ -47,9 +47,8 @@ class Bench:
         session = Task("t")._session()
         stage = session.pipeline(session.working).prompt()
         async with session.models() as models:
-            rows = await study_sample(
-                session.pipeline(session.working), stage, Asking(models, "fake:m"), 60, 0
-            )
+            pipeline, pool = session.pipeline(session.working), stage.lessons.rows
+            rows = await study_sample(pipeline, stage, pool, Asking(models, "fake:m"), 60, 0)
             self.report = await error_report(stage, rows, Asking(models, "fake:m"), 0)
         async with session.models(budget) as models:
 
@@ -180,6 +179,15 @@ def test_an_unsound_proposal_comes_back_to_be_mended(bench, edit, cause):
     trials = bench.run(proposals([edit], [rule("Sound.")]), proposals([rule("Mended.")]))
     assert "Proposal 1 would be refused" in bench.told(1) and cause in bench.told(1)
     assert [trial.edits[0].item.text for trial in trials] == ["Sound.", "Mended."]
+
+
+def test_a_change_that_has_lost_comes_back_instead_of_using_up_a_proposal(bench):
+    lost = [
+        t.model_copy(update={"verdict": "rejected"}) for t in bench.run(proposals([rule("A.")]))
+    ]
+    [trial] = bench.run(proposals([rule("A.")]), proposals([rule("B.")]), earlier=lost)
+    assert "has been tried" in bench.told(1)
+    assert trial.edits[0].item.text == "B."
 
 
 @pytest.mark.parametrize(

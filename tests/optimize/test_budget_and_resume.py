@@ -6,14 +6,27 @@ import subprocess
 import sys
 import zlib
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
 import pytest
 
+from promptopt.history.repository import Repository
+from promptopt.optimize.options import Status
+from promptopt.optimize.run import Run
+from tests.conftest import add_rule, git
 from tests.corpora import FALSE_FRIEND, SYMPTOMS, labeller
 from tests.fake_server import Reply
-from tests.optimize.scripts import SINGLE, hashes, is_analyst, rule, trials, with_analyst
+from tests.optimize.scripts import (
+    SINGLE,
+    hashes,
+    investigating,
+    is_analyst,
+    rule,
+    trials,
+    with_analyst,
+)
 
 RUN = ("optimize", "t", "--rounds", 2, "--train-rows", 40, *SINGLE)
 
@@ -211,6 +224,58 @@ def test_a_run_killed_outright_ends_as_an_unbroken_one(cli, server, unbroken):
     assert hashes(cli) == versions
 
 
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("limit", [("--rounds", 2), ("--max-calls", 520)])
+def test_a_run_killed_at_every_step_ends_as_an_unbroken_one(cli, server, monkeypatch, limit):
+    """It dies once before each change to the run's record, and around each move of the branch."""
+    command = ("optimize", "t", "--train-rows", 30, *limit)
+    cli.init("spans")
+    Path("tasks/t.yaml").write_text(Path("tasks/t.yaml").read_text() + "limits: {nearest: 1}\n")
+    server.reply = investigating
+    shutil.copytree(".", "../copy")
+    result, versions, calls = cli.json(*command), hashes(cli), len(server.requests)
+    commits = git("log", "--format=%s")
+    assert len(versions) > 2
+
+    monkeypatch.chdir("../copy")
+    deaths, save, run_git = set(), Run.save, Repository._git
+
+    def die_once(*step):
+        if step not in deaths:
+            deaths.add(step)
+            raise Killed
+
+    def saving(run):
+        die_once(
+            run.rounds, run.stopped, run.closed, *((t.screened, t.verdict) for t in run.trials)
+        )
+        save(run)
+
+    def committing(repository, *arguments, **options):
+        if moves := arguments[0] == "update-ref":
+            die_once("before", arguments[2])
+        said = run_git(repository, *arguments, **options)
+        if moves:
+            die_once("after", arguments[2])
+        return said
+
+    monkeypatch.setattr(Run, "save", saving)
+    monkeypatch.setattr(Repository, "_git", committing)
+    resumed = None
+    while resumed is None:
+        with suppress(Killed):
+            resumed = cli.json(*command)
+    assert len(deaths) > 10
+    assert (hashes(cli), git("log", "--format=%s")) == (versions, commits)
+    assert all(resumed[key] == result[key] for key in ("dev", "test", "candidates", "stopped"))
+    assert len(server.requests) == 2 * calls
+    assert all(trial["why"] and trial["calls"] for trial in trials() if "version" in trial)
+    assert git("status", "--porcelain", "tasks", "prompts") == ""
+
+
 def test_a_run_killed_between_a_commit_and_its_note_does_not_commit_twice(cli, server, unbroken):
     _, versions, _ = unbroken
     history = Path("tasks/t.history")
@@ -263,3 +328,32 @@ def test_a_gain_must_exceed_an_unsteady_models_noise(cli, server, monkeypatch):
 
     server.reply = unsteady
     assert "a gain must exceed" in cli("optimize", "t", "--only", "miner", "--rounds", 1).err
+    add_rule("Think it over.")
+    assert "a gain must exceed" in cli("submit", "t", "-m", "try", status=None).err
+
+
+def test_the_miner_goes_on_when_the_cap_has_no_room_for_the_analyst(cli, server, monkeypatch):
+    monkeypatch.setenv("FAKE_PRICES", "0.01,0.01,0.01")
+    monkeypatch.setenv("DEAR_BASE_URL", server.url)
+    monkeypatch.setenv("DEAR_PRICES", "0,0,100")
+    cli.init("spans")
+    Path("tasks/t.yaml").write_text(Path("tasks/t.yaml").read_text() + "limits: {nearest: 0}\n")
+    outcome = cli(*RUN, "--analyst", "dear:m", "--max-cost", 0.3, "--json")
+    assert "no room for the analyst" in outcome.err
+    assert (outcome.json["rounds"], outcome.json["stopped"]) == (2, "rounds")
+    assert outcome.json["version"] > 1
+
+
+def test_the_time_left_rests_on_whole_rounds(monkeypatch):
+    now = Counter()
+    monkeypatch.setattr("promptopt.optimize.options.time.monotonic", lambda: now["seconds"])
+    status = Status(rounds=3, max_calls=5000, calls=lambda: now["calls"])
+    now.update(seconds=500, calls=10)  # A model took long to load.
+    status.begin_round(1)
+    now.update(seconds=60, calls=100)
+    assert status.seconds_left() is None
+    status.begin_round(2)
+    now.update(seconds=30, calls=50)
+    assert status.seconds_left() == 150
+    status.max_calls = 210
+    assert status.seconds_left() == 30

@@ -87,6 +87,23 @@ def test_a_boundary_mistake_is_named_by_its_edge(gold, given, ways):
     assert list(_overhangs(gold.split(), given.split())) == ways
 
 
+def test_habits_name_a_phrase_once_and_give_each_labels_real_share(cli):
+    errands = [{"text": f"Errand {n} went well.", "spans": []} for n in range(180)]
+    init_with_train(cli, "spans", rows_of("spans", "train") + errands)
+    habits = cli.json("errors", "t", "--train-rows", 300)["habits"]
+    phrases = [habit["phrase"] for habit in habits["recurring"]]
+    assert FALSE_FRIEND in phrases
+    assert not set(FALSE_FRIEND.split()) & set(phrases)
+    assert {part["gold"]: part["share"] for part in habits["by_gold"]}[""] == pytest.approx(0.8)
+
+
+def test_a_short_page_shows_the_end_of_a_long_text(cli):
+    rows = rows_of("classify", "train")
+    init_with_train(cli, "classify", [r | {"text": "Well now. " * 300 + r["text"]} for r in rows])
+    assert all(error["text"].endswith("…") for error in cli.json("errors", "t")["errors"])
+    assert all(e["text"].endswith("day.") for e in cli.json("errors", "t", "--limit", 4)["errors"])
+
+
 def test_compare_gives_the_paired_gain_of_two_versions(cli, improved):
     result = cli.json("compare", "t", "v1", "v2")
     assert [result[side]["score"] for side in "ab"] == list(improved["dev"].values())[:2]

@@ -14,6 +14,7 @@ from tests.optimize.scripts import (
     SINGLE,
     everything_in_git,
     hashes,
+    investigating,
     is_analyst,
     rule,
     trials,
@@ -148,6 +149,50 @@ def test_held_out_text_reaches_no_proposer_no_commit_and_no_report(cli, server):
     analyst = [json.dumps(r.messages) for r in server.requests if is_analyst(r.schema)]
     for text in (*analyst, *examples, everything_in_git(), *(o.out + o.err for o in outputs)):
         assert not re.search("zq(dev|test)marker", text)
+
+
+@pytest.mark.parametrize("analyst", ["fake:big", "fake:tiny-1b"])
+def test_markers_stay_hidden_from_every_analyst_even_with_copies_in_train(cli, server, analyst):
+    rows = {split: rows_of("spans", split) for split in ("train", "dev", "test")}
+    for split in ("dev", "test"):
+        for number, row in enumerate(rows[split]):
+            row["text"] += f" Signed zq{split}marker{number} of the lighthouse keepers."
+        rows["train"] += [row | {"text": row["text"].upper()} for row in rows[split][:20]]
+    files = [p for s in rows for p in (f"--{s}", write_rows(f"data/{s}.jsonl", rows[s]))]
+    cli("init", "t", *files, "--model", "fake:m")
+
+    def reply(messages, schema):
+        if plain := schema["properties"].keys() & {"theme", "reworded"}:
+            return json.dumps(dict.fromkeys(plain, "aches and pains"))
+        if "zqdevmarker7 " in messages[-1]["content"]:
+            return messages[-1]["content"]  # An unusable answer that quotes its row.
+        return investigating(messages, schema)
+
+    server.reply = reply
+    outputs = [cli("optimize", "t", "--rounds", 2, "--analyst", analyst)]
+    for text in (f"Mark {DECOY}.", EVERY_SYMPTOM):
+        add_rule(text, id=text[0])
+        outputs += [cli("errors", "t", "--json"), cli("errors", "t", "--search", "lighthouse")]
+        outputs += [
+            cli("submit", "t", "-m", "try", *form, status=None) for form in (["--json"], [])
+        ]
+
+    asked = [json.dumps(r.messages) for r in server.requests if r.body["model"] != "m"]
+    examples = [json.dumps(r.messages[:-1]) for r in server.requests]
+    assert len(asked) >= 2
+    for text in (*asked, *examples, everything_in_git(), *(o.out + o.err for o in outputs)):
+        assert not re.search("(?i)zq(dev|test)marker", text)
+
+
+def test_excluded_rows_are_in_no_error_report(cli):
+    cli.init("spans")
+    Path("tasks/t.yaml").write_text(Path("tasks/t.yaml").read_text() + "limits: {nearest: 0}\n")
+    folder = Path("runs", cli.json(*MINER, "--rounds", 1, "--exclude", "language=de")["run"])
+    reports = [json.loads((folder / "rounds/01/report.json").read_text()), cli.json("errors", "t")]
+    language = {row["text"]: row["language"] for row in posts("train")}
+    for report in reports:
+        assert {language[error["text"]] for error in report["errors"]} == {"en", "fr"}
+        assert report["rows"] <= 80
 
 
 def test_git_holds_no_five_words_of_the_corpus(cli, server):

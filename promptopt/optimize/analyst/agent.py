@@ -148,6 +148,8 @@ def _vet(proposals: list[Any], desk: Desk, kept: list[Trial]) -> tuple[list[Tria
             trial = suggestions.read_trial(said, edits, desk.report.stage)
             if cause := fault(trial.edits, desk):
                 raise Unusable(cause)
+            if any(trial.edits == other.edits for other in desk.earlier):
+                raise Unusable("exactly this change has been tried")
         except Unusable as error:
             faults.append(say("unsound", number=number, cause=str(error)))
         else:

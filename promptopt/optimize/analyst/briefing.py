@@ -75,7 +75,7 @@ def _written(trial: Trial) -> list[str]:
 
 
 def _record(trial: Trial) -> str | None:
-    if not trial.fixed and not trial.broken:
+    if not (trial.train_rows or trial.fixed or trial.broken):
         return None
     return ", ".join(
         f"{verb} {len(rows)}" + (f" ({' '.join(rows[:SHOWN_ROWS])})" if rows else "")
@@ -94,6 +94,9 @@ def _outcome(trial: Trial, stage: PromptStage) -> dict[str, Any]:
 
 
 def _summary(trial: Trial, stage: PromptStage) -> str:
+    rows = [edit.item.row for edit in trial.edits if isinstance(edit, Add) and edit.item.row]
+    if len(rows) == len(trial.edits) > 1:  # Too many to quote. The agent can read them.
+        return f"add these training texts to examples: {' '.join(rows)}"
     lines = [_line(edit, stage) for edit in trial.edits] or [trial.strategy]
     room = EDIT_CHARACTERS if len(lines) < 3 else EDIT_CHARACTERS // 3
     return "; ".join(line[:room] + "…" * (len(line) > room) for line in lines[:6])

@@ -13,8 +13,11 @@ from promptopt.program.items import Item
 
 
 def fault(edits: Sequence[Edit], desk: Desk) -> str | None:
+    program = desk.report.stage.prompt.program
+    if held := [e.item.id for e in edits if isinstance(e, Add) and e.item.id in program.entries]:
+        return f"the prompt already has this item, as [{held[0]}]"
     try:
-        program = apply(desk.report.stage.prompt.program, *edits)
+        program = apply(program, *edits)
         for _, label, _ in program.section("ontology"):
             if label not in desk.report.stage.kind.shown_labels:
                 raise Unusable(f"{label!r} is not one of the labels")

@@ -37,7 +37,7 @@ def typical(report: ErrorReport) -> list[Request]:
 
 
 def _request(evidence: Evidence, briefed: str, cases: int, attempt: int) -> Request:
-    errors = say("cases", **evidence.errors("", "", 1, cases))
+    errors = say("cases", errors=evidence.errors("", "", 1, SHOWN_CASES)["errors"][:cases])
     edit = suggestions.edit_schema(
         evidence.report.stage, CHARACTERS, reason=text_of(200), targets=list_of(TEXT, TARGETS)
     )

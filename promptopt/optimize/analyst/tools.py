@@ -14,7 +14,7 @@ from promptopt.optimize.analyst.briefing import evidence_of, say
 from promptopt.optimize.analyst.faults import fault
 from promptopt.optimize.analyst.suggestions import TEXT, Schema, choice, list_of, read_edits
 from promptopt.optimize.desk import Desk
-from promptopt.optimize.error_report import Case
+from promptopt.optimize.error_report import Case, room_for
 from promptopt.optimize.evidence import shown_row
 from promptopt.program.edits import Add, Edit, Replace
 from promptopt.task.sampling import balanced
@@ -65,7 +65,8 @@ class Tools:
                 phrase = _field(said, "phrase", "")[:200]
                 return say("search", **self.evidence.train.search(phrase, page, MATCHES_A_PAGE))
             case "read":
-                return say("cases", errors=[self._as_now(row) for row in self._rows(said)])
+                rows = self._rows(said)
+                return say("cases", errors=[self._as_now(r, room_for(len(rows))) for r in rows])
             case "draft":
                 return await self._draft(said)
         raise Unusable("the tools are errors, search, read and draft")
@@ -103,10 +104,10 @@ class Tools:
         akin = nlargest(GUARD_ROWS // 2, rows, key=lambda r: len(said.intersection(words(r.text))))
         return [*akin, *(row for row in rows if row not in akin)][:GUARD_ROWS]
 
-    def _as_now(self, row: Row) -> dict[str, Any]:
+    def _as_now(self, row: Row, size: int) -> dict[str, Any]:
         if case := self._wrong.get(digest(row.text)):
-            return self.evidence.shown(case)
-        return shown_row(self._stage.kind, row)
+            return self.evidence.shown(case, size)
+        return shown_row(self._stage.kind, row, size=size)
 
     def _outcome(self, case: Case) -> str:
         key, now = digest(case.row.text), len(case.mistakes)
