@@ -68,10 +68,10 @@ def checked_span(
 
 def check_quote(found: str, quoted: str, which: str) -> None:
     """Compares what a span's offsets cover with the text that its file gives for it."""
-    if found == quoted:
+    # Corpora pad a span's text, or blank out its quotes and line breaks, under right offsets.
+    if found in (quoted, quoted.strip()):
         return
     mismatch = f"{which} covers {shown(found)} but is given as {shown(quoted)}."
-    # Corpora pad a span's text, or blank out its quotes and line breaks, under right offsets.
     blanked = len(found) == len(quoted) and words(found) == words(quoted)
     if not blanked and found.strip() != quoted.strip():
         raise InputError(

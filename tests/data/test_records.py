@@ -126,8 +126,43 @@ def test_tsv_without_quoting_keeps_its_quotes_and_rows(saved):
 
 
 def test_tsv_whose_quotes_may_swallow_rows_gets_a_notice(saved, caplog):
-    values(saved("a.tsv", 'text\tlabel\n"Never\t1\nagain"\t0\n'))
+    values(saved("a.tsv", 'text\tauthor\n"Never\tAda\nagain"\tBo\n'))
     assert "a.tsv:2: a quoted cell holds what may be further rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text,label\n"Never,1\nagain",0\n',
+        'text,label\r\n"Never,harm\r\nfine,none\r\n\r\nagain",none\r\nlater,harm\r\n',
+        'id,text\n9,"Never\n10,again"\n',
+        'id,text,label\nt17,"Never,a\nt03,again",b\n',
+    ],
+)
+def test_a_stray_quote_that_a_later_row_closes_merges_no_rows(saved, content):
+    with pytest.raises(InputError, match=r"a\.csv:2: a quote opens a cell that takes in the rows"):
+        values(saved("a.csv", content))
+    texts = [row["text"] for row in values(saved("a.tsv", content.replace(",", "\t")))]
+    assert {'"Never', 'again"'} <= set(texts)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ('text,label\n"Hi, all\nI took it",1\nfine,0\n', 2),
+        ('id,text\n1041,"I took\n1,000 mg"\n', 1),
+        ('id,text\n1,"Two\nlines"\n2,"I took\n2,5 mg"\n', 2),
+        ('text\n"Two\nlines"\n', 1),
+    ],
+)
+def test_a_text_with_line_breaks_and_commas_is_one_row(saved, content, rows):
+    assert len(values(saved("a.csv", content))) == rows
+
+
+def test_utf16_with_no_mark_is_named(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("text,label\nfine,0\n".encode("utf-16-le"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        values(path)
 
 
 @pytest.mark.parametrize(

@@ -11,18 +11,20 @@ from promptopt.data.formulas import unescape
 from promptopt.data.limits import MAX_ROW_CHARACTERS
 from promptopt.data.readers import Record
 from promptopt.data.readers.lines import open_lines
+from promptopt.data.readers.swallowed import Swallowed
 from promptopt.data.readers.table import HEAD_ROWS, find_header, names_a_column, table_records
 from promptopt.errors import InputError
 
 log = logging.getLogger(__name__)
 
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_SAMPLE_LINES = 2000
 
 
 class _BadQuotes(InputError):
-    def __init__(self, where: str) -> None:
+    def __init__(self, where: str, fault: str = "but does not close it") -> None:
         super().__init__(
-            f"{where}: a quote opens a cell but does not close it. "
+            f"{where}: a quote opens a cell {fault}. "
             'Put quotes round the whole cell, and write each quote inside it as "".'
         )
         self.where = where
@@ -45,14 +47,7 @@ def _read(source: str, expected: str) -> Iterator[Record]:
 
 def _dialect(source: str, expected: str) -> tuple[str, bool]:
     """The separator, and whether the header puts a space after each one."""
-    with open_lines(source) as lines:
-        head: list[str] = []
-        size = 0
-        for line in islice(lines, 10 * HEAD_ROWS):
-            lines.end_row()
-            head.append(line)
-            if (size := size + len(line)) > MAX_ROW_CHARACTERS:
-                break
+    head = _head(source, 10 * HEAD_ROWS)
     if head and (declared := _SEP_LINE.fullmatch(head[0])):
         return declared[1], False
     fits = {separator: _fit(head, separator) for separator in dict.fromkeys(expected + ",;\t|")}
@@ -61,13 +56,29 @@ def _dialect(source: str, expected: str) -> tuple[str, bool]:
     return separator, len(header) > 1 and all(name.startswith(" ") for name in header[1:])
 
 
-def _fit(head: list[str], separator: str) -> tuple[tuple[float, ...], list[str]]:
-    """How well a separator explains the first lines, and the header that it gives."""
+def _head(source: str, count: int) -> list[str]:
+    head: list[str] = []
+    size = 0
+    with open_lines(source) as lines:
+        for line in islice(lines, count):
+            lines.end_row()
+            head.append(line)
+            if (size := size + len(line)) > MAX_ROW_CHARACTERS:
+                break
+    return head
+
+
+def _filled_rows(head: list[str], separator: str, count: int) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(csv.Error):  # The real read reports it, with its line.
         filled = (row for row in csv.reader(head, delimiter=separator) if "".join(row).strip())
-        rows.extend(islice(filled, HEAD_ROWS))
-    if not rows:
+        rows.extend(islice(filled, count))
+    return rows
+
+
+def _fit(head: list[str], separator: str) -> tuple[tuple[float, ...], list[str]]:
+    """How well a separator explains the first lines, and the header that it gives."""
+    if not (rows := _filled_rows(head, separator, HEAD_ROWS)):
         return (), []
     header = rows[find_header(rows)]
     agreeing = sum(len(row) == len(header) > 1 for row in rows) / len(rows)
@@ -107,8 +118,19 @@ def _rows(
             skipinitialspace=spaced,
             strict=True,
         )
+        swallowed = None
         try:
             for cells in reader:
+                if lines.number > lines.row_start:
+                    swallowed = swallowed or Swallowed(
+                        _filled_rows(_head(source, _SAMPLE_LINES), separator, _SAMPLE_LINES),
+                        separator,
+                    )
+                    if swallowed.rows_in(cells):
+                        raise _BadQuotes(
+                            f"{source}:{lines.row_start}",
+                            f"that takes in the rows down to line {lines.number}",
+                        )
                 yield lines.row_start, [unescape(c) if c[:1] == "'" else c for c in cells]
                 lines.end_row()
         except csv.Error:

@@ -31,6 +31,8 @@ class Lines:
         while line := readline(self._room + 1):
             self.number += 1
             self._room -= len(line)
+            if self.number == 1 and "\0" in line[:2]:  # UTF-16 with no byte-order mark decodes.
+                raise _not_utf8(self.where)
             if self._room < 0:
                 hint = "Look for a quote that never closes, or split the document into parts."
                 raise too_long(f"{self.source}:{self.row_start}", hint)
@@ -45,7 +47,11 @@ def open_lines(source: str) -> Iterator[Lines]:
             yield lines
         except UnicodeDecodeError as error:
             line = lines.number + 1 + error.object.count(b"\n", 0, error.start)
-            raise InputError(
-                f"{source}:{line}: the encoding is not UTF-8 (it may be UTF-16 or a Windows code "
-                'page). Save the file as UTF-8; in Excel, choose "CSV UTF-8".'
-            ) from None
+            raise _not_utf8(f"{source}:{line}") from None
+
+
+def _not_utf8(where: str) -> InputError:
+    return InputError(
+        f"{where}: the encoding is not UTF-8 (it may be UTF-16 or a Windows code page). Save the "
+        'file as UTF-8; in Excel, choose "CSV UTF-8".'
+    )
