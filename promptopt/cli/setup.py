@@ -33,7 +33,7 @@ def init(
     ] = None,
     settings: common.Settings = None,
     style: Annotated[
-        str | None, typer.Option(help="How spans are given: quotes or indices.")
+        str | None, typer.Option(help="How spans are given: quotes, ordered or indices.")
     ] = None,
     model: common.ModelName = None,
     local_only: Annotated[bool, typer.Option("--local-only", help="Refuse hosted models.")] = False,

@@ -8,17 +8,18 @@ from itertools import accumulate
 import regex
 
 from promptopt.data.rows import Row
-from promptopt.data.text import IDEOGRAPHIC, UNSPACED, words
+from promptopt.data.text import UNSPACED, words
 
 TERM_WORDS = 4
 """The longest phrase that counts as a term. Anything longer is corpus text."""
 
-_IDEOGRAPHIC, _UNSPACED = regex.compile(f"[{IDEOGRAPHIC}]"), regex.compile(f"[{UNSPACED}]")
+# Katakana spells a loanword out sound by sound, so one drug's name may take ten characters.
+_HALVES, _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}]"), regex.compile(f"[{UNSPACED}]")
 
 
 def length(phrase: Sequence[str]) -> float:
-    """In words. Two Chinese or Japanese characters, or four Thai ones, count as one."""
-    return sum(0.5 if _IDEOGRAPHIC.match(w) else 0.25 if _UNSPACED.match(w) else 1 for w in phrase)
+    """In words. Two Han or hiragana characters, or four katakana or Thai ones, count as one."""
+    return sum(0.5 if _HALVES.match(w) else 0.25 if _UNSPACED.match(w) else 1 for w in phrase)
 
 
 def is_term(text: str) -> bool:

@@ -7,8 +7,7 @@ import regex
 
 Offsets = tuple[tuple[int, int], ...]
 
-IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
-UNSPACED = IDEOGRAPHIC + r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
 # Word breaks in an unspaced script need a dictionary, so each character stands as a word.
 _WORD = rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"

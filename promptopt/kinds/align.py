@@ -17,11 +17,12 @@ LONGEST_ENDING = 2
 Place = tuple[int, int]
 
 
-def align(text: str, quotes: Sequence[tuple[str, str]]) -> list[Span]:
+def align(text: str, quotes: Sequence[tuple[str, str]], *, one_list: bool = False) -> list[Span]:
     """Place each (quote, type) on its own stretch of the text; leave out those that have none.
 
     A repeated quote takes successive occurrences. Among several, a quote prefers one that is not
-    part of a longer quote, then one spelt exactly, then one after the previous quote of its type.
+    part of a longer quote, then one spelt exactly, then one after the previous quote of its type,
+    or of any type if they came in `one_list`.
     """
     if not quotes:
         return []
@@ -43,8 +44,9 @@ def align(text: str, quotes: Sequence[tuple[str, str]]) -> list[Span]:
     cursors: dict[str, int] = {}
     spans = []
     for quote, label in sorted(quotes, key=lambda pair: only_inside[pair[0]]):
-        if place := _take(tiers[quote], cursors.get(label, 0), taken):
-            cursors[label] = place[1]
+        listing = "" if one_list else label
+        if place := _take(tiers[quote], cursors.get(listing, 0), taken):
+            cursors[listing] = place[1]
             spans.append(Span(*place, label))
     return sorted(spans)
 

@@ -36,7 +36,7 @@ def read_spans(answer: Any, row: Row, labels: Sequence[str], *, indexed: bool) -
         offered, spans = len(found), [span for span in found if span.type in labels]
     else:
         claims = list(_claims(answer, known, labels[0] if len(labels) == 1 else None))
-        offered, spans = len(claims), _place(claims, row, indexed)
+        offered, spans = len(claims), _place(claims, row, indexed, isinstance(answer, list))
     if row.given_tokens is not None:
         spans = list(snap(spans, row.given_tokens))
     kept = without_overlaps(span for span in spans if words(row.text[span.start : span.end]))
@@ -83,7 +83,7 @@ def _claim(entry: Any, label: str | None) -> _Claim:
     raise Unusable("the answer lists something that is not a span")
 
 
-def _place(claims: Sequence[_Claim], row: Row, indexed: bool) -> list[Span]:
+def _place(claims: Sequence[_Claim], row: Row, indexed: bool, one_list: bool) -> list[Span]:
     quotes, spans = [], []
     for quote, label, indices in claims:
         if label is None:
@@ -92,7 +92,7 @@ def _place(claims: Sequence[_Claim], row: Row, indexed: bool) -> list[Span]:
             quotes.append((quote, label))
         elif place := _indexed(quote, indices, row):
             spans.append(Span(*place, label))
-    return spans + align(row.text, quotes)
+    return spans + align(row.text, quotes, one_list=one_list)
 
 
 def _indexed(quote: str, indices: Any, row: Row) -> tuple[int, int] | None:

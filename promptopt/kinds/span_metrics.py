@@ -25,10 +25,12 @@ def span_counts(
         wanted, given = ({s for s in spans if s.type == label} for spans in (gold, predicted))
         line = counts[labels.index(label)]
         line[STRICT] = len(wanted & given), len(given), len(wanted)
-        line[RELAXED] = _relaxed(
-            [token_range(span.start, span.end, tokens) for span in sorted(wanted)],
-            [token_range(span.start, span.end, tokens) for span in sorted(given)],
+        # Exact matches pair off first, or a span would use up the match of one nested in it.
+        exact, missed, spare = (
+            [token_range(span.start, span.end, tokens) for span in sorted(spans)]
+            for spans in (wanted & given, wanted - given, given - wanted)
         )
+        line[RELAXED] = np.add(_relaxed(missed, spare), sum(map(len, exact)))
     return counts
 
 

@@ -29,12 +29,23 @@ class Spans:
     choices: tuple[str, ...] = ()
     nothing: Value | None = ()
 
-    def __init__(self, labels: Sequence[str], *, indexed: bool) -> None:
+    def __init__(
+        self, labels: Sequence[str], *, indexed: bool = False, ordered: bool = False
+    ) -> None:
+        """Spans are listed under their types, unless `ordered` puts all in one list."""
         self.labels = self.shown_labels = tuple(labels)
-        self.indexed = indexed
+        self.indexed, self.ordered = indexed, ordered
         self.example_schema: Mapping[str, Any] = self._lists_of(_QUOTE)
         self.schema: Mapping[str, Any] = self._lists_of(_INDEXED if indexed else _QUOTE)
-        self.template_values: Mapping[str, Any] = {"labels": self.labels, "indexed": indexed}
+        if ordered:
+            typed = closed_object({"text": _QUOTE, "type": {**_QUOTE, "enum": list(labels)}})
+            self.example_schema = {"type": "array", "items": typed}
+            self.schema = closed_object({"spans": self.example_schema})
+        self.template_values: Mapping[str, Any] = {
+            "labels": self.labels,
+            "indexed": indexed,
+            "ordered": ordered,
+        }
 
     def _lists_of(self, entry: Mapping[str, Any]) -> dict[str, Any]:
         return closed_object({label: {"type": "array", "items": entry} for label in self.labels})
@@ -59,9 +70,11 @@ class Spans:
 
     def answer_tokens(self, row: Row) -> int:
         keys = sum(6 + len(label.encode()) // 2 for label in self.labels)
-        return 16 + keys + byte_size(row.text) * (4 if self.indexed else 1) // 2
+        return 16 + keys + byte_size(row.text) * (4 if self.indexed or self.ordered else 1) // 2
 
     def answer(self, row: Row, value: Value) -> dict[str, Any]:
+        if self.ordered:
+            return {"spans": self.example(row, value)}
         answer: dict[str, list[Any]] = {label: [] for label in self.labels}
         for span in _spans(value):
             entry: Any = row.text[span.start : span.end]
@@ -71,22 +84,27 @@ class Spans:
         return answer
 
     def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
+        if self.ordered and isinstance(answer, dict):
+            answer = answer.get("spans", answer)
         return read_spans(answer, row, self.labels, indexed=self.indexed)
 
     def example(self, row: Row, value: Value) -> Any:
+        mentions = self.mentions(replace(row, gold=value))
+        if self.ordered:
+            return [{"text": quote, "type": label} for quote, label in mentions]
         quotes: dict[str, list[str]] = {}
-        for quote, label in self.mentions(replace(row, gold=value)):
+        for quote, label in mentions:
             quotes.setdefault(label, []).append(quote)
         return quotes
 
     def read_example(self, answer: Any, text: str) -> Value:
-        shape = f"its answer must map types ({', '.join(self.labels)}) to lists of quotes"
-        if not isinstance(answer, dict) or not set(answer) <= set(self.labels):
-            raise Unusable(shape)
-        if not all(isinstance(quotes, list) for quotes in answer.values()):
-            raise Unusable(shape)
-        quotes = [(str(quote), label) for label in answer for quote in answer[label]]
-        spans = align(text, quotes)
+        """Either form serves in any style, so that examples survive a change of style."""
+        quotes = _example_quotes(answer)
+        if quotes is None or any(label not in self.labels for _, label in quotes):
+            shape = "list spans, each with a text and a type"
+            shape = shape if self.ordered else "map types to lists of quotes"
+            raise Unusable(f"its answer must {shape}; the types are {', '.join(self.labels)}")
+        spans = align(text, quotes, one_list=isinstance(answer, list))
         if len(spans) < len(quotes):
             raise Unusable("each quote in its answer must have a place of its own in its text")
         return tuple(spans)
@@ -147,6 +165,16 @@ class Spans:
 
 def _spans(value: Value | None) -> tuple[Span, ...]:
     return cast(tuple[Span, ...], value or ())
+
+
+def _example_quotes(answer: Any) -> list[tuple[str, str]] | None:
+    if isinstance(answer, dict) and all(isinstance(own, list) for own in answer.values()):
+        return [(str(quote), str(label)) for label in answer for quote in answer[label]]
+    if isinstance(answer, list) and all(
+        isinstance(entry, dict) and entry.keys() == {"text", "type"} for entry in answer
+    ):
+        return [(str(entry["text"]), str(entry["type"])) for entry in answer]
+    return None
 
 
 def _shift(span: Span, by: int) -> Span:

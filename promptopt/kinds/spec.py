@@ -20,6 +20,7 @@ from promptopt.data.names import listed
 from promptopt.data.read import labels_of, unify_labels
 from promptopt.data.rows import Row, codes_in, spans_in
 from promptopt.data.tags import parse_spans
+from promptopt.data.text import fold
 from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind
 from promptopt.kinds.classify import Classify, predicted_class
@@ -34,6 +35,9 @@ MAX_LABELS = 1000
 GOLD_ROLES = {"spans": ("spans", "tags"), "classify": ("label",), "link": ("code",)}
 """The kinds of column in which each kind finds its gold."""
 
+AMBIGUOUS_SHARE = 0.01
+"""Past this share of spans whose phrase has two types in its text, one list is worth its tokens."""
+
 _AFFIRMATIVE = ("1", "yes", "y", "true", "positive", "pos")
 _NEGATIVE = ("0", "-1", "no", "n", "false", "negative", "neg", "none", "other")
 
@@ -47,8 +51,8 @@ class KindSpec(BaseModel):
     """classify: the class whose F1 is `f1`."""
     names: dict[str, str] = {}
     """classify: what the prompt calls each label, where that differs."""
-    style: Literal["quotes", "indices"] = "quotes"
-    """spans: whether the model quotes a span or also points at its tokens."""
+    style: Literal["quotes", "ordered", "indices"] = "quotes"
+    """spans: quotes under each type, typed quotes in one list, or quotes with token indices."""
     dictionary: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
     """link: the hash of the dictionary."""
     level: Literal["llt", "pt"] | None = None
@@ -87,7 +91,9 @@ class KindSpec(BaseModel):
         if self.kind == "link":
             return Link(self.dictionary, self.level)
         if self.kind == "spans":
-            return Spans(self.labels, indexed=self.style == "indices")
+            return Spans(
+                self.labels, indexed=self.style == "indices", ordered=self.style == "ordered"
+            )
         return Classify(self.labels, self.positive, self.names)
 
 
@@ -115,6 +121,18 @@ def infer_kind(
     if not types and not labels:
         raise InputError("No row has a span, so there is nothing to learn or score.")
     return {"kind": "spans", "labels": list(labels) or [name for name, _ in types.most_common()]}
+
+
+def infer_style(rows: Sequence[Row]) -> dict[str, str]:
+    """Quotes listed under their types cannot say which occurrence of a phrase has which type."""
+    spans = ambiguous = 0
+    for row in rows:
+        types: dict[str, list[str]] = {}
+        for span in spans_in(row.gold):
+            types.setdefault(fold(row.text[span.start : span.end]), []).append(span.type)
+        spans += sum(map(len, types.values()))
+        ambiguous += sum(len(own) for own in types.values() if len(set(own)) > 1)
+    return {"style": "ordered"} if ambiguous > AMBIGUOUS_SHARE * spans else {}
 
 
 def link_fields(dictionary: Dictionary, level: str | None, rows: Sequence[Row]) -> dict[str, Any]:
@@ -193,7 +211,7 @@ def kind_for_scoring(
         log.warning("No gold row has the predicted label %s.", listed(sorted(used.difference(own))))
     every = list(labels) or own + sorted(used.difference(own))
     if not classes:
-        return Spans(every or ["span"], indexed=False)
+        return Spans(every or ["span"])
     # The gold alone says which class is positive, unless it holds only one.
     known = list(labels) or (own if len(own) > 1 else every)
     if len(known) == 1 and known[0].lower() in _AFFIRMATIVE:

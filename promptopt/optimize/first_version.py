@@ -77,12 +77,14 @@ def _with_programs(
     spec, task = snapshot.spec, snapshot.task
     kind = spec.build()
     prompts = recipe(options.recipe or kind.default_recipe).prompts
+    # An adapter learns from all of train, and each step would read the examples again.
+    tuned = {own.name for own, *_ in spec.pipeline.walk(kind, []) if getattr(own, "lora", None)}
     for stage, own_kind, _ in spec.pipeline.lessons(kind, []):
         program = starter_program(
             program_folder(task, stage),
             own_kind,
             dataset.lessons(spec)[stage],
-            own=prompts.get(stage, Wording(from_train=True)),
+            own=prompts.get(stage, Wording(guideline=True, from_train=stage not in tuned)),
             task=task,
             guideline=guideline,
             seed=options.seed,
@@ -129,6 +131,7 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
         **spec.model_dump(
             mode="json", include={"kind", "labels", "positive", "model", "objective"}
         ),
+        "style": spec.style,
         "dictionary": dataset.dictionary and dataset.dictionary.about(),
         "columns": spec.data.columns.model_dump(exclude_none=True),
         "splits": {

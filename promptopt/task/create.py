@@ -18,7 +18,7 @@ from promptopt.errors import InputError
 from promptopt.files import write_text
 from promptopt.keywords import by_column, several
 from promptopt.kinds.base import Kind
-from promptopt.kinds.spec import GOLD_ROLES, infer_kind, kind_spec, link_fields
+from promptopt.kinds.spec import GOLD_ROLES, infer_kind, infer_style, kind_spec, link_fields
 from promptopt.program import yaml_files
 from promptopt.task.dataset import SPLITS, Dataset, membership_file, read_files
 from promptopt.task.options import Source, TaskOptions
@@ -50,8 +50,10 @@ def draft_task(
     labels = [canonical_label(label) for label in several(options.labels)]
     rows = read_files(root, data, labels)
     fields = _kind_fields(options, [row for split in rows.values() for row in split], labels)
-    fields |= {"style": options.style} if options.style else {}
     kind = kind_spec(fields).build()
+    train = [kind.fit(row) for row in rows.get("train", ())]
+    fields |= {"style": options.style} if options.style else infer_style(train)
+    kind_spec(fields)  # Or else a wrong style is blamed on a task file that does not exist yet.
     if options.kind not in (None, kind.name):
         raise InputError(f"The gold column makes this a {kind.name} task, not {options.kind}.")
     chosen = {
@@ -75,7 +77,6 @@ def draft_task(
         s for s in ("dev", "test") if s not in rows and not (s == "test" and options.no_test)
     ]
     if missing and data.train:
-        train = [kind.fit(row) for row in rows["train"]]
         shares = dict.fromkeys(missing, _share(kind, train))
         # A row that the guideline quotes, or that another file holds, cannot be held out anew.
         known = [*_quoted(guideline, train), *rows.get("dev", ()), *rows.get("test", ())]

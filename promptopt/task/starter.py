@@ -22,6 +22,8 @@ EXAMPLES, MOST_EXAMPLES = 8, 16
 EXAMPLE_BYTES = 12_000
 """In all: half of what a prompt may grow to, which leaves a small model room for the text."""
 TERMS_IN_ALL, TERMS_A_LABEL = 240, 10
+DENSE = 0.9
+"""Past this share of texts with something to find, the model is not told to expect nothing."""
 
 HEADINGS = {
     "instruction.yaml": "# The request. `locked: true` keeps proposers off any item.\n",
@@ -47,7 +49,11 @@ def starter_program(
 ) -> Program:
     """`is_clean` vets the lists of terms, which can match a corpus row by chance."""
     wording = yaml_files.load(starter_wording(kind), "starter")
-    values = {"task": task.replace("_", " ").replace("-", " "), "labels": kind.shown_labels}
+    values: dict[str, Any] = {
+        "task": task.replace("_", " ").replace("-", " "),
+        "labels": kind.shown_labels,
+        "dense": sum(row.gold != kind.nothing for row in lessons.rows) > DENSE * len(lessons.rows),
+    }
     for label, shown in zip(kind.labels, kind.shown_labels, strict=True):
         values["negative" if label == kind.nothing else "positive"] = shown
     instruction = Item(id="task", text=_say(own.instruction or wording["instruction"], **values))
@@ -60,7 +66,7 @@ def starter_program(
         items = (Item(id=key, text=_say(text, **values)) for key, text in rules.items())
         edits += [Add(section="rules", group=group, item=item) for item in items]
     if own.from_train:
-        edits += [edit for edit in _terms(kind, lessons, wording) if is_clean(edit.item.text or "")]
+        edits += _terms(kind, lessons, wording, is_clean)
         edits += _examples(kind, lessons, Random(seed))
     template = recipe_file(own.template) if own.template else starter_template(kind)
     return _program(folder, template, edits)
@@ -81,11 +87,18 @@ def _say(template: str, **values: Any) -> str:
     return compile_template(template).render(**values)
 
 
-def _terms(kind: Kind, lessons: Lessons, wording: Any) -> Iterator[Add]:
+def _terms(
+    kind: Kind, lessons: Lessons, wording: Any, is_clean: Callable[[str], bool]
+) -> Iterator[Add]:
     terms = Terms(kind, lessons.rows)
     count = min(TERMS_A_LABEL, TERMS_IN_ALL // len(kind.labels))
     for number, (label, shown) in enumerate(zip(kind.labels, kind.shown_labels, strict=True), 1):
-        if label != kind.nothing and (typical := terms.typical(shown, count)):
+        typical = terms.typical(shown, count) if label != kind.nothing else []
+        if typical and not is_clean(_say(wording["terms"], terms=typical)):
+            offered, typical = typical, []
+            for term in offered:
+                typical += [term] * is_clean(_say(wording["terms"], terms=[*typical, term]))
+        if typical:
             item = Item(id=f"terms-{number}", text=_say(wording["terms"], terms=typical))
             yield Add(section="ontology", group=shown, item=item)
 

@@ -138,7 +138,7 @@ def test_labels_keeps_only_the_named_span_types(cli, server):
     [
         ("spans", ["--labels", "mood"], "No span has the type 'mood'"),
         ("spans", ["--positive", "drug"], "--labels"),
-        ("spans", ["--style", "bio"], "'quotes' or 'indices'"),
+        ("spans", ["--style", "bio"], "'ordered' or 'indices'"),
         ("spans", ["--recipe", "magic"], "first-person"),
         ("spans", ["--kind", "classify"], "--label-column"),
         ("spans", ["--no-test"], "not both"),
