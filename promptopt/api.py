@@ -99,7 +99,9 @@ class Task:
     ) -> Result:
         """Scores a version, or else the working copy."""
         from promptopt.optimize.measure import evaluate
+        from promptopt.task.labelling.options import LabelOptions
 
+        pack = LabelOptions(pack=pack).pack
         _choose(model)
         session = self._session(model, objective, exclude)
         return _wait(evaluate(session, _named(session.history, version), split, limit, by, pack))
@@ -225,7 +227,7 @@ class Task:
             name: rows for name, _, rows in pipeline.spec.pipeline.lessons(pipeline.kind, [row])
         }
         first, *later = (
-            [m._asdict() for m in r.messages] for r in prompt.requests(seen[prompt.name])
+            [m._asdict() for m in r.messages] for r in prompt.requests(seen[prompt.name] or [row])
         )
         return {"messages": first, "later_windows": later, "schema": prompt.kind.schema}
 

@@ -23,9 +23,7 @@ def errors(
     limit: Limit = 40,
     model: ModelName = None,
     stage: common.Stage = None,
-    train_rows: Annotated[
-        int, typer.Option(min=1, help="The size of the train sample.")
-    ] = RunOptions.train_rows,
+    train_rows: common.TrainRows = RunOptions.train_rows,
     seed: common.Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -83,7 +81,7 @@ def compare(
             exclude=common.parse_exclude(exclude),
         )
     emit(result, as_json, show_comparison)
-    raise typer.Exit(3 if result["a"]["failed"] or result["b"]["failed"] else 0)
+    common.exit_if_failed(result["a"]["failed"] or result["b"]["failed"])
 
 
 def audit(

@@ -26,6 +26,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and 
 Pack = Annotated[int, typer.Option(min=1, max=100, help="Rows in one request.")]
 Stage = Annotated[str | None, typer.Option(help="The prompt stage; by default the last.")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides every random draw.")]
+TrainRows = Annotated[int, typer.Option(min=1, help="The size of the train sample.")]
 Objective = Annotated[
     str | None,
     typer.Option(help="A metric, an F-beta such as f2, or a mean over a column: f1/language."),
@@ -93,6 +94,12 @@ def emit(result: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]],
         typer.echo(json.dumps(result, indent=2))
     else:
         show(result)
+
+
+def exit_if_failed(rows: object) -> None:
+    """Status 3 says that the command is done, but some rows failed."""
+    if rows:
+        raise typer.Exit(3)
 
 
 @contextmanager

@@ -17,12 +17,11 @@ from promptopt.cli.common import (
     MaxCost,
     Pack,
     emit,
+    exit_if_failed,
     parse_labels,
     progress,
 )
 from promptopt.errors import InputError
-
-ROWS_FAILED = 3
 
 ModelNames = Annotated[
     list[str] | None,
@@ -122,8 +121,7 @@ def label(
             say=meter.say,
         )
     emit(result, as_json, show_estimate if dry_run else show_labelled)
-    if result.get("failed"):
-        raise typer.Exit(ROWS_FAILED)
+    exit_if_failed(result.get("failed"))
 
 
 def parse_models(names: Sequence[str]) -> str | dict[str, str] | None:

@@ -55,7 +55,7 @@ def eval(
         emit(result, as_json, show_scores)
     if fail_under is not None and not result["score"] >= fail_under:
         raise CheckFailed(f"{result['objective']} {result['score']:.4f} is under {fail_under:g}.")
-    raise typer.Exit(3 if result["failed"] else 0)
+    common.exit_if_failed(result["failed"])
 
 
 def score(
@@ -65,6 +65,7 @@ def score(
     positive: common.Positive = None,
     terms: Terms = None,
     level: common.Level = None,
+    span_types: SpanTypes = None,
     by: By = None,
     objective: common.Objective = None,
     exclude: common.Exclude = None,
@@ -106,6 +107,7 @@ def score(
         exclude=common.parse_exclude(exclude),
         terms=terms,
         level=level,
+        span_types=common.parse_labels(span_types),
     )
     emit(evaluation.summary(by), as_json, show_scores)
 

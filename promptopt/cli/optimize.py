@@ -11,8 +11,6 @@ from promptopt.cli import common
 from promptopt.cli.common import Json, ModelName, TaskName, emit, whole_task
 from promptopt.optimize.options import RunOptions, Status
 
-TrainRows = Annotated[int, typer.Option(min=1, help="The size of the train sample.")]
-
 
 def optimize(
     task: TaskName,
@@ -32,7 +30,7 @@ def optimize(
     objective: common.Objective = None,
     exclude: common.Exclude = None,
     stage: common.Stage = None,
-    train_rows: TrainRows = RunOptions.train_rows,
+    train_rows: common.TrainRows = RunOptions.train_rows,
     only: Annotated[
         Literal["analyst", "miner"] | None, typer.Option(help="Use one proposer alone.")
     ] = None,
@@ -83,8 +81,7 @@ def optimize(
             status=status,
         )
     emit(result, as_json, show_run)
-    if not dry_run and result["test"].get("failed", result["dev"]["failed"]):
-        raise typer.Exit(3)
+    common.exit_if_failed(not dry_run and result["test"].get("failed", result["dev"]["failed"]))
 
 
 def _ask(candidate: dict[str, Any]) -> bool:

@@ -53,7 +53,7 @@ def train(
             progress=lambda line: doing.update(now=line),
         )
     emit(result, as_json, show_training)
-    raise typer.Exit(3 if result["dev"] and result["dev"]["failed"] else 0)
+    common.exit_if_failed(result["dev"] and result["dev"]["failed"])
 
 
 def ablate(
@@ -74,4 +74,4 @@ def ablate(
     with common.progress(lambda: f"scoring {split}"):
         result = opened.ablate(version, split=split, model=model, limit=limit, by=by)
     emit(result, as_json, show_ablation)
-    raise typer.Exit(3 if any(line["failed"] for line in result["variants"]) else 0)
+    common.exit_if_failed(any(line["failed"] for line in result["variants"]))

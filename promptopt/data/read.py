@@ -11,14 +11,14 @@ from typing import Literal
 from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list, shown
 from promptopt.data.coded import mention_rows
 from promptopt.data.columns import Columns, Head
-from promptopt.data.names import cell
+from promptopt.data.names import cell, find_column
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row, Value, spans_in
-from promptopt.data.tags import parse_spans, spans_from_tags
+from promptopt.data.tags import is_tag, parse_spans, spans_from_tags
 from promptopt.data.text import Offsets, fold
 from promptopt.errors import InputError
 
-__all__ = ["canonical_label", "labels_of", "read_rows", "unify_labels"]
+__all__ = ["canonical_label", "labels_of", "predicted_cell", "read_rows", "unify_labels"]
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +102,18 @@ def _aligned(tokens: list[str], text: str) -> Offsets | None:
         end = start + len(token)
         offsets.append((start, end))
     return tuple(offsets)
+
+
+def predicted_cell(record: Record, column: str, row: Row) -> object:
+    """A prediction for `row`. Tags that come with tokens of their own are turned into offsets."""
+    value, name = record.values.get(column), find_column(record.values, "tokens")
+    if row.given_tokens is not None or not name or not is_list(value):
+        return value
+    if not any(map(is_tag, (tags := as_list(value, record.where))[:1])):
+        return value
+    if (offsets := _aligned(_tokens(record, name), row.text)) is None:
+        raise InputError(f"{record.where}: its tokens are not those of the gold row's text.")
+    return list(spans_from_tags(tags, offsets, record.where))
 
 
 def _with_gold(rows: Iterable[Row], columns: Columns, *, required: bool) -> Iterator[Row]:

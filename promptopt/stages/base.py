@@ -1,7 +1,8 @@
 """A stage turns a batch of rows into one prediction a row."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -113,6 +114,18 @@ class Stage(ABC):
             f"The stage {self.name!r} has not been trained with its present settings. "
             "Run `promptopt train` on the task."
         )
+
+
+async def predict_together(
+    jobs: Iterable[tuple[Stage, Sequence[Row]]], asking: Asking
+) -> list[list[Prediction]]:
+    """One stage's fault cancels the others, so that they do not go on paying."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(stage.predict(rows, asking)) for stage, rows in jobs]
+    except ExceptionGroup as faults:
+        raise faults.exceptions[0] from None
+    return [task.result() for task in tasks]
 
 
 class Threshold(BaseModel):

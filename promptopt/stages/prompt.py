@@ -21,7 +21,7 @@ from promptopt.program.render import Prompt, as_json
 from promptopt.stages.base import NAME, Asking, Parts, Stage, StageSpec, Threshold
 from promptopt.stages.lessons import Lessons
 from promptopt.stages.packing import pack, unpack
-from promptopt.stages.tuning import Lora, LoraFit, Tuning
+from promptopt.stages.tuning import Lora, LoraFit, Tuning, settings_of
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,9 @@ class PromptSpec(StageSpec):
             return PromptStage(self, prompt, lessons, parts.thresholds.get(self.name))
         record = parts.fitted.get(self.name)
         fit, weights = (record.read(LoraFit, self.name), record.weights) if record else (None, {})
-        tuning = Tuning(self.name, fit, weights, parts.weights, parts.group)
+        tuning = Tuning(
+            self.name, fit, weights, parts.weights, parts.group, settings=settings_of(self)
+        )
         return PromptStage(self, prompt, lessons, None, tuning)
 
     def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:

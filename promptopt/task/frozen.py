@@ -121,7 +121,10 @@ def write_frozen(
         phrases=dict(pipeline.phrases),
     ).model_dump(mode="json")
     stated = _hash(document)
-    write_text(path, json.dumps({"sha256": stated, **document}, ensure_ascii=False) + "\n")
+    # Through a link, since it is the link's target that Git is told to ignore.
+    write_text(
+        path.resolve(), json.dumps({"sha256": stated, **document}, ensure_ascii=False) + "\n"
+    )
     return stated
 
 

@@ -1,7 +1,6 @@
 """Writes rows in constant memory. The file appears whole, or not at all."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,8 @@ from promptopt.data.writers.jsonl import save_jsonl
 from promptopt.data.writers.parquet import save_parquet
 from promptopt.data.writers.smm4h import task1_values, task5_values, task7_values
 from promptopt.data.writers.xlsx import check_xlsx, save_xlsx
-from promptopt.errors import InputError
+from promptopt.errors import InputError, suggestion
+from promptopt.files import replacing
 
 __all__ = ["FORMATS", "PREDICTION_COLUMNS", "Format", "Writer", "open_writer", "output_format"]
 
@@ -44,9 +44,9 @@ FORMATS = {
 
 def output_format(path: Path, format: str | None = None) -> Format:
     if (name := format or format_of_name(path)) not in FORMATS:
-        raise InputError(
-            f"{path}: cannot write the format {name!r}. Give --format one of {', '.join(FORMATS)}."
-        )
+        fault = f"cannot write the format {name!r}" if name else "its name has no ending"
+        fault += suggestion(name, FORMATS)
+        raise InputError(f"{path}: {fault}. Give --format one of {', '.join(FORMATS)}.")
     return FORMATS[name]
 
 
@@ -84,9 +84,11 @@ def open_writer(
     source_format: str | None = None,
     escape: bool = True,
     id_column: str | None = None,
+    ready: Callable[[Path], None] = lambda draft: None,
 ) -> Iterator[Writer]:
     """`source` is the input: it is never overwritten, and a Parquet one lends its column types.
 
+    `ready` is shown the finished draft, just before it replaces the file.
     If the block raises, or the disk fills (an OSError), what was at `path` stays as it was.
     """
     chosen = output_format(path, format)
@@ -100,17 +102,6 @@ def open_writer(
     with TemporaryFile(dir=path.parent) as spool:
         table = Table(spool, str(path), escape=escape and chosen.has_status, like=like)
         yield Writer(chosen, table, id_column)
-        _save_whole(chosen, table, path.resolve())
-
-
-def _save_whole(format: Format, table: Table, path: Path) -> None:
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        draft.unlink(missing_ok=True)  # Left by a run that was killed.
-        draft.touch(path.stat().st_mode if path.exists() else 0o666, exist_ok=False)
-        format.save(table, draft)
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        with replacing(path.resolve()) as draft:
+            chosen.save(table, draft)
+            ready(draft)
