@@ -134,6 +134,27 @@ def test_a_full_disk_loses_nothing(server, monkeypatch, failing_call):
     assert side_file()["rows"] == 5
 
 
+@pytest.mark.parametrize("last_call", [2, 3], ids=["output", "side file"])
+def test_a_correction_made_after_an_interrupted_write_is_kept(server, monkeypatch, last_call):
+    calls = []
+
+    def fsync(_):
+        calls.append(1)
+        if len(calls) == last_call:
+            raise KeyboardInterrupt
+
+    server.reply = refusing("post number 0")
+    write_texts(posts(3))
+    label()
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(KeyboardInterrupt):
+        label()
+    Path("out.csv").write_text("corrected by hand")
+    with pytest.raises(InputError, match="has been changed"):
+        label()
+    assert Path("out.csv").read_text() == "corrected by hand"
+
+
 @pytest.mark.parametrize("output", ["in.csv", "t.json", "link.csv", "hard.csv"])
 def test_no_option_overwrites_the_input_or_the_frozen_file(server, output):
     write_texts(posts(2))

@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -101,8 +102,8 @@ def _label(job: Job, stack: ExitStack) -> dict[str, Any]:
         )
     # Someone may have saved a file there while the models were asked.
     place.check_ours(job.identity, overwrite=job.options.overwrite)
-    with place.replacing(job.identity, record):
-        job.output.write(job.source, journal)
+    job.output.write(job.source, journal, partial(place.expect, job.identity))
+    place.describe(record)
     return job.result(record, run.used)
 
 

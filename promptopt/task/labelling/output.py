@@ -1,5 +1,6 @@
 """The output file: whether its format can hold the rows, and the writing of them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,7 @@ class Output:
                 f"status column. Say how to fill it: --on-failure {self.fillings}."
             )
 
-    def write(self, source: Source, journal: Journal) -> None:
+    def write(self, source: Source, journal: Journal, ready: Callable[[Path], None]) -> None:
         format, escape = self._options.format, self._options.escape
         with open_writer(
             self.path,
@@ -79,6 +80,7 @@ class Output:
             source_format=self._options.input_format,
             escape=escape,
             id_column=self._id_column,
+            ready=ready,
         ) as writer:
             for page in source.pages():
                 for _, key, row in page:

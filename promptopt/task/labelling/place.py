@@ -87,27 +87,27 @@ class Place:
         raise InputError(f"{self.output} {why}. Choose another name, or give --overwrite.")
 
     def is_intact(self, record: Mapping[str, Any]) -> bool:
-        return self.output.exists() and record.get("output_sha256") == self._digest()
+        return self.output.exists() and record.get("output_sha256") == _digest(self.output)
 
-    @contextmanager
-    def replacing(self, job: Mapping[str, Any], record: Mapping[str, Any]) -> Iterator[None]:
-        """The block writes the output. A mark covers the moment until the side file follows."""
-        write_text(self._writing, json.dumps(job))
-        try:
-            yield
-        except Exception:
-            self._writing.unlink()
-            raise
-        whole = {"writer": _WRITER, "format": FORMAT, **record, "output_sha256": self._digest()}
+    def expect(self, job: Mapping[str, Any], draft: Path) -> None:
+        """Marks the file that is about to be the output as ours, until its side file says so."""
+        write_text(self._writing, json.dumps([job, _digest(draft)]))
+
+    def describe(self, record: Mapping[str, Any]) -> None:
+        """Writes the side file, once the expected output is in place."""
+        _, written = json.loads(read_text(self._writing))
+        whole = {"writer": _WRITER, "format": FORMAT, **record, "output_sha256": written}
         write_text(self.side, json.dumps(whole, indent=2, ensure_ascii=False) + "\n")
         self._writing.unlink()
 
     def _died_writing(self, job: Mapping[str, Any]) -> bool:
-        return self._writing.exists() and json.loads(read_text(self._writing)) == job
+        mark = self._writing
+        return mark.exists() and json.loads(read_text(mark)) == [job, _digest(self.output)]
 
-    def _digest(self) -> str:
-        with self.output.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def make_private(folder: Path) -> None:
