@@ -6,17 +6,14 @@ from promptopt.models.consent import choose
 from promptopt.models.endpoints import check_name
 from promptopt.models.model import Model
 from promptopt.models.pool import Models
-from promptopt.models.request import CHOICE_KEY, Answer, Backend, Finish, Message, Request, Tokens
+from promptopt.models.request import Answer, Message, Request, Tokens
 from promptopt.models.settings import ModelSettings
 from promptopt.models.usage import Usage
 
 __all__ = [
-    "CHOICE_KEY",
     "Adapter",
     "Answer",
-    "Backend",
     "Budget",
-    "Finish",
     "Message",
     "Model",
     "ModelSettings",
