@@ -72,13 +72,14 @@ def items(snapshot: Snapshot) -> list[dict[str, Any]]:
 
 
 def summary(version: Version) -> dict[str, Any]:
-    """A line of the log."""
-    scores = {split: version.score(split) for split in ("dev", "test")}
+    """A line of the log. Its dev and test are both of the model and objective used last."""
+    last = [(score.model, score.objective) for score in version.scores[-1:]]
+    alike = {s.split: s.score for s in version.scores if (s.model, s.objective) in last}
     return {
         "version": version.number,
         **version.model_dump(exclude={"format", "number", "items", "scores", "trial"}),
         "model": version.scores[-1].model if version.scores else None,
-        **{split: score and score.score for split, score in scores.items()},
+        **{split: alike.get(split) for split in ("dev", "test")},
         "scores": [score.model_dump(exclude={"wrong"}) for score in version.scores],
     }
 

@@ -8,6 +8,7 @@ from promptopt.data.corpus import Corpus
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.history.version import Version
+from promptopt.keywords import require_at_least
 from promptopt.kinds.objective import group_rows
 from promptopt.optimize.error_report import error_report, study_sample
 from promptopt.optimize.evidence import Concordance, Evidence
@@ -69,6 +70,7 @@ async def evaluate(
 
 def some(rows: list[Row], limit: int | None) -> list[Row]:
     """Drawn at random, because files are often sorted by label."""
+    require_at_least(1, limit=limit)
     if limit is None or limit >= len(rows):
         return rows
     return [rows[index] for index in sorted(Random(0).sample(range(len(rows)), limit))]

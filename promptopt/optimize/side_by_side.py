@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from promptopt.errors import InputError
-from promptopt.kinds.objective import Scorer
 from promptopt.optimize.session import Session
 from promptopt.stages.base import Asking
-from promptopt.task.evaluation import Evaluation
+from promptopt.task.evaluation import Evaluation, fingerprint
 from promptopt.task.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -38,7 +37,7 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> dic
     pipelines = [session.pipeline(history.snapshot(v) if v else session.working) for v in versions]
     names = [side.model or usual for side in sides]
     _check(session, pipelines, names)
-    rows = session.rows(split, pipelines[0])
+    rows, _ = (session.rows(split, pipeline) for pipeline in pipelines)  # Each may refuse.
     if split == "train" and not (rows := pipelines[0].unseen(pipelines[1].unseen(rows))):
         raise InputError("Every train row is an example in a prompt, so none is left to test on.")
     scored = []
@@ -77,7 +76,7 @@ def changed_rows(session: Session, diff: Mapping[str, Any]) -> dict[str, list[di
             f"record. `promptopt compare {session.task} A B` scores them."
         )
     kind, rows = session.spec.build(), session.dataset.scored("dev", session.spec)
-    if Evaluation(Scorer(kind, rows), []).fingerprint != diff["dev"]["data"]:
+    if fingerprint(rows) != diff["dev"]["data"]:
         raise InputError(
             "The dev rows, their gold or the exclusions have changed since these versions were "
             "scored, so the row numbers no longer name the same rows."

@@ -133,6 +133,14 @@ def test_compare_refuses_before_it_spends(cli, server):
     assert not server.requests
 
 
+def test_compare_refuses_dev_if_either_side_has_learnt_from_it(cli):
+    cli.init("spans")
+    path = Path("tasks/t.yaml")
+    path.write_text(path.read_text() + "fitted: {main: {final: true}}\n")
+    for sides in (("v1", "working"), ("working", "v1")):
+        assert "dev cannot judge it" in cli.refused("compare", "t", *sides)
+
+
 def test_diff_shows_dev_text_only_when_asked(cli, improved):
     for output in (cli("diff", "t"), cli("diff", "t", "--json")):
         assert not any(text in output.out for text in HELD_OUT)

@@ -303,6 +303,17 @@ def test_another_model_is_scored_anew_and_frozen_with_its_scores(cli, server):
     assert cli.json("freeze", "t", "-o", "t.json")["model"] == "fake:other"
 
 
+def test_the_log_never_pairs_one_models_dev_score_with_anothers_test_score(cli, server):
+    cli.init("spans")
+    server.reply = with_analyst()
+    cli(*ANALYST)
+    add_rule(EVERY_SYMPTOM)
+    cli("submit", "t", "-m", "try", "--model", "fake:other")
+    first = cli.json("log", "t")["versions"][0]
+    assert (first["model"], first["test"]) == ("fake:other", None)
+    assert first["dev"] > 0
+
+
 def test_hand_edits_become_an_ungated_version_and_rejected_ones_need_force(cli):
     cli.init("spans")
     add_rule("Be brief.")
