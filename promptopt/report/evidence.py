@@ -2,7 +2,16 @@
 
 import json
 
-from promptopt.report.terminal import Result, between, figure, plain, say, show_usage, table
+from promptopt.report.terminal import (
+    Result,
+    abridged,
+    between,
+    figure,
+    plain,
+    say,
+    show_usage,
+    table,
+)
 
 
 def show_errors(result: Result) -> None:
@@ -98,7 +107,7 @@ def _show_page(result: Result) -> None:
 
 
 def _tally(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    return abridged([f"{name} {count:,}" for name, count in counts.items()], room=100)
 
 
 def _json(value: object) -> str:

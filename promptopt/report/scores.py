@@ -2,6 +2,7 @@
 
 from promptopt.report.terminal import (
     Result,
+    abridged,
     between,
     figure,
     plain,
@@ -19,15 +20,18 @@ _STOPPED = {
 
 
 def show_init(result: Result) -> None:
-    task, labels = result["task"], result["labels"]
+    from promptopt.task.create import DEFAULT_MODEL
+
+    task = result["task"]
     say(plain(f"Committed {task} v{result['version']}.", "bold"))
-    more = f" and {len(labels) - 12} more" if len(labels) > 12 else ""
     positive = f" (positive: {result['positive']})" if result["positive"] else ""
     say(f"  kind       {result['kind']}")
     if terms := result["dictionary"]:
         say(f"  dictionary {terms['terms']:,} terms, {terms['names']:,} names")
     else:
-        say(f"  labels     {', '.join(labels[:12])}{more}{positive}")
+        say(f"  labels     {abridged(result['labels'])}{positive}")
+    if result["style"] != "quotes":
+        say(f"  style      {result['style']}")
     say("  columns    ", ", ".join(f"{role}={name}" for role, name in result["columns"].items()))
     say(f"  objective  {result['objective']}")
     for name, split in result["splits"].items():
@@ -37,7 +41,8 @@ def show_init(result: Result) -> None:
     _show_shared(result["shared"])
     if result["has_prompts"]:
         say(f"  model      {result['model']}")
-        say("To name a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
+        if result["model"] == DEFAULT_MODEL:
+            say("For a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
         if result["agents_guide"]:
             say(f"{result['agents_guide']} tells a coding agent how to improve the prompt.")
     if result["needs_training"]:
@@ -61,7 +66,7 @@ def show_scores(result: Result) -> None:
         say(f"{result['task']} {name} on {result['split']}{model}")
     headline = f"{result['objective']} {figure(result['score'])}"
     say(plain(headline, "bold"), f" (95%: {between(result['interval'])})")
-    dropped = f", {result['dropped']:,} spans dropped" if result["dropped"] else ""
+    dropped = f", {_counted(result['dropped'], 'span')} dropped" if result["dropped"] else ""
     say(f"{result['rows']:,} rows, {result['failed']:,} failed{dropped}\n")
     metrics = result["metrics"].items()
     table(
@@ -157,7 +162,7 @@ def show_run(result: Result) -> None:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _show_movement(headers: list[str], scored: dict[str, Result]) -> None:

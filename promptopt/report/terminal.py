@@ -2,8 +2,10 @@
 
 import re
 import sys
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from io import TextIOWrapper
+from itertools import accumulate
 from typing import Any, TextIO
 
 from rich.console import Console
@@ -47,6 +49,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, wrap: int
     for row in rows:
         grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     Console(file=_stdout()).print(grid)
+
+
+def abridged(names: Sequence[str], room: int = 55) -> str:
+    """The first, and as many more as fit in `room` characters. The rest are counted."""
+    fitting = max(1, bisect_right([*accumulate(len(name) + 2 for name in names)], room + 2))
+    more = f" and {len(names) - fitting:,} more" if len(names) > fitting else ""
+    return ", ".join(names[:fitting]) + more
 
 
 def figure(value: float | None) -> str:

@@ -54,6 +54,7 @@ def test_a_run_can_be_read_and_compared(cli, browser, optimised, report):
 
     [made] = (line for line in browser.each(".item") if FALSE_FRIEND in line and "Never" in line)
     assert "v2analyst" in made and REASON in made
+    assert "from the first version, 1 by the analyst" in browser.text("#prompt .note")
     browser.choose("[name=Split]", "test")
     assert browser.text(".count") == f"{len(errors(page, 'test'))} of 40 test rows are wrong"
     assert browser.requests == [PAGE.resolve().as_uri()]

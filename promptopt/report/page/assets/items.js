@@ -40,10 +40,14 @@ function promptSection() {
   );
 }
 
+/** Much of a first version is generated, so it is credited to no one. */
+const makerOf = (version) => (version.gate === "initial" ? "initial" : version.proposer);
+const CREDITS = { initial: "from the first version", person: "by a person" };
+
 function promptOf(items) {
-  const makers = Map.groupBy(items, (item) => page.versions[item.origin].proposer);
+  const makers = Map.groupBy(items, (item) => makerOf(page.versions[item.origin]));
   const shares = [...makers].map(
-    ([maker, made]) => `${whole(made.length)} by ${maker === "person" ? "a" : "the"} ${maker}`,
+    ([maker, made]) => `${whole(made.length)} ${CREDITS[maker] ?? `by the ${maker}`}`,
   );
   const group = ([place, members]) => [el("h3", words(place)), members.map(itemLine)];
   return [
@@ -67,7 +71,7 @@ function itemLine(item) {
       el(
         "p.meta",
         el("b", origin.name),
-        badge(origin.proposer),
+        badge(makerOf(origin)),
         words(item.id),
         item.locked && " · locked",
       ),
