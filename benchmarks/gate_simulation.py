@@ -2,6 +2,7 @@
 
 python benchmarks/gate_simulation.py            # the defaults, setting by setting
 python benchmarks/gate_simulation.py --choose   # rival policies, on other seeds
+python benchmarks/gate_simulation.py --margin   # against a full pass with the same noise margin
 """
 
 import argparse
@@ -134,17 +135,19 @@ class Run:
             self.tally[edit.nature] += 1
 
 
-async def simulate(policies: dict[str, Policy], seeds: range) -> dict[str, dict[str, np.ndarray]]:
+async def simulate(
+    policies: dict[str, Policy], seeds: range, settings: list[Setting] = SETTINGS
+) -> dict[str, dict[str, np.ndarray]]:
     """For each policy and measure, an array by setting and seed."""
     runs = {name: [] for name in policies}
-    for number, setting in enumerate(SETTINGS):
+    for setting in settings:
         for seed in seeds:
-            world = World(setting, [number, seed])
+            world = World(setting, [SETTINGS.index(setting), seed])
             for name, policy in policies.items():
                 with patch.object(dev, "HOPE", policy.hope):
                     runs[name].append(await Run(world, policy, seed).play())
     return {
-        name: {key: np.reshape([r[key] for r in rs], (len(SETTINGS), -1)) for key in rs[0]}
+        name: {key: np.reshape([r[key] for r in rs], (len(settings), -1)) for key in rs[0]}
         for name, rs in runs.items()
     }
 
@@ -167,10 +170,6 @@ def by_policy(results) -> list[dict[str, str]]:
 
 def by_setting(results) -> list[dict[str, str]]:
     exact, unscreened, default = (results[name] for name in ("Exact stop", "No screen", "Default"))
-    names = [
-        f"{s.kind}, {s.positives:.0%}, {s.rows:,}, {s.proposer}{', noisy' * s.noisy}"
-        for s in SETTINGS
-    ]
     return [
         {
             "Kind, positives, dev rows, proposer": name,
@@ -181,8 +180,32 @@ def by_setting(results) -> list[dict[str, str]]:
             "Dev calls, no screen": f"{unscreened['dev'][at].mean():.0%}",
             "Covered": f"{default['covered'][at].mean():.0%}",
         }
-        for at, name in [*enumerate(names), (slice(None), "All")]
+        for at, name in lines(SETTINGS)
     ]
+
+
+def by_noisy_setting() -> list[dict[str, str]]:
+    """Elsewhere the margin is zero."""
+    noisy = [setting for setting in SETTINGS if setting.noisy]
+    policies = {"full": replace(EXACT, margin=True), "default": DEFAULT}
+    results = asyncio.run(simulate(policies, REPORTING_SEEDS, noisy))
+    full, default = (results[name]["gain"] for name in policies)
+    return [
+        {
+            "Kind, positives, dev rows, proposer": name,
+            "Full-pass gain, with the margin": f"{100 * full[at].mean():.1f}",
+            "Default against it": difference(default[at] - full[at]),
+        }
+        for at, name in lines(noisy)
+    ]
+
+
+def lines(settings: list[Setting]) -> list[tuple[int | slice, str]]:
+    names = (
+        f"{s.kind}, {s.positives:.0%}, {s.rows:,}, {s.proposer}{', noisy' * s.noisy}"
+        for s in settings
+    )
+    return [*enumerate(names), (slice(None), "All")]
 
 
 def difference(paired: np.ndarray) -> str:
@@ -199,7 +222,11 @@ def show(table: list[dict[str, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--choose", action="store_true", help="compare rival policies")
+    parser.add_argument("--margin", action="store_true", help="give the full pass the margin too")
     options = parser.parse_args()
+    if options.margin:
+        show(by_noisy_setting())
+        return
     policies, seeds = (RIVALS, CHOOSING_SEEDS) if options.choose else (REPORTED, REPORTING_SEEDS)
     results = asyncio.run(simulate(policies, seeds))
     show(by_policy(results))
