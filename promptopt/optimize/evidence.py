@@ -26,7 +26,8 @@ from promptopt.task.sampling import balanced
 T = TypeVar("T")
 
 COUNTED_ROWS = 500
-"""A phrase in more rows than this is counted on an even sample of them."""
+"""A phrase in more rows than this is estimated from an even sample of them."""
+TREATMENTS = 5
 HABITS = 12
 EDGE_WORDS = 6
 
@@ -47,7 +48,7 @@ class Concordance:
         return {
             "phrase": phrase,
             "rows": total,
-            "treatments": _tally(treated),
+            "treatments": _tally(total, treated),
             **paging,
             "matches": [
                 {**shown_row(self.kind, row, phrase), "treatment": how} for row, how in listed
@@ -55,7 +56,7 @@ class Concordance:
         }
 
     def treatments(self, phrase: str) -> dict[str, int]:
-        return _tally(self._treated(phrase)[1])
+        return _tally(*self._treated(phrase))
 
     def shares(self) -> defaultdict[str, float]:
         """Of train's rows, by label. A sample that is even over the labels hides these."""
@@ -187,8 +188,12 @@ def _overhangs(gold: list[str], given: list[str]) -> Iterator[tuple[str, str]]:
             yield lacking, wanted[wanted.index(said[0]) - 1]
 
 
-def _tally(treated: Sequence[tuple[Row, str]]) -> dict[str, int]:
-    return dict(Counter(how for _, how in treated).most_common())
+def _tally(total: int, treated: Sequence[tuple[Row, str]]) -> dict[str, int]:
+    """Scaled up to the `total`, of which `treated` may be a sample."""
+    counts = Counter(how for _, how in treated).most_common()
+    if rare := counts[TREATMENTS:]:
+        counts[TREATMENTS:] = [("(all others)", sum(count for _, count in rare))]
+    return {how: round(count * total / len(treated)) for how, count in counts}
 
 
 def _page(items: Sequence[T], page: int, size: int) -> tuple[Sequence[T], dict[str, int]]:

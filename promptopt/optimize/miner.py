@@ -1,7 +1,7 @@
 """Proposes edits from train errors and train statistics alone, with no model."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -22,8 +22,10 @@ LONGEST_EXAMPLE = 600
 
 
 class Miner:
-    def __init__(self, stage: PromptStage, most_nearest: int) -> None:
-        self._most_nearest = most_nearest
+    def __init__(
+        self, stage: PromptStage, most_nearest: int, is_clean: Callable[[str], bool]
+    ) -> None:
+        self._most_nearest, self._is_clean = most_nearest, is_clean
         self._kind, self._lessons = stage.kind, stage.lessons
         self._support = cache(self._count_support)  # The commonest words cost most, and recur.
 
@@ -108,8 +110,9 @@ class Miner:
         edits: list[Edit] = []
         for label, support in missed.items():
             # A phrase that train labels just once says little about the next text.
-            if terms := [term for term, times in Counter(support).most_common(TERMS) if times > 1]:
-                item = new_item("terms", text=_say("terms", terms=terms))
+            terms = (term for term, times in Counter(support).most_common(TERMS) if times > 1)
+            if text := self._listing("terms", terms):
+                item = new_item("terms", text=text)
                 edits.append(Add(section="ontology", group=label, item=item))
         yield _trial(
             "missed terms",
@@ -128,13 +131,20 @@ class Miner:
                 labelled, rows = self.terms.usage(phrase, mistake.predicted_label)
                 if rows > 1 and labelled <= rows // 5:
                     seen[phrase.lower()] = rows
-        if terms := [term for term, _ in Counter(seen).most_common(TERMS)]:
+        if text := self._listing("skips", (term for term, _ in Counter(seen).most_common(TERMS))):
             yield _rule(
                 "skips",
                 "Skip phrases that train leaves unmarked",
-                _say("skips", terms=terms),
+                text,
                 _targets(report, "false_positive"),
             )
+
+    def _listing(self, block: str, terms: Iterable[str]) -> str:
+        """Terms side by side can match a row by chance, which would have the whole edit refused."""
+        kept = list(terms)
+        while kept and not self._is_clean(_say(block, terms=kept)):
+            kept.pop()
+        return _say(block, terms=kept) if kept else ""
 
     def _boundaries(self, report: ErrorReport) -> Iterator[Trial]:
         """Words that the model habitually takes in, or leaves off, at a span's edges."""

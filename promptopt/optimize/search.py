@@ -66,7 +66,8 @@ class Search:
         first, latest = history.exactly(run.first, run.first_hash), history.find(None)
         self.first = await self._standing(first)
         self.current = self.first if latest == first else await self._standing(latest)
-        self.miner = Miner(self.stage, self.session.spec.limits.nearest)
+        most_nearest = self.session.spec.limits.nearest
+        self.miner = Miner(self.stage, most_nearest, self.session.checks.is_clean)
         status.first, status.best = self.first.dev.score, self.current.dev.score
         if run.noise is None:
             run.noise = await margin(self.first.pipeline, self.first.dev, self.asking)

@@ -70,6 +70,15 @@ def test_search_says_how_train_labels_a_phrase(cli, server, kind, phrase, treatm
     assert not server.requests
 
 
+def test_a_common_phrase_is_tallied_for_all_of_train_in_a_few_entries(cli):
+    rows = [{"text": f"Card number {n}", "label": f"kind{n // 200}"} for n in range(1600)]
+    cli("init", "t", "--train", write_rows("train.csv", rows), "--no-test", "--model", "fake:m")
+    found = cli.json("errors", "t", "--search", "card")
+    assert found["rows"] > 1000
+    assert len(found["treatments"]) == 6
+    assert sum(found["treatments"].values()) == pytest.approx(found["rows"], abs=3)
+
+
 def test_search_never_reaches_dev_even_through_a_copy_in_train(cli):
     init_with_train(cli, "spans", [*rows_of("spans", "train"), rows_of("spans", "dev")[0]])
     assert cli.json("errors", "t", "--search", HELD_OUT[0])["rows"] == 0

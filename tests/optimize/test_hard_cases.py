@@ -1,6 +1,7 @@
 """Runs with odd labellers, odd analysts and odd corpora."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import add_rule, git
-from tests.corpora import DECOY, FALSE_FRIEND, SYMPTOMS, labeller, rows_of, write_rows
+from tests.corpora import DECOY, FALSE_FRIEND, SYMPTOMS, labeller, rows_of, write_corpus, write_rows
 from tests.fake_server import Reply
 from tests.optimize.scripts import SINGLE, hashes, is_analyst, rule, trials, with_analyst
 
@@ -99,6 +100,24 @@ def test_a_prompt_that_is_over_its_limits_already_says_so(cli):
     path = Path("tasks/t.yaml")
     path.write_text(path.read_text() + "limits: {prompt_tokens: 50}\n")
     assert "prompt_tokens" in cli("optimize", "t", "--only", "miner", "--rounds", 1).err
+
+
+def test_the_miner_shortens_a_list_of_terms_that_matches_dev_by_chance(cli):
+    def listed(*options):
+        cli("init", "t", *options, "--model", "fake:m")
+        Path("tasks/t.yaml").write_text(Path("tasks/t.yaml").read_text() + "limits: {nearest: 0}\n")
+        cli("optimize", "t", "--only", "miner", "--rounds", 1)
+        [trial] = [trial for trial in trials() if trial["strategy"] == "missed terms"]
+        return trial["verdict"], trial["edits"][0]["item"]["text"].removeprefix("Look out for: ")
+
+    options = write_corpus("spans")
+    _, terms = listed(*options)
+    for made in (".git", "tasks", "prompts", "runs"):
+        shutil.rmtree(made)
+    write_rows(options[3], [*rows_of("spans", "dev"), {"text": terms, "spans": []}])
+    verdict, fewer = listed(*options)
+    assert verdict != "refused"
+    assert len(fewer) < len(terms)
 
 
 def test_long_documents_do_not_fill_the_first_prompt_with_examples(cli):
