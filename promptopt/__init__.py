@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from promptopt.api import Task, init
+    from promptopt.api import Task, init, score
     from promptopt.errors import PromptoptError
     from promptopt.labeller import Labeller, summarize
     from promptopt.labeller import Labeller as load
 
-__all__ = ["Labeller", "PromptoptError", "Task", "init", "load", "summarize"]
+__all__ = ["Labeller", "PromptoptError", "Task", "init", "load", "score", "summarize"]
 
 _HOMES = {
     "Labeller": "labeller.Labeller",
@@ -17,6 +17,7 @@ _HOMES = {
     "Task": "api.Task",
     "init": "api.init",
     "load": "labeller.Labeller",
+    "score": "api.score",
     "summarize": "labeller.summarize",
 }
 

@@ -12,7 +12,7 @@ from promptopt.history.version import Version
 from promptopt.history.versions import History
 from promptopt.keywords import by_column, keywords_of, several
 from promptopt.optimize.options import RunOptions
-from promptopt.task.options import TaskOptions
+from promptopt.task.options import Source, TaskOptions
 from promptopt.task.workspace import Workspace
 from promptopt.training.options import TrainOptions
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from promptopt.optimize.session import Session
 
 Result = dict[str, Any]
+VersionName = str | int
+"""Such as "v3" or 3, or the start of a hash."""
 Exclude = Mapping[str, Sequence[str]]
 
 
@@ -42,11 +44,52 @@ def init(name: str, options: TaskOptions) -> "Task":
     return task
 
 
+def score(
+    gold: Source,
+    predictions: Source,
+    *,
+    labels: Sequence[str | int] = (),
+    positive: str | int | None = None,
+    terms: str | Path | None = None,
+    level: str | None = None,
+    span_types: Sequence[str] = (),
+    by: str | None = None,
+    objective: str | None = None,
+    exclude: Exclude | None = None,
+    columns: Mapping[str, str | None] | None = None,
+) -> Result:
+    """The official metrics for any predictions. Each side is a file, or rows in memory.
+
+        promptopt.score(test, labeller.label(test))["metrics"]
+
+    `columns` names those of the gold that cannot be inferred, by role: `{"label": "verdict"}`.
+    """
+    from promptopt.data.columns import Columns
+    from promptopt.data.tables import Given
+    from promptopt.task.scoring import score_file
+
+    def source(rows: Source) -> str | Path:
+        return rows if isinstance(rows, str | Path) else Given(rows).source
+
+    return score_file(
+        source(gold),
+        source(predictions),
+        columns=Columns(**columns or {}),
+        labels=several(labels),
+        positive=None if positive is None else str(positive),
+        objective=objective,
+        exclude=by_column(exclude),
+        terms=Path(terms) if terms else None,
+        level=level,
+        span_types=several(span_types),
+    ).summary(by)
+
+
 class Task:
     """Opens a task in the `workspace` folder, or the nearest one above it that has the task.
 
     Each method does what the command of its name does, and returns what `--json` prints. A
-    `version` is such as "v3". Naming a model is consent to send it the task's text, and is
+    `version` is such as "v3" or 3. Naming a model is consent to send it the task's text, and is
     remembered on this machine.
     """
 
@@ -54,7 +97,7 @@ class Task:
 
     def __init__(self, name: str, workspace: str | Path = ".") -> None:
         self.name = name
-        self.workspace = Workspace.holding(name, Path(workspace))
+        self.workspace = Workspace.holding(name, Path(workspace).expanduser())
         self.inferred: Result = {}
         """What `init` found in the data, on the object that it returns."""
 
@@ -87,7 +130,7 @@ class Task:
 
     def evaluate(
         self,
-        version: str | None = None,
+        version: VersionName | None = None,
         *,
         split: str = "dev",
         model: str | None = None,
@@ -108,7 +151,7 @@ class Task:
 
     def ablate(
         self,
-        version: str | None = None,
+        version: VersionName | None = None,
         *,
         split: str = "dev",
         model: str | None = None,
@@ -158,8 +201,8 @@ class Task:
 
     def compare(
         self,
-        a: str,
-        b: str,
+        a: VersionName,
+        b: VersionName,
         *,
         split: str = "dev",
         model: str | None = None,
@@ -169,7 +212,7 @@ class Task:
         """Each side is `vN`, `working`, `PROVIDER:MODEL` or `vN@PROVIDER:MODEL`."""
         from promptopt.optimize.side_by_side import Side, score_both
 
-        sides = [Side.named(a), Side.named(b)]
+        sides = [Side.named(f"v{side}" if isinstance(side, int) else side) for side in (a, b)]
         _choose(model, *(side.model for side in sides))
         return _wait(score_both(self._session(model, objective, exclude), sides, split))
 
@@ -197,7 +240,7 @@ class Task:
             "versions": [compare.summary(v) for v in self._history().versions],
         }
 
-    def show(self, version: str | None = None) -> Result:
+    def show(self, version: VersionName | None = None) -> Result:
         """The items and files of a version, or else of the working copy."""
         history = self._history()
         found = _named(history, version)
@@ -212,7 +255,11 @@ class Task:
         }
 
     def messages(
-        self, version: str | None = None, *, text: str | None = None, stage: str | None = None
+        self,
+        version: VersionName | None = None,
+        *,
+        text: str | None = None,
+        stage: str | None = None,
     ) -> Result:
         """Exactly what a prompt stage sends for this text, or for a placeholder."""
         from promptopt.data.rows import Row
@@ -231,10 +278,12 @@ class Task:
         )
         return {"messages": first, "later_windows": later, "schema": prompt.kind.schema}
 
-    def diff(self, old: str | None = None, new: str | None = None, *, rows: bool = False) -> Result:
+    def diff(
+        self, old: VersionName | None = None, new: VersionName | None = None, *, rows: bool = False
+    ) -> Result:
         """By default, the latest version against the one before it. `rows` adds dev text."""
         history = self._history()
-        after = history.find(new)
+        after = _found(history, new)
         earlier = [version for version in history.versions if version.number < after.number]
         before = _named(history, old) or next(reversed(earlier), after)
         result = {"task": self.name, **compare.diff(history, before, after)}
@@ -244,29 +293,29 @@ class Task:
             result["rows"] = changed_rows(self._session(), result)
         return result
 
-    def blame(self, version: str | None = None) -> Result:
+    def blame(self, version: VersionName | None = None) -> Result:
         """The version that brought each item."""
         history = self._history()
-        return {"task": self.name, "items": compare.blame(history, history.find(version))}
+        return {"task": self.name, "items": compare.blame(history, _found(history, version))}
 
-    def restore(self, version: str | None = None) -> Result:
+    def restore(self, version: VersionName | None = None) -> Result:
         """Brings an earlier version back, as a new one."""
         from promptopt.optimize.by_hand import restore
 
         with self.workspace.lock(self.name):
             history = self._history()
-            return restore(history, history.find(version))
+            return restore(history, _found(history, version))
 
-    def freeze(self, output: str | Path, version: str | None = None) -> Result:
+    def freeze(self, output: str | Path, version: VersionName | None = None) -> Result:
         """Writes a version, by default the latest, as a file for `promptopt.load`."""
         from promptopt.optimize.freeze import freeze
 
-        return freeze(self._session(), version, Path(output))
+        return freeze(self._session(), _name(version), Path(output).expanduser())
 
     def report(
         self,
         output: str | Path,
-        version: str | None = None,
+        version: VersionName | None = None,
         *,
         text: bool = True,
         test_rows: bool = False,
@@ -274,7 +323,8 @@ class Task:
         """One offline page, from what is on record. `text=False` leaves corpus text out of it."""
         from promptopt.report.page.write import write_report
 
-        return write_report(self._session(), version, Path(output), text=text, test_rows=test_rows)
+        path = Path(output).expanduser()
+        return write_report(self._session(), _name(version), path, text=text, test_rows=test_rows)
 
     def _history(self) -> History:
         return History(self.workspace, self.name)
@@ -288,8 +338,17 @@ class Task:
         return Session(self._history(), settings)
 
 
-def _named(history: History, version: str | None) -> Version | None:
-    return None if version is None else history.find(version)
+def _named(history: History, version: VersionName | None) -> Version | None:
+    return None if version is None else _found(history, version)
+
+
+def _found(history: History, version: VersionName | None) -> Version:
+    """The latest, if none is named."""
+    return history.find(_name(version))
+
+
+def _name(version: VersionName | None) -> str | None:
+    return None if version is None else str(version)
 
 
 def _models_in(settings: Mapping[str, Any]) -> list[str]:

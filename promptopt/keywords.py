@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from promptopt.errors import InputError
+from promptopt.errors import InputError, suggestion
 
 Fields = ParamSpec("Fields")
 First = TypeVar("First")
@@ -21,14 +21,20 @@ def keywords_of(
     def decorate(function: Callable[[First, Options], Result]) -> Any:
         own = inspect.signature(function)
         first, _ = own.parameters.values()
-        fields = inspect.signature(options).parameters.values()
+        fields = inspect.signature(options).parameters
+        shown = own.replace(parameters=[first, *fields.values()])
 
         @wraps(function)
-        def called(first: First, /, *args: Fields.args, **kwargs: Fields.kwargs) -> Result:
-            return function(first, options(*args, **kwargs))
+        def called(*args: Any, **kwargs: Any) -> Result:
+            try:
+                given = shown.bind(*args, **kwargs).arguments
+            except TypeError as error:  # Or else Python blames the class of the options.
+                unknown = (suggestion(name, fields) for name in kwargs if name not in fields)
+                raise TypeError(f"{function.__name__}(): {error}{next(unknown, '')}") from None
+            make: Callable[..., Options] = options
+            return function(given.pop(first.name), make(**given))
 
-        shown = [first.replace(kind=first.POSITIONAL_ONLY), *fields]
-        called.__dict__["__signature__"] = own.replace(parameters=shown)
+        called.__dict__["__signature__"] = shown
         return called
 
     return decorate

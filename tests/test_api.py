@@ -64,3 +64,22 @@ def test_help_shows_the_keywords_and_each_public_name_is_documented():
         public = getattr(promptopt, name)
         own = [v for k, v in vars(public).items() if k[0] != "_" and inspect.isfunction(v)]
         assert all(member.__doc__ for member in (public, *own)), name
+
+
+def test_results_feed_back_in_and_slips_are_named(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    rows = rows_of("classify", "train")
+    with pytest.raises(TypeError, match=r"init\(\).*did you mean 'train'"):
+        promptopt.init("t", trian=rows)
+    with pytest.raises(promptopt.PromptoptError, match="no column of labels"):
+        promptopt.init("t", train=[{"text": "Hello"}], workspace="~/study")
+    assert not [*(tmp_path / "study").rglob("*.jsonl")]
+    guideline = "Count harms.\n\nSkip hearsay."
+    task = promptopt.init("t", train=rows, guideline=guideline, workspace="~/study", model="fake:m")
+    version = task.inferred["version"]
+    assert "Skip hearsay." in task.messages(version)["messages"][0]["content"]
+    assert task.compare(version, "fake:other")["gain"] == 0
+    task.freeze("~/t.json", version)
+    labeller = promptopt.load(tmp_path / "t.json")
+    scored = promptopt.score(rows, labeller.label(rows))
+    assert 0 < scored["score"] == labeller.evaluate(rows)["score"] < 1

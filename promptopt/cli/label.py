@@ -61,7 +61,7 @@ Overwrite = Annotated[
 def label(
     frozen: Annotated[
         list[Path],
-        typer.Argument(metavar="FROZEN...", help="What `freeze` wrote. Several form a chain."),
+        typer.Argument(metavar="FROZEN", help="What `freeze` wrote. Several form a chain."),
     ],
     source: Annotated[str, typer.Argument(metavar="INPUT", help="The texts to label.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],

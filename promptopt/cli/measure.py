@@ -16,14 +16,14 @@ Limit = Annotated[int | None, typer.Option(min=1, help="Score a sample of this s
 
 
 def eval(
-    tasks: Annotated[list[str], typer.Argument(metavar="TASK[@vN] | FROZEN...")],
+    tasks: Annotated[list[str], typer.Argument(metavar="TASK[@vN] | FROZEN")],
     gold: Annotated[
         str | None, typer.Option(metavar="FILE", help="Score frozen files on these rows.")
     ] = None,
     terms: Terms = None,
     span_types: SpanTypes = None,
     text_column: Column = None,
-    split: Annotated[str, typer.Option(help="train, dev or test.")] = "dev",
+    split: Annotated[str | None, typer.Option(help="train, dev (the default) or test.")] = None,
     model: common.ModelName = None,
     limit: Limit = None,
     by: By = None,
@@ -44,12 +44,14 @@ def eval(
     scoring: dict[str, Any] = {"by": by, "objective": objective, "limit": limit, "pack": pack}
     scoring["exclude"] = common.parse_exclude(exclude)
     if gold is not None:
+        if split:
+            raise InputError("--gold names the rows to score, so leave out --split.")
         scoring["text_column"] = text_column
         result = eval_frozen(tasks, gold, model, terms, span_types, as_json, **scoring)
     elif len(tasks) > 1 or tasks[0].endswith(".json") or terms or span_types or text_column:
         raise InputError("To score frozen files, name a labelled file with --gold.")
     else:
-        opened, version = common.open_task(tasks[0])
+        (opened, version), split = common.open_task(tasks[0]), split or "dev"
         with common.progress(lambda: f"scoring {split}"):
             result = opened.evaluate(version, split=split, model=model, **scoring)
         emit(result, as_json, show_scores)
@@ -83,33 +85,32 @@ def score(
 
     Example: promptopt score test.csv submission.csv --exclude 'language=*_cadec'
     """
-    from promptopt.data.columns import Columns
+    from promptopt import api
     from promptopt.report.scores import show_scores
-    from promptopt.task.scoring import score_file
 
-    columns = Columns(
-        text=text_column,
-        label=label_column,
-        spans=spans_column,
-        tokens=tokens_column,
-        tags=tags_column,
-        mention=mention_column,
-        code=code_column,
-        id=id_column,
-    )
-    evaluation = score_file(
+    result = api.score(
         gold,
         predictions,
-        columns=columns,
         labels=common.parse_labels(labels),
         positive=positive,
-        objective=objective,
-        exclude=common.parse_exclude(exclude),
         terms=terms,
         level=level,
         span_types=common.parse_labels(span_types),
+        by=by,
+        objective=objective,
+        exclude=common.parse_exclude(exclude),
+        columns={
+            "text": text_column,
+            "label": label_column,
+            "spans": spans_column,
+            "tokens": tokens_column,
+            "tags": tags_column,
+            "mention": mention_column,
+            "code": code_column,
+            "id": id_column,
+        },
     )
-    emit(evaluation.summary(by), as_json, show_scores)
+    emit(result, as_json, show_scores)
 
 
 def check(

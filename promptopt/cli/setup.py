@@ -14,7 +14,8 @@ File = Annotated[str | None, typer.Option(metavar="FILE", help="Drawn from train
 def init(
     task: common.TaskName,
     train: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Labelled rows, or hf:NAME.")
+        str | None,
+        typer.Option(metavar="FILE", help="Labelled rows, a folder of splits, or hf:NAME."),
     ] = None,
     dev: File = None,
     test: File = None,

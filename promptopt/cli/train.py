@@ -32,7 +32,7 @@ def train(
     seed: common.Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Fit the task's trainable stages and thresholds, and commit them. Run again to resume.
+    """Fit the trainable stages and thresholds, and commit them. Run again to resume.
 
     Example: promptopt train ade --set encoder.epochs=3
     """

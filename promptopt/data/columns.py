@@ -13,7 +13,7 @@ from promptopt.data.names import candidates, find_column, listed
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row
 from promptopt.data.tags import is_tag
-from promptopt.errors import InputError
+from promptopt.errors import InputError, suggestion
 
 __all__ = ["Columns", "Head", "column_value", "find_column", "infer_columns"]
 
@@ -64,7 +64,7 @@ def infer_columns(
     found = {}
     for role, name in given.model_dump(exclude_none=True).items():
         if (column := find_column(head.names, name)) is None:
-            raise head.error(f"no column {name!r}", role)
+            raise head.error(f"no column {name!r}{suggestion(name, head.names)}", role)
         found[role] = column
     if sum(role in found for role in _GOLD_ROLES) > 1:
         raise InputError("Give only one of --label-column, --spans-column and --tags-column.")

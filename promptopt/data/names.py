@@ -10,6 +10,7 @@ USUAL_NAMES = {
     "text": (
         *("text", "tweet", "sentence", "post", "body", "content", "message", "comment"),
         *("review", "document", "abstract", "utterance", "narrative", "note", "question"),
+        "query",
     ),
     "label": ("label", "labels", "category", "class", "target", "gold", "intent", "sentiment"),
     "spans": ("spans", "entities", "annotations"),

@@ -1,6 +1,7 @@
 """`init`: from labelled files to a committed v1."""
 
 import logging
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from promptopt.history.versions import History
 from promptopt.kinds.objective import Scorer
 from promptopt.optimize.agent_guide import write_guide
 from promptopt.optimize.session import ignore_data
-from promptopt.task.create import draft_task, positives
+from promptopt.task.create import draft_task, positives, rows_folder
 from promptopt.task.dataset import Dataset
 from promptopt.task.options import TaskOptions
 from promptopt.task.pipeline import Pipeline
@@ -24,29 +25,40 @@ from promptopt.training.trainers import needs_training
 
 log = logging.getLogger(__name__)
 
-FEW_POSITIVES = 25
+FEW_POSITIVES, FEW_A_CLASS = 25, 3
 GUIDELINE_LIMIT = 200_000
 """Characters. The guideline is sent with every row."""
 
 
 def init(task: str, options: TaskOptions) -> dict[str, Any]:
     check_task_name(task)
-    workspace = Workspace(Path(options.workspace).resolve())
+    workspace = Workspace(Path(options.workspace).expanduser().resolve())
     workspace.root.mkdir(parents=True, exist_ok=True)
     history = History(workspace, task)
     history.check_ready()
     if history.versions or workspace.working_copy(task).files:
         raise InputError(f"The task {task!r} exists already. Choose another name.")
-    guideline = _read_guideline(Path(options.guideline)) if options.guideline else ""
+    saved = rows_folder(workspace.root, task)
+    was_there = saved.exists()
+    try:
+        return _commit_first(history, options)
+    except BaseException:
+        if not was_there and not History(workspace, task).versions:
+            shutil.rmtree(saved, ignore_errors=True)  # A copy of the corpus that nothing names.
+        raise
+
+
+def _commit_first(history: History, options: TaskOptions) -> dict[str, Any]:
+    workspace, task = history.workspace, history.task
+    guideline, guideline_name = _guideline(options.guideline) if options.guideline else ("", "")
     snapshot, dataset = draft_task(workspace.root, task, options, guideline)
     spec, checks = snapshot.spec, Checks(dataset)
     if spec.data.train:  # A dictionary alone makes a task too.
         for split in ("dev", "test") if dataset.has_test else ("dev",):
-            Scorer(
-                spec.build(), dataset.scored(split, spec), spec.objective
-            )  # Or fail now, unpaid.
+            # Or fail now, unpaid.
+            Scorer(spec.build(), dataset.scored(split, spec), spec.objective)
         dataset.scored("train", spec)
-    guideline = _vetted(guideline, str(options.guideline), checks)
+    guideline = _vetted(guideline, guideline_name, checks)
     snapshot = _with_programs(snapshot, dataset, checks, options, guideline)
     pipeline = Pipeline.over(snapshot, dataset)
     checks.require_clean(snapshot)
@@ -94,15 +106,18 @@ def _with_programs(
     return snapshot
 
 
-def _read_guideline(path: Path) -> str:
-    text = read_text(path)
+def _guideline(given: str | Path) -> tuple[str, str]:
+    """Its text, and its name in messages."""
+    is_text = isinstance(given, str) and "\n" in given
+    name = "guideline" if is_text else str(given)
+    text = str(given) if is_text else read_text(Path(given).expanduser())
     if not text.strip():
-        raise InputError(f"{path}: the guideline is empty.")
+        raise InputError(f"{name}: the guideline is empty.")
     if len(text) > GUIDELINE_LIMIT:
         raise InputError(
-            f"{path}: over the limit of {GUIDELINE_LIMIT:,} characters for a guideline."
+            f"{name}: over the limit of {GUIDELINE_LIMIT:,} characters for a guideline."
         )
-    return text
+    return text, name
 
 
 def _vetted(text: str, name: str, checks: Checks) -> str:
@@ -126,6 +141,13 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
             "%d or more.",
             found,
             FEW_POSITIVES,
+        )
+    elif spec.objective != "accuracy" and 0 < len(splits["dev"]) < FEW_A_CLASS * len(kind.choices):
+        log.warning(
+            "Dev has only %d rows for %d classes, so a mean over the classes is mostly luck. Add "
+            "rows, or give --objective accuracy.",
+            len(splits["dev"]),
+            len(kind.choices),
         )
     return {
         **spec.model_dump(

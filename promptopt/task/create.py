@@ -1,6 +1,7 @@
 """Drafts a task file and its splits from labelled files."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,12 @@ SHARE = 0.2
 ENOUGH_ROWS, ENOUGH_POSITIVES = 1000, 150
 """Each row drawn for dev is paid for again and again, so a draw stops once it has both."""
 
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
 
 def draft_task(
     root: Path, task: str, options: TaskOptions, guideline: str
@@ -41,10 +48,14 @@ def draft_task(
     if options.test is not None and options.no_test:
         raise InputError("Give --test or --no-test, not both.")
     files = {
-        name: _as_file(source, root / "tasks" / f"{task}.rows", name)
+        name: _as_file(source, rows_folder(root, task), name)
         for name in (*SPLITS, "terms")
         if (source := getattr(options, name)) is not None
     }
+    if "train" in files:
+        found = _splits_in(Path(files["train"]))
+        files = {s: path for s, path in found.items() if s != "test" or not options.no_test} | files
+        files["train"] = found.get("train", files["train"])
     sources = {name: stored_path(root, path) for name, path in files.items()}
     data = DataSpec(**sources, columns=_columns(options, files))
     labels = [canonical_label(label) for label in several(options.labels)]
@@ -92,6 +103,26 @@ def positives(kind: Kind, rows: Sequence[Row]) -> int:
     return sum(row.gold is not None and row.gold != kind.nothing for row in rows)
 
 
+def rows_folder(root: Path, task: str) -> Path:
+    return root / "tasks" / f"{task}.rows"
+
+
+def _splits_in(folder: Path) -> dict[str, str]:
+    """A corpus as it is handed out. Read as one brat folder, its splits would be mixed."""
+    found: dict[str, str] = {}
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        split = _SPLIT_NAMES.get(path.stem.casefold())
+        # In a brat folder, test.txt is a document.
+        if split and not path.with_suffix(".ann").exists():
+            if split in found:
+                raise InputError(
+                    f"Either {found[split]} or {path} could be the {split} split. Name each "
+                    "split's file, with --train, --dev and --test."
+                )
+            found[split] = str(path)
+    return found if "train" in found else {}
+
+
 def _as_file(source: Source, folder: Path, split: str) -> str:
     """Rows in memory are saved, since every later command reads them again."""
     if not isinstance(source, str | Path):
@@ -101,7 +132,7 @@ def _as_file(source: Source, folder: Path, split: str) -> str:
         write_text(source := folder / f"{split}-{digest(text)[:8]}.jsonl", text)
     if not source:  # An unset shell variable.
         raise InputError(f"The name given for {split} is empty. Name a file.")
-    return str(source)
+    return os.path.expanduser(source)  # noqa: PTH111 (a Path would respell hf:NAME)
 
 
 def _columns(options: TaskOptions, files: dict[str, str]) -> Columns:

@@ -16,7 +16,7 @@ from promptopt.stages.lessons import Lessons
 from promptopt.stages.prompt import PromptStage
 from promptopt.stages.weights import WeightStore
 from promptopt.task.pipeline import Pipeline
-from promptopt.task.snapshot import Snapshot, splits_path
+from promptopt.task.snapshot import Snapshot, splits_path, task_path
 
 FORMAT = 1
 
@@ -57,6 +57,11 @@ class Frozen:
 
     @classmethod
     def load(cls, path: Path) -> "Frozen":
+        if not path.exists() and Path(task_path(task := str(path).partition("@")[0])).is_file():
+            raise InputError(
+                f"{path} is a task, not a frozen file. First run: promptopt freeze {path} -o "
+                f"{task}.json"
+            )
         return cls.parse(read_text(path), str(path), weights_beside(path.absolute()))
 
     @classmethod

@@ -21,6 +21,7 @@ class TaskOptions:
     """Whatever is left unset is inferred."""
 
     train: Source | None = None
+    """Or a folder that holds `train`, and perhaps `dev` and `test`."""
     dev: Source | None = None
     test: Source | None = None
     no_test: bool = False
@@ -32,7 +33,7 @@ class TaskOptions:
     positive: str | int | None = None
     style: str | None = None
     guideline: str | Path | None = None
-    """A text file."""
+    """A text file, or the text itself if it has several lines."""
     recipe: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Changes to the recipe, by `STAGE.KEY`."""

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from promptopt.data.names import find_column
-from promptopt.errors import InputError
+from promptopt.errors import InputError, suggestion
 from promptopt.program import yaml_files
 from promptopt.program.items import MAIN
 
@@ -48,7 +48,10 @@ def recipe_file(name: str) -> str:
 def recipe(name: str) -> Recipe:
     """One that `extends` another takes its pipeline and prompts, where it has none of its own."""
     if name not in recipe_names():
-        raise InputError(f"No recipe {name!r}. The recipes are: {', '.join(recipe_names())}.")
+        known = recipe_names()
+        raise InputError(
+            f"No recipe {name!r}{suggestion(name, known)}. The recipes are: {', '.join(known)}."
+        )
     document = yaml_files.load(recipe_file(f"{name}.yaml"), name)
     base = recipe(document.pop("extends")) if "extends" in document else Recipe(pipeline=None)
     return Recipe(

@@ -73,3 +73,10 @@ def test_output_reads_at_80_columns_with_no_colour(cli, monkeypatch):
         assert "\x1b" not in outcome.out + outcome.err
         assert "…" not in outcome.out
         assert max(map(len, outcome.out.splitlines())) <= 80
+
+
+def test_a_task_given_for_a_frozen_file_gets_the_missing_step(cli):
+    cli.init("classify")
+    message = cli.refused("label", "t@v1", "data/dev.csv", "-o", "out.csv")
+    assert "promptopt freeze t@v1 -o t.json" in message
+    assert "leave out --split" in cli.refused("eval", "t.json", "--gold", "a", "--split", "test")

@@ -275,3 +275,20 @@ def test_rows_that_a_guideline_quotes_are_not_drawn_into_dev_or_test(cli):
     Path("guide.txt").write_text("\n".join(f"- {row['text']}" for row in SPANS[:20]))
     init(cli, SPANS, "--guideline", "guide.txt")
     assert members()["train"] >= {row["id"] for row in SPANS[:20]}
+
+
+def test_a_folder_of_splits_keeps_its_splits(cli):
+    write_corpus("classify")
+    Path("data/dev.csv").rename("data/Validation.csv")
+    found = cli.json("init", "t", "--train", "data")["splits"]
+    assert [split["source"] for split in found.values()] == [
+        f"data/{name}.csv" for name in ("train", "Validation", "test")
+    ]
+    assert "test" not in cli.json("init", "u", "--train", "data", "--no-test")["splits"]
+    write_corpus("spans")
+    assert "could be the" in cli.refused("init", "v", "--train", "data")
+
+
+def test_a_dev_split_too_thin_for_its_classes_is_said_to_be(cli):
+    train = write_rows("a.csv", [{**row, "label": n % 30} for n, row in enumerate(CLASSES)])
+    assert "rows for 30 classes" in cli("init", "t", "--train", train).err

@@ -20,9 +20,9 @@ one object on stdout. Add `--debug` to see a traceback.
 
 
 def helps():
-    """Each command's name and help, at 80 columns."""
+    """Each command's name and help, as a terminal of 80 columns shows it."""
     root = get_command(app)
-    top = root.context_class(root, info_name="promptopt", terminal_width=80)
+    top = root.context_class(root, info_name="promptopt", terminal_width=78)
     yield "promptopt", root.get_help(top)
     for name, command in root.commands.items():
         yield name, command.get_help(command.context_class(command, top, name))
