@@ -65,6 +65,8 @@ class Corpus:
         return [self.lines[number] for number in set().union(*sorted(known, key=len)[:3])]
 
     def count(self, phrase: Sequence[str]) -> int:
+        if len(phrase) == 1:
+            return len(self._rows_with.get(phrase[0], ()))
         return sum(1 for _ in self.holding(phrase))
 
 

@@ -1,6 +1,7 @@
 """YAML that people edit: comments survive a change, and a fault names its file and line."""
 
 import re
+from functools import lru_cache
 from io import StringIO
 from typing import Any, TypeVar
 
@@ -32,8 +33,9 @@ def load(text: str, name: str) -> Any:
         raise InputError(f"{name}: {error}. Put quotes around that value.") from None
 
 
+@lru_cache(maxsize=32)
 def compose(text: str) -> Any:
-    """The nodes of a text that loads, each with its place."""
+    """The nodes of a text that loads, each with its place. They are shared, so only read them."""
     return YAML(typ="safe", pure=True).compose(text)
 
 

@@ -31,6 +31,10 @@ class Terms:
                 key = tuple(words(phrase))
                 self._spelling.setdefault(key, phrase)
                 self._labelled[label][key] += 1
+        plain = [row for row in rows if row.gold == kind.nothing]
+        label = next((label for row in plain for _, label in kind.mentions(row)), None)
+        self._by_chance = {label: len(plain) / max(len(rows), 1)}
+        """The negative class's share: where positives are rare, most words go with it."""
 
     def usage(self, phrase: str, label: str) -> Usage:
         key = tuple(words(phrase))
@@ -38,7 +42,9 @@ class Terms:
 
     def signals(self, phrase: str, label: str) -> bool:
         labelled, rows = self.usage(phrase, label)
-        return is_term(phrase) and labelled > 0 and labelled >= MIN_PRECISION * rows
+        chance = self._by_chance.get(label, 0)
+        enough = (chance + (1 - chance) * MIN_PRECISION) * rows + chance
+        return is_term(phrase) and labelled > 0 and labelled >= enough
 
     def typical(self, label: str, count: int) -> list[str]:
         """The commonest phrases that signal the label and recur."""
