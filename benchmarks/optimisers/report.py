@@ -9,8 +9,8 @@ from benchmarks.optimisers.runs import Result
 Runs = list[Result]
 
 HEAD = (
-    *("Method", "Test F1", "By seed", "F1 at the start", "Search calls"),
-    *("Calls to the final prompt", "Search tokens", "Labelling tokens a row"),
+    *("Method", "Test F1", "By seed", "95% interval", "Search calls"),
+    *("Calls to the final prompt", "Search tokens", "Labelling tokens a row", "Failed rows"),
 )
 
 
@@ -28,14 +28,14 @@ def spent(runs: Runs, unit: str) -> float:
     return fmean(sum(run["search"][name] for name in names) for run in runs)
 
 
+def held(run: Result, cost: float, unit: str = "calls") -> float:
+    """The test F1 of the latest tested prompt that the search had at this cost."""
+    return float([point["f1"] for point in run["curve"] if point[unit] <= cost][-1])
+
+
 def mean_curve(runs: Runs, unit: str) -> list[tuple[int, float]]:
-    """At each cost, the mean test F1 of the prompts that the searches then held."""
-
-    def held(run: Result, cost: int) -> float:
-        return float([point["f1"] for point in run["curve"] if point[unit] <= cost][-1])
-
     costs = sorted({point[unit] for run in runs for point in run["curve"]})
-    return [(cost, fmean(held(run, cost) for run in runs)) for cost in costs]
+    return [(cost, fmean(held(run, cost, unit) for run in runs)) for cost in costs]
 
 
 def calls_to_reach(runs: Runs, target: float) -> int | None:
@@ -60,17 +60,18 @@ def table(results: Runs) -> str:
 
 
 def _row(method: str, runs: Runs) -> tuple[str, ...]:
-    searches = method in (*OURS, *PEER_OPTIMISERS)
+    low, high = (fmean(run["test"]["interval"][end] for run in runs) for end in (0, 1))
     a_row = fmean(r["labelling_a_row"]["input"] + r["labelling_a_row"]["output"] for r in runs)
     return (
         method,
         f"{final(runs):.3f}",
-        ", ".join(f"{run['seed']}: {run['test']['f1']:.3f}" for run in runs),
-        f"{fmean(run['curve'][0]['f1'] for run in runs):.3f}" if searches else "",
+        ", ".join(f"{run['test']['f1']:.3f}" for run in runs),
+        f"{low:.2f} to {high:.2f}",
         f"{spent(runs, 'calls'):,.0f}",
         f"{fmean(run['curve'][-1]['calls'] for run in runs):,.0f}",
         f"{spent(runs, 'tokens'):,.0f}",
         f"{a_row:,.0f}",
+        f"{fmean(run['test']['failed'] for run in runs):,.0f}",
     )
 
 
@@ -88,6 +89,8 @@ def _race(methods: dict[str, Runs]) -> list[str]:
             lines.append(f"{name} is at that or above from the start, before any search.")
         else:
             lines.append(f"{name} is at that or above from {calls:,} calls ({calls / budget:.0%}).")
+        start, then = (fmean(held(run, cost) for run in methods[name]) for cost in (0, budget))
+        lines[-1] += f" It starts at {start:.3f}, and has {then:.3f} at the peer's budget."
     compared = [runs for name, runs in methods.items() if name in (*OURS, *PEER_OPTIMISERS)]
     if len({tuple(run["seed"] for run in runs) for runs in compared}) > 1:
         lines.append("Provisional: the optimisers have not all finished the same seeds.")
@@ -107,11 +110,13 @@ def plot(results: Runs, path: Path) -> None:
                 continue
             for run in runs:
                 panel.step(*_line([run], unit), where="post", color=colour, alpha=0.2)
+                tested = zip(*mean_curve([run], unit), strict=True)
+                panel.scatter(*tested, color=colour, s=10, alpha=0.5)
             panel.step(*_line(runs, unit), where="post", color=colour, linewidth=2, label=name)
         panel.set_xlabel(f"Search {unit}")
     panels[0].set_ylabel(f"F1 on {setting['scored_on']} rows")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
-    figure.suptitle(f"{setting['corpus']}, {setting['model']}: each seed, and the mean")
+    figure.suptitle(f"{setting['corpus']}, {setting['model']}: tested prompts, and the mean")
     figure.savefig(path, dpi=130)
 
 
