@@ -40,7 +40,7 @@ def write(path: Path, rows: list[dict]) -> Path:
 
 def ours(frozen: Path, rows: list[dict], folder: Path) -> tuple[setup.Outcome, list[str]]:
     source, output = write(folder / "in.csv", rows), folder / str(len(rows)) / "out.csv"
-    run = setup.label(frozen, source, output, "fake:never-asked")
+    run = setup.label(frozen, source, output, Frozen.load(frozen).model or "fake:never-asked")
     return run, [row["predicted_label"] for row in read(output)]
 
 

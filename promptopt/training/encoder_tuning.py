@@ -74,7 +74,6 @@ def tune(
         learning_rate=spec.learning_rate,
         weight_decay=spec.weight_decay,
     )
-    arguments._n_gpu = min(arguments.n_gpu, 1)  # A planned batch is not split over GPUs.
     trainer = _InPieces(
         classifier.model,
         arguments,

@@ -50,7 +50,9 @@ def arguments(folder: Path, seed: int, **settings: Any) -> TrainingArguments:
         "disable_tqdm": True,
         "remove_unused_columns": False,
     }
-    return TrainingArguments(output_dir=str(folder), seed=seed, **usual | settings)
+    found = TrainingArguments(output_dir=str(folder), seed=seed, **usual | settings)
+    found._n_gpu = min(found.n_gpu, 1)  # A planned batch is not split over GPUs.
+    return found
 
 
 def run(
