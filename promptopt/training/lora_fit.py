@@ -97,7 +97,6 @@ class _Student:
             warmup_steps=WARM_UP,
             **{_CHECKPOINTING: not on_cpu},
         )
-        arguments._n_gpu = min(arguments.n_gpu, 1)  # A packed batch is not split over GPUs.
         trainer = _Trainer(
             self._model,
             arguments,

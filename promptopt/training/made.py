@@ -6,7 +6,7 @@ from random import Random
 from statistics import median_low
 
 from promptopt.data.rows import Row
-from promptopt.stages.languages import language_column, language_of
+from promptopt.stages.languages import language_column, language_of, without_region
 from promptopt.stages.tuning import Mix
 
 MADE_BY = "model-made by"
@@ -19,8 +19,8 @@ def marked(row: Row, maker: str) -> Row:
 
 
 def language(row: Row) -> str:
-    """Rows from different files may name the column differently."""
-    return language_of(row, language_column([row]))
+    """`en-GB` is `en`. Rows from different files may name the column differently."""
+    return without_region(language_of(row, language_column([row])))
 
 
 def by_language(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -39,4 +39,5 @@ def in_mix(rows: Sequence[Row], mix: Mix, seed: int) -> list[Row]:
         groups = by_language(rows).values()
         most, random = median_low(map(len, groups)), Random(seed)
         return [row for g in groups for row in (random.sample(g, most) if len(g) > most else g)]
-    return [row for row in rows if language(row) in map(str.casefold, mix)]
+    wanted = {without_region(name.casefold()) for name in mix}
+    return [row for row in rows if language(row) in wanted]

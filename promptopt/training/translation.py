@@ -1,6 +1,5 @@
 """Train rows in other languages. A translation keeps its origin's label, group and place."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from promptopt.data.rows import Row
 from promptopt.data.text import byte_size, words
 from promptopt.errors import InputError
 from promptopt.models import Model
-from promptopt.stages.languages import language_column
+from promptopt.stages.languages import language_column, script_of, without_region
 from promptopt.training.job import Job
 from promptopt.training.made import TRANSLATED_FROM, by_language, language, marked
 from promptopt.training.writing import wording, write
@@ -36,7 +35,7 @@ async def translations(
         raise InputError("Train has no second language. Name one with --translate-into.")
     model, made, left_out = job.asking.models.get(translator), [], Counter[str]()
     for target in dict.fromkeys(map(str.casefold, languages)):
-        rows = [row for row in train if language(row) != target]
+        rows = [row for row in train if language(row) != without_region(target)]
         job.say(f"translating {len(rows):,} rows into {target}")
         check = Check(train, target)
         for row, text in zip(rows, await translate(model, rows, target), strict=True):
@@ -62,7 +61,7 @@ class Check:
     """Tells by train's own rows whether a text can be in the target language."""
 
     def __init__(self, train: Sequence[Row], target: str) -> None:
-        known = by_language(train)
+        known, target = by_language(train), without_region(target)
         self._scripts = _scripts(known.get(target, []))
         self._others = {
             name: {word for row in rows for word in words(row.text)}
@@ -76,7 +75,7 @@ class Check:
             return "empty or failed"
         if ratio(" ".join(words(origin)), " ".join(said)) >= SAME:
             return "untranslated"
-        if self._scripts and _script(text) not in self._scripts:
+        if self._scripts and script_of(Row(text)) not in self._scripts:
             return "in the wrong script"
         vocabularies = self._own, set(words(origin)), *self._others.values()
         own, *others = (sum(word in known for word in said) / len(said) for known in vocabularies)
@@ -84,12 +83,5 @@ class Check:
 
 
 def _scripts(rows: Sequence[Row]) -> set[str]:
-    counts = Counter(_script(row.text) for row in rows)
+    counts = Counter(map(script_of, rows))
     return {script for script, count in counts.items() if count >= USUAL * len(rows)}
-
-
-def _script(text: str) -> str:
-    """That of most of its letters: the first word of their Unicode names, such as LATIN."""
-    names = Counter(unicodedata.name(c, "").partition(" ")[0] for c in text if c.isalpha())
-    script = max(names, key=names.__getitem__, default="")
-    return "CJK" if script.startswith(("HIRAGANA", "KATAKANA")) else script

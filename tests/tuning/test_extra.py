@@ -61,6 +61,16 @@ def test_train_rows_alone_are_translated_into_the_other_languages_once(cli, serv
     assert not git("grep", "-l", GIVEN[0].text[:20], check=False)
 
 
+def test_regions_of_a_language_are_not_translated_into_each_other(cli, server):
+    cli.init("classify")
+    names = {"en": "en-US", "fr": "en_GB", "de": "de"}
+    train = (row | {"language": names[row["language"]]} for row in rows_of("classify", "train"))
+    write_rows("data/train.csv", train)
+    server.reply = translator
+    cli("train", "t", "--translator", "fake:big")
+    assert Counter(row.columns["language"] for row in GIVEN) == {"de": 80, "en": 40}
+
+
 def test_faulty_translations_are_left_out_and_counted(cli, server):
     cli.init("classify")
     texts = [row["text"] for row in posts("train") if row["language"] != "de"]
