@@ -3,7 +3,8 @@
     python -m benchmarks.link_generator CORPUS WORKSPACE --split test
 
 CORPUS is a folder with train.*, dev.*, test.* and terms.*. Run it again to resume. One adapter,
-sized for one CPU core, serves both pipelines: the paper's first phase, and the `link` recipe.
+sized for one CPU core, serves both pipelines: the paper's first phase, and the `link` recipe
+without its tuning of the embedding.
 """
 
 import argparse
@@ -36,9 +37,16 @@ TRAINED = {
         "retrieve.retrievers": ["generator", *LINK["retrievers"]],
         "retrieve.aids": LINK["aids"],
         "retrieve.fusion": "fitted",
-        "retrieve.tune": LINK["tune"],
     },
 }
+
+
+def shorten(prompt: Path) -> None:
+    """To train in minutes, it loses its examples and the text around the mention."""
+    (prompt / "examples.yaml").write_text("")
+    template, mention = prompt / "template.jinja", '{{ text.rpartition("Mention: ")[2] }}'
+    head, _, row = template.read_text().partition("{% block row %}")
+    template.write_text(head + "{% block row %}" + row.replace("{{ text }}", mention))
 
 
 async def report(name: str, task: Task, version: str, gold: Path) -> None:
@@ -73,10 +81,9 @@ def main() -> None:
     task = Task(TASK, options.workspace)
     for done, settings in enumerate(TRAINED.values(), 1):
         if len(task.log()["versions"]) == done:
-            # v1 keeps its examples. An adapter would read them again at every step.
-            (task.workspace.root / f"prompts/{TASK}/generator/examples.yaml").write_text("")
+            shorten(task.workspace.root / f"prompts/{TASK}/generator")
             task.train(settings=settings)
-    for number, name in enumerate(["paper, prompted", *TRAINED], 1):
+    for number, name in reversed([*enumerate(["paper, prompted", *TRAINED], 1)]):
         asyncio.run(report(name, task, f"v{number}", files[options.split]))
 
 

@@ -211,3 +211,13 @@ def test_a_linkers_generator_learns_names_and_can_be_taught_by_a_labelled_file(c
     cli("label", "t.json", mentions("c.csv", "awful", 3), "-o", "taught.jsonl")
     again = cli.json("train", "t", "--distil", "taught.jsonl", status=None)
     assert again["stages"]["generator"]["rows"] == {"seed 0, mix all": [23]}
+
+
+def test_a_change_of_settings_makes_it_stale(cli, start):
+    start("lora", "prompt.lora.epochs=1")
+    cli("train", "t")
+    task = Path("tasks/t.yaml")
+    task.write_text(task.read_text().replace("rank: 8", "rank: 8, max_tokens: 500"))
+    cli("eval", "t")
+    task.write_text(task.read_text().replace("rank: 8", "rank: 4"))
+    assert "other settings" in cli.refused("eval", "t")
