@@ -14,6 +14,7 @@ from promptopt.api import Task, init
 from promptopt.data.columns import Columns
 from promptopt.data.mentions import Mention
 from promptopt.data.read import read_rows
+from promptopt.data.rows import Row
 from promptopt.data.text import plain
 from promptopt.labeller import Labeller
 from promptopt.task.scoring import score_file
@@ -25,9 +26,12 @@ def file_of(corpus: Path, name: str) -> Path:
     return next(corpus.resolve().glob(f"{name}.*"))
 
 
+def rows_of(corpus: Path, split: str) -> list[Row]:
+    return list(read_rows(file_of(corpus, split), Columns(mention="mention")))
+
+
 def mentions_of(corpus: Path, split: str) -> list[str]:
-    rows = read_rows(file_of(corpus, split), Columns(mention="mention"))
-    return [Mention.of(row.text).phrase for row in rows]
+    return [Mention.of(row.text).phrase for row in rows_of(corpus, split)]
 
 
 def trained(corpus: Path, workspace: Path, final: bool = False) -> Path:
@@ -62,11 +66,18 @@ def main() -> None:
     summary, wrong = scored.summary(), set(scored.wrong)
     print(f"{split}: {summary['rows']} mentions; 95% for Acc@1: {summary['interval']}")
     print(", ".join(f"{name} {value:.3f}" for name, value in summary["metrics"].items()))
-    learnt = ("train", "dev") if options.final else ("train",)
-    seen = {plain(mention) for name in learnt for mention in mentions_of(corpus, name)}
-    for name, wanted in (("seen", True), ("unseen", False)):
-        said = enumerate(mentions_of(corpus, split))
-        right = [at not in wrong for at, mention in said if (plain(mention) in seen) == wanted]
+    learnt = [
+        row for name in ("train", "dev")[: 1 + options.final] for row in rows_of(corpus, name)
+    ]
+    phrases = {plain(Mention.of(row.text).phrase) for row in learnt}
+    codes = {code for row in learnt for code in row.gold}
+    groups = {"seen": [], "unseen": [], "unseen, and its term too": []}
+    for at, row in enumerate(rows_of(corpus, split)):
+        seen = plain(Mention.of(row.text).phrase) in phrases
+        groups["seen" if seen else "unseen"].append(at not in wrong)
+        if not seen and codes.isdisjoint(row.gold):
+            groups["unseen, and its term too"].append(at not in wrong)
+    for name, right in groups.items():
         print(f"{name}: {len(right)} mentions, acc_at_1 {sum(right) / max(len(right), 1):.3f}")
 
 

@@ -13,10 +13,8 @@ import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.link_accuracy import TASK, file_of
+from benchmarks.link_accuracy import TASK, file_of, rows_of
 from promptopt.api import init
-from promptopt.data.columns import Columns
-from promptopt.data.read import read_rows
 from promptopt.data.readers.terms import read_dictionary
 from promptopt.report.scores import show_scores
 
@@ -33,7 +31,7 @@ def main() -> None:
         os.environ["XDG_DATA_HOME"] = folder
         files, terms = {}, {}
         for split, size in (("train", 16), ("dev", options.mentions)):
-            rows = read_rows(file_of(options.corpus, split), Columns(mention="mention"))
+            rows = rows_of(options.corpus, split)
             rows = dice.sample([row for row in rows if row.gold[0] in dictionary.by_id], size)
             files[split] = str(path := Path(folder, f"{split}.jsonl"))
             path.write_text("".join(json.dumps(row.columns) + "\n" for row in rows))
