@@ -12,6 +12,7 @@ from promptopt.data.text import UNSPACED, words
 
 TERM_WORDS = 4
 """The longest phrase that counts as a term. Anything longer is corpus text."""
+_PART = 2000
 
 # Katakana spells a loanword out sound by sound, so one drug's name may take ten characters.
 _HALVES, _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}]"), regex.compile(f"[{UNSPACED}]")
@@ -43,30 +44,45 @@ class Corpus:
         return [_line(words(row.text)) for row in self.rows]
 
     @cached_property
-    def _rows_with(self) -> dict[str, list[int]]:
-        index: dict[str, list[int]] = {}
+    def _parts(self) -> list[tuple[int, int, int]]:
+        """A row's number and a stretch of its line, so that no search reads a whole long text."""
+        parts = []
         for number, line in enumerate(self.lines):
-            for word in set(line.split()):
-                index.setdefault(word, []).append(number)
+            start = 0
+            while (end := line.find(" ", start + _PART)) > 0:
+                parts.append((number, start, start := end))
+            parts.append((number, start, len(line)))
+        return parts
+
+    @cached_property
+    def _parts_with(self) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for part, (number, start, end) in enumerate(self._parts):
+            for word in set(self.lines[number][start:end].split()):
+                index.setdefault(word, []).append(part)
         return index
 
     def first(self, phrase: Sequence[str]) -> Row | None:
         return next(self.holding(phrase), None)
 
     def holding(self, phrase: Sequence[str]) -> Iterator[Row]:
-        """Only the rows that hold the phrase's rarest word are searched."""
-        line, lines = _line(phrase), self.lines
-        likely = min((self._rows_with.get(word, []) for word in phrase), key=len, default=[])
-        return (self.rows[number] for number in likely if line in lines[number])
+        """Only what lies around the phrase's rarest word is searched."""
+        line, lines, parts, last = _line(phrase), self.lines, self._parts, -1
+        for part in min((self._parts_with.get(word, []) for word in phrase), key=len, default=[]):
+            number, start, end = parts[part]
+            around = lines[number][max(start - len(line), 0) : end + len(line)]
+            if number != last and line in around:
+                yield self.rows[last := number]
 
     def lines_like(self, phrase: Sequence[str]) -> list[str]:
         """The lines that hold one of the phrase's three rarest words, of those that any holds."""
-        known = filter(None, map(self._rows_with.get, dict.fromkeys(phrase)))
-        return [self.lines[number] for number in set().union(*sorted(known, key=len)[:3])]
+        known = filter(None, map(self._parts_with.get, dict.fromkeys(phrase)))
+        numbers = {self._parts[part][0] for own in sorted(known, key=len)[:3] for part in own}
+        return [self.lines[number] for number in numbers]
 
     def count(self, phrase: Sequence[str]) -> int:
-        if len(phrase) == 1:
-            return len(self._rows_with.get(phrase[0], ()))
+        if len(phrase) == 1 and len(self._parts) == len(self.rows):
+            return len(self._parts_with.get(phrase[0], ()))
         return sum(1 for _ in self.holding(phrase))
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import unicodedata
+from functools import lru_cache
 
 import regex
 
@@ -42,10 +43,19 @@ def plain(text: str) -> str:
 
 def phrase_places(text: str, phrase: str) -> Offsets:
     """Where the phrase's words stand in the text, whatever their case and punctuation."""
-    wanted, (said, offsets) = words(phrase), placed_words(text)
-    size = len(wanted)
-    starts = (at for at in range(len(said)) if wanted and said[at : at + size] == wanted)
+    wanted, (said, offsets, index) = words(phrase), _indexed_words(text)
+    size, likely = len(wanted), index.get(wanted[0], []) if wanted else []
+    starts = (at for at in likely if said[at : at + size] == wanted)
     return tuple((offsets[at][0], offsets[at + size - 1][1]) for at in starts)
+
+
+@lru_cache(maxsize=1)  # A long text is searched for many phrases in a row.
+def _indexed_words(text: str) -> tuple[list[str], Offsets, dict[str, list[int]]]:
+    said, offsets = placed_words(text)
+    index: dict[str, list[int]] = {}
+    for at, word in enumerate(said):
+        index.setdefault(word, []).append(at)
+    return said, offsets, index
 
 
 def placed_words(text: str) -> tuple[list[str], Offsets]:

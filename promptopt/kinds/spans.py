@@ -35,6 +35,7 @@ class Spans:
         """Spans are listed under their types, unless `ordered` puts all in one list."""
         self.labels = self.shown_labels = tuple(labels)
         self.indexed, self.ordered = indexed, ordered
+        self._marked: _Marked | None = None
         self.example_schema: Mapping[str, Any] = self._lists_of(_QUOTE)
         self.schema: Mapping[str, Any] = self._lists_of(_INDEXED if indexed else _QUOTE)
         if ordered:
@@ -131,15 +132,17 @@ class Spans:
         return ((row.text[span.start : span.end], span.type) for span in _spans(row.gold))
 
     def treatment(self, row: Row, phrase: str) -> str:
-        wanted, places = words(phrase), phrase_places(row.text, phrase)
+        marked = self._marked
+        if marked is None or marked.row is not row:  # A long row is asked about many phrases.
+            marked = self._marked = _Marked(row)
+        if exact := marked.types.get(tuple(words(phrase))):
+            return exact
         found = {}
-        for span in _spans(row.gold):
-            if words(row.text[span.start : span.end]) == wanted:
-                return span.type
-            for start, end in places:
+        for start, end in phrase_places(row.text, phrase):
+            for span in filter(None, map(marked.covering.get, range(start, end))):
                 if span.start <= start and end <= span.end:
                     found[0] = f"inside a longer {span.type}"
-                elif span.start < end and start < span.end:
+                else:
                     found[1] = f"partly {span.type}"
         return found[min(found)] if found else "unmarked"
 
@@ -165,6 +168,16 @@ class Spans:
 
 def _spans(value: Value | None) -> tuple[Span, ...]:
     return cast(tuple[Span, ...], value or ())
+
+
+class _Marked:
+    """A row's gold, by phrase and by character. Where spans nest, the widest covers."""
+
+    def __init__(self, row: Row) -> None:
+        self.row, spans = row, _spans(row.gold)
+        self.types = {tuple(words(row.text[s.start : s.end])): s.type for s in reversed(spans)}
+        by_width = sorted(spans, key=lambda span: span.end - span.start)
+        self.covering = {at: span for span in by_width for at in range(span.start, span.end)}
 
 
 def _example_quotes(answer: Any) -> list[tuple[str, str]] | None:
