@@ -32,8 +32,8 @@ class Terms:
                 self._spelling.setdefault(key, phrase)
                 self._labelled[label][key] += 1
         plain = [row for row in rows if row.gold == kind.nothing]
-        label = next((label for row in plain for _, label in kind.mentions(row)), None)
-        self._by_chance = {label: len(plain) / max(len(rows), 1)}
+        negative = next((label for row in plain for _, label in kind.mentions(row)), None)
+        self._by_chance = {negative: len(plain) / max(len(rows), 1)}
         """The negative class's share: where positives are rare, most words go with it."""
 
     def usage(self, phrase: str, label: str) -> Usage:
