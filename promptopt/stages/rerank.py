@@ -1,6 +1,5 @@
 """Language models put a linker's candidates in order, and their orders are fused by mean rank."""
 
-import asyncio
 import copy
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +21,7 @@ from promptopt.stages.base import (
     Stage,
     StageSpec,
     Variant,
+    predict_together,
 )
 from promptopt.stages.prompt import PromptSpec, PromptStage
 from promptopt.stages.retrieve.spec import coded
@@ -61,8 +61,10 @@ class RerankSpec(StageSpec):
     def _agrees(self) -> Self:
         if self.weights and len(self.weights) != max(len(self.models), 1):
             raise ValueError("give one weight for each model")
-        if self.prompt.asks or self.prompt.lora:
-            raise ValueError("a re-ranker's prompt takes neither `asks` nor `lora`")
+        if self.prompt.asks:
+            raise ValueError("a re-ranker's prompt takes no `asks`")
+        if self.prompt.lora and self.models:
+            raise ValueError("an adapter fits one model, so name it in `prompt`, not in `models`")
         return self
 
     def build(self, kind: Kind, parts: Parts) -> "Rerank":
@@ -90,21 +92,16 @@ class Rerank(Stage):
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
         earlier = await self.stage.predict(rows, asking)
         asked = {at: r for at, p in enumerate(earlier) if (r := self._offered(rows[at], p))}
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [
-                    group.create_task(v.predict([*asked.values()], asking)) for v in self.voters
-                ]
-        except ExceptionGroup as faults:
-            raise faults.exceptions[0] from None
-        votes = dict(zip(asked, zip(*(task.result() for task in tasks), strict=True), strict=True))
+        said = await predict_together(((v, [*asked.values()]) for v in self.voters), asking)
+        votes = dict(zip(asked, zip(*said, strict=True), strict=True))
         return [self._fuse(p, votes.get(at, ())) for at, p in enumerate(earlier)]
 
     async def study(self, name: str, rows: Sequence[Row], pick: Pick, asking: Asking) -> list[Row]:
         """Mentions that would be asked about, and whose term is among their candidates."""
         if name != self.spec.prompt.name:
             return await super().study(name, rows, pick, asking)
-        rows = self.stage.unseen(rows)
+        if asking.on_train or not self.spec.prompt.lora:  # An adapter's dev rows come here too.
+            rows = self.stage.unseen(rows)
         is_free = not any(isinstance(stage, PromptStage) for stage in self.stage.walk())
         rows = rows[:: len(rows) // MOST_STUDIED + 1] if is_free else pick(rows)
         offered = map(self._offered, rows, await self.stage.predict(rows, asking))
