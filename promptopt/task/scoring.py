@@ -11,7 +11,7 @@ from promptopt.data.coded import MENTION_ID, has_codes, infer_link_columns, renu
 from promptopt.data.columns import Columns, column_value, find_column, infer_columns
 from promptopt.data.events import EVENTS, coded_posts
 from promptopt.data.names import candidates, listed
-from promptopt.data.read import read_rows, unify_labels
+from promptopt.data.read import predicted_cell, read_rows, unify_labels
 from promptopt.data.readers.terms import read_dictionary
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row
@@ -72,7 +72,9 @@ def score_file(
     ]
     if not pairs:
         raise InputError("Every row is excluded, so there is nothing to score.")
-    answers = [(record.values.get(column), row) for record, row in pairs if not _failed(record)]
+    answers = [
+        (predicted_cell(record, column, row), row) for record, row in pairs if not _failed(record)
+    ]
     if events or columns.code:
         kind = link_for_scoring(read_dictionary(terms) if terms else None, level, rows)
         kind = Events.like(kind) if events and isinstance(kind, Link) else kind
@@ -111,7 +113,7 @@ def _prediction_column(names: list[str], gold: Columns, source: str | Path) -> s
 def _prediction(kind: Kind, record: Record, column: str, row: Row) -> Prediction:
     if _failed(record):
         return Prediction(None, "failed")
-    return Prediction(kind.read_output(record.values.get(column), row))
+    return Prediction(kind.read_output(predicted_cell(record, column, row), row))
 
 
 def _failed(record: Record) -> bool:
