@@ -14,7 +14,6 @@ import sys
 import time
 from itertools import count, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -94,10 +93,10 @@ def main() -> None:
 
     phrases = {m.lower(): m for m in mentions_of(options.corpus, "train")}.values()
     mentions = list(islice((f"{w} {p}" for w in WORDS for p in phrases), options.mentions))
-    with TemporaryDirectory() as scratch:
+    with setup.scratch() as scratch:
         source = Path(scratch, "in.jsonl")
         source.write_text("".join(json.dumps({"mention": m}) + "\n" for m in mentions))
-        run = setup.label(frozen, source, Path(scratch, "out.jsonl"), Frozen.load(frozen).model)
+        run = setup.label(frozen, source, Path(scratch, "out.jsonl"), "local:never-asked")
     started = len(mentions) / (run.seconds - importing - opening)
     print(
         f"{len(mentions):,} mentions in {run.seconds:.1f} s ({run.cpu_seconds:.1f} s of CPU, "
