@@ -221,3 +221,21 @@ def test_a_change_of_settings_makes_it_stale(cli, start):
     cli("eval", "t")
     task.write_text(task.read_text().replace("rank: 8", "rank: 4"))
     assert "other settings" in cli.refused("eval", "t")
+
+
+def test_a_rerankers_prompt_learns_to_pick_among_its_candidates(cli, tiny, taught):
+    from transformers import AutoTokenizer
+
+    Path("terms.json").write_text(json.dumps({f"C{n}": name for n, name in enumerate(SYMPTOMS)}))
+    files = []
+    for split, word, count in (("train", "bad", 20), ("dev", "some", 2)):
+        rows = ({"mention": f"{word} {SYMPTOMS[n]}", "code": f"C{n}"} for n in range(count))
+        files += f"--{split}", write_rows(f"{split}.csv", rows)
+    settings = "retrieve.retrievers=[ngrams]", "rerank.below=null", "main.lora.epochs=1"
+    options = "--no-test", "--terms=terms.json", "--recipe=link-llm", f"--model=local:{tiny}"
+    cli("init", "t", *files, *options, *(f"--set={setting}" for setting in settings))
+    assert cli.json("train", "t")["stages"]["main"]["rows"] == {"seed 0, mix all": [20]}
+    decode = AutoTokenizer.from_pretrained(tiny).decode
+    for prompt, answer in taught[0]:
+        [term] = json.loads(decode(answer[:-1]))["terms"]
+        assert f"Mention: bad {term}\nCandidates:\n" in decode(prompt)
