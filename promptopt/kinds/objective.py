@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import chain, starmap
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from promptopt.data.columns import column_value
 from promptopt.data.rows import Row, Value
 from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind
-from promptopt.kinds.counts import Counts, flawless, ratio
+from promptopt.kinds.counts import Counts, ratio
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +60,10 @@ class Scorer:
         return counts + self.kind.failure_penalty(row) if value is None else counts
 
     def counts(self, values: Sequence[Value | None]) -> Counts:
-        return np.array([self.row_counts(index, value) for index, value in enumerate(values)])
+        return _stacked(map(self.row_counts, range(len(values)), values), len(values))
 
     def score(self, counts: Counts) -> float:
-        return float(np.mean([self._of(counts[group].sum(axis=0)) for group in self._groups]))
+        return float(np.mean([self._of(own.sum(axis=0)) for own in self._by_group(counts)]))
 
     def mixed(self, before: Counts, after: Counts, takes: Counts, weights: Counts) -> Counts:
         """For each line of `takes`, the score if the rows that it marks had `after`'s counts."""
@@ -75,7 +76,7 @@ class Scorer:
     def interval(self, counts: Counts) -> Interval:
         """95%, by a bootstrap over rows that allows for what a small sample has not shown."""
         random, share = np.random.default_rng(0), len(self._groups) ** -0.5
-        ends = [self._of(_draw_ends(counts[group], random, share)) for group in self._groups]
+        ends = [self._of(_draw_ends(own, random, share)) for own in self._by_group(counts)]
         return _middle(*np.mean(ends, axis=0))
 
     def gain_interval(self, before: Counts, after: Counts) -> Interval:
@@ -99,13 +100,24 @@ class Scorer:
             worth[moved] = (scores[1:] - scores[0]) / len(self._groups)
         return worth
 
+    def _by_group(self, counts: Counts) -> Iterator[Counts]:
+        """A lone group is all the rows, and needs no copy."""
+        return (counts[group] if len(self._groups) > 1 else counts for group in self._groups)
+
     def _of(self, summed: Counts) -> Counts:
         return self.kind.metrics(summed, self._beta)[self._metric]
 
 
 def official_counts(kind: Kind, rows: Sequence[Row], values: Sequence[Value | None]) -> Counts:
     """As a shared task's scorer would count, with a failed row as no prediction."""
-    return np.array([kind.counts(row, value) for row, value in zip(rows, values, strict=True)])
+    return _stacked(starmap(kind.counts, zip(rows, values, strict=True)), len(rows))
+
+
+def _stacked(lines: Iterator[Counts], size: int) -> Counts:
+    """With no list of them on the way: a row's counts take 24 kB if there are 1,000 classes."""
+    if (first := next(lines, None)) is None:
+        return np.array([])
+    return np.fromiter(chain([first], lines), np.dtype((np.float64, first.shape)), size)
 
 
 def metrics(kind: Kind, counts: Counts) -> dict[str, float]:
@@ -171,10 +183,11 @@ def _draw_ends(counts: Counts, random: np.random.Generator, share: float = 1.0) 
     Resampling cannot show an outcome that the sample lacks, so on its own it is too sure of a
     score that rests on a few positives. The extra row is spread over the labels in use.
     """
-    sums, gold = _draw_sums(counts, random), flawless(counts)
+    sums, gold = _draw_sums(counts, random), counts[..., 2::3]
     used = counts.sum(axis=(0, 2))[:, None] > 0
     used |= used.sum() < 2  # With no positive in sight, any label may be the one that counts.
-    right = np.maximum(ratio(gold.sum(axis=0), (gold > 0).sum(axis=0)), 1) * used / used.sum()
+    typical = np.repeat(ratio(gold.sum(axis=0), (gold > 0).sum(axis=0)), 3, axis=-1)
+    right = np.maximum(typical, 1) * used / used.sum()
     wrong = right.copy()
     wrong[:, ::3] = 0
     extra = share * random.exponential(size=(DRAWS, 1, 1))

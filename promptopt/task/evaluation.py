@@ -46,7 +46,10 @@ class Evaluation:
 
     def summary(self, by: str | None = None) -> dict[str, Any]:
         kind, values = self.scorer.kind, [prediction.value for prediction in self.predictions]
-        counts = objective.official_counts(kind, self.rows, values)
+        # Only a failed row is counted otherwise by the official metrics.
+        counts = self.counts
+        if None in values:
+            counts = objective.official_counts(kind, self.rows, values)
         summary: dict[str, Any] = {
             "objective": self.scorer.objective,
             "score": self.score,
