@@ -1,6 +1,5 @@
 """Hands each row to a stage by the value of a column, as for a model for each language."""
 
-import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -9,7 +8,7 @@ from pydantic import ConfigDict, Field
 from promptopt.data.columns import column_value
 from promptopt.data.rows import Row
 from promptopt.kinds.base import Kind, Prediction
-from promptopt.stages.base import Asking, Parts, Place, Stage, StageSpec, Variant
+from promptopt.stages.base import Asking, Parts, Place, Stage, StageSpec, Variant, predict_together
 
 if TYPE_CHECKING:
     from promptopt.stages.specs import AnySpec
@@ -43,7 +42,7 @@ class Switch(Stage):
 
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
         dealt = self._deal(rows)
-        said = await asyncio.gather(*(s.predict(some, asking) for s, some in dealt.items()))
+        said = await predict_together(dealt.items(), asking)
         queues = dict(zip(dealt, map(iter, said), strict=True))
         return [next(queues[self._stage(row)]) for row in rows]
 
