@@ -59,3 +59,11 @@ def test_nested_gold_scores_full_marks_against_itself(cli):
     spans = [[0, 14, "ache"], [5, 14, "ache"]]
     gold = write_rows("gold.jsonl", [{"text": "sore left knee", "spans": spans}])
     assert cli.json("score", gold, gold)["metrics"]["relaxed_f1"] == 1
+
+
+def test_tags_are_placed_by_their_own_tokens(cli):
+    gold = write_rows("gold.jsonl", [row("A non-stop  ache", ("stop  ache", "ache"))])
+    Path("said.conll").write_text("A O\nnon- O\nstop B-ache\nache I-ache\n")
+    assert cli.json("score", gold, "said.conll")["score"] == 1
+    Path("said.conll").write_text("Some O\nother O\ntext O\nstands B-ache\nhere I-ache\n")
+    assert "not those of the gold" in cli.refused("score", gold, "said.conll")
