@@ -104,10 +104,10 @@ class HeldOut:
         for first in range(0, max(1, len(passage.words) - _REACH + _STEP), _STEP):
             said = passage.words[first : first + _REACH]
             stems = _stems(said)
-            shared = Counter(chain.from_iterable(index.get(stem, ()) for stem in sorted({*stems})))
-            for at, count in shared.items():
+            present = set(stems)
+            for at in sorted({at for stem in present for at in index.get(stem, ())}):
                 sentence, content, row = sentences[at]
-                if count < NEAR_WORDS * len(content) or row.where in found:
+                if len(content & present) < NEAR_WORDS * len(content) or row.where in found:
                     continue
                 ratio, start, stop = _closest(said, stems, sentence, content)
                 if ratio >= NEAR_RATIO and not self._allowed_as_close(said[start:stop], ratio):
@@ -129,15 +129,19 @@ class HeldOut:
 
     @cached_property
     def _sentences(self) -> tuple[list[tuple[list[str], set[str], Row]], Mapping[str, list[int]]]:
+        """Each is indexed by its rarest stems: so many that a rewording must keep one."""
         sentences: list[tuple[list[str], set[str], Row]] = []
-        index: dict[str, list[int]] = {}
         for row in self._rows:
             for said in map(words, _SENTENCES.split(row.text)):
                 content = set(_stems(content_words(said)))
                 if length(said) > TERM_WORDS and length(list(content)) > DISTINCTIVE:
-                    for stem in content:
-                        index.setdefault(stem, []).append(len(sentences))
                     sentences.append((said, content, row))
+        uses = Counter(stem for _, content, _ in sentences for stem in content)
+        index: dict[str, list[int]] = {}
+        for at, (_, content, _) in enumerate(sentences):
+            droppable = len(content) - math.ceil(NEAR_WORDS * len(content))
+            for stem in sorted(content, key=uses.__getitem__)[: droppable + 1]:
+                index.setdefault(stem, []).append(at)
         return sentences, index
 
 

@@ -83,10 +83,7 @@ def unusual_phrases(kind: Kind, rows: Sequence[Row]) -> Iterator[Sign]:
     """Only where gold marks places in the text: one word seldom settles a whole row's class."""
     if not isinstance(kind, Divisible):
         return
-    for phrase, holders in _holders(kind, rows):
-        treated: dict[str, list[Row]] = {}
-        for row in holders:
-            treated.setdefault(kind.treatment(row, phrase), []).append(row)
+    for phrase, treated in _treated(kind, rows):
         # A phrase that overlaps some other span is neither marked nor passed over.
         treated = {how: r for how, r in treated.items() if how in (*kind.shown_labels, "unmarked")}
         total = sum(map(len, treated.values()))
@@ -99,17 +96,17 @@ def unusual_phrases(kind: Kind, rows: Sequence[Row]) -> Iterator[Sign]:
             yield from (Sign(r, "phrase", strength, why, phrase, most) for r in odd if how != usual)
 
 
-def _holders(kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, list[Row]]]:
-    """Each term that the gold marks somewhere, with the rows that hold it, in one pass."""
+def _treated(kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, dict[str, list[Row]]]]:
+    """Each term that the gold marks somewhere, with its rows by their treatment, in one pass."""
     spelt = {tuple(words(p)): p for row in rows for p, _ in kind.mentions(row) if is_term(p)}
     sizes = sorted({len(term) for term in spelt})
-    holders: dict[tuple[str, ...], list[Row]] = {term: [] for term in spelt}
+    treated: dict[tuple[str, ...], dict[str, list[Row]]] = {term: {} for term in spelt}
     for row in rows:
         said = words(row.text)
         runs = {tuple(said[at : at + size]) for size in sizes for at in range(len(said))}
-        for term in runs & holders.keys():
-            holders[term].append(row)
-    return ((spelt[term], found) for term, found in holders.items() if len(found) > USUAL_ROWS)
+        for term in runs & treated.keys():
+            treated[term].setdefault(kind.treatment(row, spelt[term]), []).append(row)
+    return ((spelt[term], found) for term, found in treated.items())
 
 
 def neighbours(kind: Kind, lessons: Lessons) -> Iterator[Sign]:
@@ -142,7 +139,10 @@ def _doubted(kind: Kind, rows: Sequence[Row]) -> Iterable[tuple[Row, str, float]
     grams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
     features = grams.fit_transform([row.text for row in rows])
     classifier = OneVsRestClassifier(
-        LogisticRegression(C=4, class_weight="balanced", solver="liblinear", random_state=0)
+        # There are far more n-grams than rows, so the dual is the smaller problem.
+        LogisticRegression(
+            C=4, class_weight="balanced", solver="liblinear", dual=True, tol=0.1, random_state=0
+        )
     )
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
     chances = cross_val_predict(classifier, features, golds, cv=folds, method="predict_proba")
