@@ -26,7 +26,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and 
 Pack = Annotated[int, typer.Option(min=1, max=100, help="Rows in one request.")]
 Stage = Annotated[str | None, typer.Option(help="The prompt stage; by default the last.")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides every random draw.")]
-TrainRows = Annotated[int, typer.Option(min=1, help="The size of the train sample.")]
+TrainRows = Annotated[int, typer.Option(min=1, help="The train sample; raised to 3 rows a label.")]
 Objective = Annotated[
     str | None,
     typer.Option(help="A metric, an F-beta such as f2, or a mean over a column: f1/language."),

@@ -20,6 +20,8 @@ from promptopt.task.pipeline import Pipeline
 from promptopt.task.sampling import balanced
 
 SHOWN_CASES = 24
+ROWS_A_LABEL = 3
+"""With fewer in a sample, no confusion between two of many classes can show twice."""
 SHOWN_CHARACTERS = 500
 PAGE_CHARACTERS = 16_000
 
@@ -86,6 +88,7 @@ def _sample(stage: PromptStage, size: int, seed: int, turn: int, pool: Sequence[
 
     Each turn replaces a third of the sample, so an unchanged prompt pays only for that third.
     """
+    size = max(size, ROWS_A_LABEL * len(stage.kind.labels))
     stratum, skip = cache(stage.kind.stratum), turn * size // 3
     rows = balanced(pool, lambda row: stratum(row.gold or ()), Random(seed), skip)
     if not (sample := list(islice(filterfalse(stage.shows, rows), size))):

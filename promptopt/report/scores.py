@@ -74,7 +74,7 @@ def show_scores(result: Result) -> None:
         ([name, figure(value), between(result["intervals"][name])] for name, value in metrics),
     )
     if len(result["by_label"]) > 1:
-        _show_groups("label", result["by_label"])
+        _show_labels(result["by_label"])
     if by := result.get("by_column"):
         _show_groups(by["column"], {**by["groups"], f"mean over {by['column']}": by["mean"]})
         if (metric := result["objective"].partition("/")[0]) in by["mean"]:
@@ -86,6 +86,15 @@ def show_scores(result: Result) -> None:
     if result.get("model"):
         say()
         show_usage(result)
+
+
+def _show_labels(labels: dict[str, dict[str, float]]) -> None:
+    """Of many labels, a small sample lacks most, and their zeros would bury the rest."""
+    shown = {name: own for name, own in labels.items() if own["support"] or len(labels) <= 12}
+    if shown:
+        _show_groups("label", shown)
+    if absent := len(labels) - len(shown):
+        say(f"Left out: {_counted(absent, 'label')} that no gold row has.")
 
 
 def _show_finding(title: str, lines: list[Result]) -> None:

@@ -203,3 +203,11 @@ def test_odd_characters_in_rows_reach_the_model_and_not_the_terminal(cli, server
     assert "{{ 1/0 }} {# [bold]" in shown
     assert "\x1b" not in shown
     cli("freeze", "t", "-o", "t.json")
+
+
+def test_many_classes_get_a_larger_sample_and_no_table_of_zeros(cli, server):
+    rows = ({"text": f"Post {n} of many", "label": f"c{n % 40}"} for n in range(400))
+    cli("init", "t", "--train", write_rows("all.csv", rows), "--model", "fake:m")
+    server.reply = lambda messages, schema: '{"label": "c0"}'
+    assert cli.json("errors", "t")["rows"] == 120
+    assert "Left out: 39 labels" in cli("eval", "t", "--limit", 1).out
