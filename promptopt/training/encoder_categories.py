@@ -49,9 +49,10 @@ async def categorised(
     write_text(listing, "".join(_line(w, said[id(w)]) for w in (*asked, *sampled)))
     counts = Counter(_NAMES[found[0]] if (found := said[id(w)]) else "failed" for w in asked)
     suspects = sum(found[0] == POSITIVE for w in sampled if (found := said[id(w)]))
+    lacking = "" if counts["ambiguous"] else " None is ambiguous, so that label cannot be learnt."
     return labelled, [
         f"Model-labelled {len(asked):,} windows of positive rows: "
-        f"{', '.join(f'{count:,} {name}' for name, count in counts.most_common())}.",
+        f"{', '.join(f'{count:,} {name}' for name, count in counts.most_common())}.{lacking}",
         f"{suspects:,} of {len(sampled):,} negative windows look positive; they stay negative.",
         f"Each is listed in {listing.relative_to(job.dataset.root)}.",
     ]

@@ -207,6 +207,12 @@ def test_three_labels(cli, start, server, tmp_path):
     assert "hold_out" in cli.refused("errors", "t")
 
 
+def test_three_labels_with_no_ambiguous_window_says_so(cli, start, server):
+    server.reply = oracle
+    start("three-label", "encoder.categories.limit=5", "encoder.categories.negatives=0", epochs=1)
+    assert "5 positive. None is ambiguous" in cli("train", "t").out
+
+
 def test_a_duplicate_of_a_held_out_row_is_not_learnt_from_another_group(cli, start):
     files = []
     for split in SIZES:
