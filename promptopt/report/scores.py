@@ -66,7 +66,7 @@ def show_scores(result: Result) -> None:
         say(f"{result['task']} {name} on {result['split']}{model}")
     headline = f"{result['objective']} {figure(result['score'])}"
     say(plain(headline, "bold"), f" (95%: {between(result['interval'])})")
-    dropped = f", {_counted(result['dropped'], 'span')} dropped" if result["dropped"] else ""
+    dropped = f", {_counted(result['dropped'], 'item')} dropped" if result["dropped"] else ""
     say(f"{result['rows']:,} rows, {result['failed']:,} failed{dropped}\n")
     metrics = result["metrics"].items()
     table(
