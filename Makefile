@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/promptopt demo runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Needs a real vLLM; docs/local-models.md says how to name one outside this environment.
 test-vllm: install

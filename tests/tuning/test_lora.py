@@ -106,7 +106,7 @@ def test_the_best_checkpoints_of_all_seeds_and_mixes_are_kept(cli, start):
     main = outcome.json["stages"]["main"]
     sizes = {f"seed {s}, mix {m}": [n] for s in (0, 1) for m, n in (("all", 120), ("DE+fr", 80))}
     assert main["rows"] == sizes
-    scores = [float(line.split()[-1]) for line in outcome.err.splitlines() if ", epoch " in line]
+    scores = [float(line.split()[-1]) for line in outcome.err.splitlines() if ": dev " in line]
     best = pytest.approx(sorted(scores, reverse=True)[:3], abs=1e-3)
     assert (len(scores), [point["dev"] for point in main["checkpoints"]]) == (8, best)
     assert "no rows" in cli.refused("train", "t", "--set", "main.lora.mixes=[[ja]]")
