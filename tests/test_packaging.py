@@ -36,7 +36,7 @@ def installed(request, tmp_path_factory):
     else:
         for step in (["init"], ["add", "."], ["commit", "-m", "Release"]):
             git("-C", source, *step)
-        address = f"git+{source.as_uri()}"
+        address = f"git+file://localhost{source}"
     call(sys.executable, "-m", "venv", folder / "env")
     call(folder / "env/bin/pip", "install", "--no-compile", f"promptopt @ {address}")
     yield folder / "env/bin", address

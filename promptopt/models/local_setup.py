@@ -77,8 +77,9 @@ def install_command(extra: str) -> str:
     origin = json.loads(distribution("promptopt").read_text("direct_url.json") or "{}")
     if not origin:
         return f'pip install ".[{extra}]"  # in a clone of promptopt'
-    vcs = origin.get("vcs_info")
-    place = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
+    place = origin["url"]
+    if vcs := origin.get("vcs_info"):  # Older pips want a host in such a URL.
+        place = f"{vcs['vcs']}+{place}@{vcs['commit_id']}".replace(":///", "://localhost/")
     return f'pip install "promptopt[{extra}] @ {place}"'
 
 
