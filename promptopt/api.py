@@ -65,15 +65,12 @@ def score(
     `columns` names those of the gold that cannot be inferred, by role: `{"label": "verdict"}`.
     """
     from promptopt.data.columns import Columns
-    from promptopt.data.tables import Given
+    from promptopt.data.tables import source_of
     from promptopt.task.scoring import score_file
 
-    def source(rows: Source) -> str | Path:
-        return rows if isinstance(rows, str | Path) else Given(rows).source
-
     return score_file(
-        source(gold),
-        source(predictions),
+        source_of(gold),
+        source_of(predictions),
         columns=Columns(**columns or {}),
         labels=several(labels),
         positive=None if positive is None else str(positive),

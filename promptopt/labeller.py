@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, overload
 from weakref import finalize
 
-from promptopt.data.tables import Given
+from promptopt.data.tables import Given, source_of
 from promptopt.errors import InputError
 from promptopt.keywords import by_column, several
 from promptopt.kinds.objective import Scorer, group_rows, is_excluded, note_unmatched
@@ -149,7 +149,7 @@ class Labeller:
         from promptopt.optimize.measure import some
 
         chain, exclude = self._chain, by_column(exclude)
-        rows = gold_rows(chain, _source(gold), text_column)
+        rows = gold_rows(chain, source_of(gold), text_column)
         note_unmatched(rows, exclude)
         if not (rows := some([row for row in rows if not is_excluded(row, exclude)], limit)):
             raise InputError("There are no labelled rows to score.")
@@ -227,15 +227,11 @@ def summarize(
         level: "term", or with MedDRA "pt" (the default there) or "soc".
         distinct: The column that tells posts apart. By default, the id and the text together.
     """
-    source = _source(labelled)
+    source = source_of(labelled)
     counted = summary.summarize(source, several(by), level, distinct)
     place = Place(Path(labelled)) if isinstance(labelled, str | Path) else None
     record = (place and place.record()) or {}
     return {"dictionary": record.get("dictionary"), **counted, "table": [*summary.flat(counted)]}
-
-
-def _source(rows: Any) -> str | Path:
-    return rows if isinstance(rows, str | Path) else Given(rows).source
 
 
 def _row_options(options: RowOptions, *, dry_run: bool) -> LabelOptions:

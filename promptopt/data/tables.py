@@ -5,6 +5,7 @@ Neither library is imported here: whoever holds one of its objects has imported 
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from promptopt.data.cells import is_empty, shown
@@ -73,6 +74,11 @@ class Given:
         info.features = datasets.Features.from_arrow_schema(table.schema)
         info.features.update(own.features)
         return datasets.Dataset(table, info=info, split=own.split)
+
+
+def source_of(rows: Any) -> str | Path:
+    """What the readers take, for a file's name or for rows in memory."""
+    return rows if isinstance(rows, str | Path) else Given(rows).source
 
 
 def _is(rows: object, library: str, name: str) -> bool:
