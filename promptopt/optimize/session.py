@@ -17,7 +17,7 @@ from promptopt.gate.checks import Checks
 from promptopt.gate.noise import noise_margin
 from promptopt.history.version import Score, Version
 from promptopt.history.versions import History
-from promptopt.kinds.objective import Scorer, is_excluded, metrics, official_counts
+from promptopt.kinds.objective import Scorer, is_excluded, metrics
 from promptopt.models import Budget, Models
 from promptopt.program.render import MissingRows
 from promptopt.stages.base import Asking
@@ -185,7 +185,6 @@ def improvable(pipeline: Pipeline, name: str | None) -> PromptStage:
 def score_record(evaluation: Evaluation, split: str, model: str) -> Score:
     scorer, counts = evaluation.scorer, evaluation.counts
     values = [prediction.value for prediction in evaluation.predictions]
-    official = official_counts(scorer.kind, scorer.rows, values) if None in values else counts
     return Score(
         split=split,
         model=model,
@@ -194,7 +193,7 @@ def score_record(evaluation: Evaluation, split: str, model: str) -> Score:
         objective=scorer.objective,
         score=evaluation.score,
         interval=scorer.interval(counts),
-        metrics=metrics(scorer.kind, official),
+        metrics=metrics(scorer.kind, evaluation.official_counts()),
         rows=len(values),
         failed=values.count(None),
     )

@@ -44,12 +44,16 @@ class Evaluation:
         """Equal for two evaluations of the same rows against the same gold."""
         return fingerprint(self.rows)
 
+    def official_counts(self) -> Counts:
+        """Only a failed row is counted otherwise by the official metrics."""
+        values = [prediction.value for prediction in self.predictions]
+        if None not in values:
+            return self.counts
+        return objective.official_counts(self.scorer.kind, self.rows, values)
+
     def summary(self, by: str | None = None) -> dict[str, Any]:
         kind, values = self.scorer.kind, [prediction.value for prediction in self.predictions]
-        # Only a failed row is counted otherwise by the official metrics.
-        counts = self.counts
-        if None in values:
-            counts = objective.official_counts(kind, self.rows, values)
+        counts = self.official_counts()
         summary: dict[str, Any] = {
             "objective": self.scorer.objective,
             "score": self.score,
