@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 SAMPLES := $(shell find tasks prompts -type f)
 
@@ -34,7 +35,13 @@ lint: install
 install: .venv/installed
 
 # The samples are copied into the environment, so a change to them installs again.
-.venv/installed: pyproject.toml constraints.txt $(SAMPLES)
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,ray,dev]'
+.venv/installed: pyproject.toml $(SAMPLES) | .venv/bin/python$(VERSION)
+	$(BIN)/pip install --quiet --editable '.[train,link,ray,dev]'
 	touch $@
+
+# An environment that another release of Python made is replaced.
+.venv/bin/python$(VERSION):
+	@$(PYTHON) -c '' 2>/dev/null || { \
+	  echo 'This needs Python $(VERSION), and $(PYTHON) does not run. Install it, for example with'; \
+	  echo '`uv python install $(VERSION)`, or name it: make PYTHON=/path/to/python$(VERSION)'; exit 1; }
+	$(PYTHON) -m venv --clear .venv

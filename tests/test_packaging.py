@@ -63,8 +63,7 @@ def test_hosted_work_needs_no_torch(installed, workspace, server, monkeypatch):
 
 def test_the_demo_runs_with_the_local_extra(installed, workspace):
     programs, address = installed
-    pinned = "--constraint", ROOT / "constraints.txt"
-    call(programs / "pip", "install", "--no-compile", *pinned, f"promptopt[local] @ {address}")
+    call(programs / "pip", "install", "--no-compile", f"promptopt[local] @ {address}")
     result = json.loads(call(programs / "promptopt", "demo", "--json"))
     assert result["test"]["after"] > 0
     assert len(result["labelled"]) == 8

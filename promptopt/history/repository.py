@@ -38,31 +38,36 @@ Files = Mapping[str, str | None]
 class Repository:
     """Paths in the public methods are relative to the workspace, which may be a subfolder."""
 
-    def __init__(self, workspace: Path, repo: git.Repo) -> None:
-        self._repo = repo
-        self._top = Path(repo.working_dir).resolve()
-        self._prefix = workspace.resolve().relative_to(self._top)
-        self._journal = Path(repo.git_dir) / "promptopt-pending.json"
+    def __init__(self, workspace: Path, top: Path) -> None:
+        # `git.Repo` refuses a Git older than 2.52, which most systems have. `git.Git` does not.
+        self._command = git.Git(top)
+        self._top = top
+        self._prefix = workspace.resolve().relative_to(top)
+        self._git_dir = Path(self._git("rev-parse", "--absolute-git-dir"))
+        self._journal = self._git_dir / "promptopt-pending.json"
         if self._journal.exists():
             with self._locked():
                 self._finish()
 
     @classmethod
-    def find(cls, workspace: Path) -> "Repository | None":
+    def find(cls, workspace: Path) -> Repository | None:
         """The repository that tracks this folder. One that ignores it does not count."""
         try:
-            repo = git.Repo(workspace, search_parent_directories=True)
-        except git.InvalidGitRepositoryError:
-            return None
-        if repo.bare or repo.ignored(workspace / "tasks"):
-            inside = workspace.resolve() != Path(repo.working_dir).resolve()
-            if repo.bare or inside:
+            top = Path(git.Git(workspace).rev_parse("--show-toplevel", env={"LC_ALL": "C"}))
+        except git.GitCommandError as error:
+            if re.search("not a git repository|must be run in a work tree", error.stderr):
                 return None
-        return cls(workspace, repo)
+            raise Stopped(f"Git cannot open {workspace}:{error.stderr}") from None
+        found = cls(workspace, top.resolve())
+        if workspace.resolve() != found._top and found._ignores(workspace.resolve() / "tasks"):
+            return None
+        return found
 
     @classmethod
-    def create(cls, workspace: Path) -> "Repository":
-        return cls(workspace, git.Repo.init(workspace))
+    def create(cls, workspace: Path) -> Repository:
+        workspace.mkdir(parents=True, exist_ok=True)
+        git.Git(workspace).init()
+        return cls(workspace, workspace.resolve())
 
     def read(self, commit: str, *paths: str, folder: Path | None = None) -> dict[str, str]:
         """The files at or under these paths. `folder` is where the workspace then was."""
@@ -97,7 +102,7 @@ class Repository:
     def check_ready(self) -> None:
         """Raises unless a commit would be safe now."""
         for marker, operation in _UNFINISHED.items():
-            if (Path(self._repo.git_dir) / marker).exists():
+            if (self._git_dir / marker).exists():
                 raise InputError(f"A Git {operation} is in progress. Finish or abort it first.")
         if self._git("ls-files", "--unmerged"):
             raise InputError("Git has unresolved conflicts. Resolve them first.")
@@ -113,9 +118,9 @@ class Repository:
         if not path.is_relative_to(self._top) or path == self._top:
             return False
         relative = path.relative_to(self._top).as_posix()
-        if self.tracks(path) or self._repo.ignored(path):
+        if self.tracks(path) or self._ignores(path):
             return False
-        exclude = Path(self._repo.common_dir) / "info" / "exclude"
+        exclude = self._top / self._git("rev-parse", "--git-path", "info/exclude")
         exclude.parent.mkdir(exist_ok=True)
         with exclude.open("a", encoding="utf-8") as file:
             file.write("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", relative) + "\n")
@@ -185,7 +190,7 @@ class Repository:
         return _listing(self._git("ls-tree", "-r", "-z", commit, "--", *paths), 2)
 
     def _text(self, blob: str) -> str:
-        content: bytes = self._repo.git.get_object_data(blob)[3]
+        content: bytes = self._command.get_object_data(blob)[3]
         return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
     def _head(self) -> str | None:
@@ -201,13 +206,17 @@ class Repository:
             if variable not in os.environ
         }
 
+    def _ignores(self, path: Path) -> bool:
+        env = {"GIT_LITERAL_PATHSPECS": "0"}  # check-ignore refuses the setting.
+        return bool(self._git("check-ignore", "--", str(path), check=False, env=env))
+
     def _full(self, path: str) -> str:
         return (self._prefix / path).as_posix()
 
     def _git(self, *args: str, check: bool = True, env: dict[str, str] | None = None) -> str:
         # In its own session Git outlives Ctrl-C or a killed process group, and so leaves no lock.
         options: dict[str, Any] = {"start_new_session": True}
-        status, output, error = self._repo.git.execute(
+        status, output, error = self._command.execute(
             ["git", *args],
             env={"GIT_LITERAL_PATHSPECS": "1", **(env or {})},
             with_extended_output=True,
@@ -222,7 +231,7 @@ class Repository:
     def _locked(self) -> Iterator[None]:
         from filelock import FileLock
 
-        with FileLock(Path(self._repo.git_dir) / "promptopt.lock"):
+        with FileLock(self._git_dir / "promptopt.lock"):
             yield
 
 

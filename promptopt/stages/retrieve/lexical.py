@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
-import Stemmer
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from promptopt.data.text import plain
 from promptopt.kinds.stop_words import STOP_WORDS
+from promptopt.models.local_setup import require_extra
 from promptopt.stages.retrieve.phrases import Array, Phrases, Postings
 
 Scores = Callable[[Sequence[str]], Iterator[Array | None]]
@@ -21,7 +21,6 @@ WITHOUT_STOP_WORDS = 0.9 / 0.95
 
 _ACRONYM = re.compile(r"(?<![^\W\d_])[A-Z]{2,6}(?![^\W\d_])")
 _NUMERALS = dict(zip(["i", "ii", "iii", "iv", "v", "vi", "vii", "viii"], "12345678", strict=True))
-_stems = Stemmer.Stemmer("english").stemWords
 
 
 def exact(phrases: Phrases) -> Scores:
@@ -62,8 +61,17 @@ def overlap(phrases: Phrases) -> Scores:
     return lambda queries: map(score, queries)
 
 
+@cache
+def _stemmer() -> Callable[[list[str]], list[str]]:
+    require_extra("link", "Stemmer")
+    from Stemmer import Stemmer
+
+    stem_words: Callable[[list[str]], list[str]] = Stemmer("english").stemWords
+    return stem_words
+
+
 def _stemmed(text: str, skipping: frozenset[str] = frozenset()) -> list[str]:
-    return list(_stems([word for word in plain(text).split() if word not in skipping]))
+    return _stemmer()([word for word in plain(text).split() if word not in skipping])
 
 
 def _jaccard(postings: Postings, tokens: list[str]) -> Array:
