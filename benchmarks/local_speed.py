@@ -91,7 +91,10 @@ def compare(path: str, pipeline, options: argparse.Namespace) -> float:
     for some in (few, requests):
         rate, ours = asyncio.run(time_local(options.model, some))
         print(f"  local:, {len(some)} rows: {rate:.2f} rows/s, {rate / best:.1f} times the best")
-    print(f"  same answer on {sum(map(str.__eq__, ours, plain))} of {len(few)} rows", flush=True)
+    print(
+        f"  same answer on {sum(map(str.__eq__, ours, plain, strict=False))} of {len(few)} rows",
+        flush=True,
+    )
     return rate / best
 
 

@@ -19,14 +19,14 @@ from promptopt.training.options import TrainOptions
 if TYPE_CHECKING:
     from promptopt.optimize.session import Session
 
-Result = dict[str, Any]
-VersionName = str | int
+type Result = dict[str, Any]
+type VersionName = str | int
 """Such as "v3" or 3, or the start of a hash."""
-Exclude = Mapping[str, Sequence[str]]
+type Exclude = Mapping[str, Sequence[str]]
 
 
 @keywords_of(TaskOptions)
-def init(name: str, options: TaskOptions) -> "Task":
+def init(name: str, options: TaskOptions) -> Task:
     """Makes a task from labelled rows, commits its first version, and opens it.
 
         task = promptopt.init("ade", train="posts.csv", model="openai:gpt-6-luna")
@@ -328,7 +328,7 @@ class Task:
 
     def _session(
         self, model: str | None = None, objective: str | None = None, exclude: Exclude | None = None
-    ) -> "Session":
+    ) -> Session:
         from promptopt.optimize.session import Session
 
         settings = {"model": model, "objective": objective, "exclude": by_column(exclude)}

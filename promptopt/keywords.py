@@ -1,25 +1,21 @@
 """Keyword arguments as Python callers give them."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from promptopt.errors import InputError, suggestion
 
-Fields = ParamSpec("Fields")
-First = TypeVar("First")
-Options = TypeVar("Options")
-Result = TypeVar("Result")
 
-
-def keywords_of(
+def keywords_of[**Fields, Options, First, Result](
     options: Callable[Fields, Options],
 ) -> Callable[[Callable[[First, Options], Result]], Callable[Concatenate[First, Fields], Result]]:
     """Turns `f(first, options)` into `f(first, **fields)`, also for type checkers and `help`."""
 
     def decorate(function: Callable[[First, Options], Result]) -> Any:
-        own = inspect.signature(function)
+        own = inspect.signature(function, annotation_format=Format.FORWARDREF)
         first, _ = own.parameters.values()
         fields = inspect.signature(options).parameters
         shown = own.replace(parameters=[first, *fields.values()])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import Any, Self, Unpack, overload
 from weakref import finalize
 
 from promptopt.data.tables import Given, source_of
@@ -32,11 +32,8 @@ from promptopt.waiting import result_of
 
 log = logging.getLogger(__name__)
 
-Result = dict[str, Any]
-Rows = Iterable[str | Mapping[str, Any]]
-
-
-Same = TypeVar("Same", bound=Table)
+type Result = dict[str, Any]
+type Rows = Iterable[str | Mapping[str, Any]]
 
 
 class Labeller:
@@ -89,7 +86,7 @@ class Labeller:
         return self._kept.usage.as_dict()
 
     @overload
-    def label(self, rows: Same, **options: Unpack[RowOptions]) -> Same: ...
+    def label[Same: Table](self, rows: Same, **options: Unpack[RowOptions]) -> Same: ...
 
     @overload
     def label(self, rows: Rows, **options: Unpack[RowOptions]) -> list[Result]: ...

@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def result_of(work: Coroutine[Any, Any, T]) -> T:
+def result_of[T](work: Coroutine[Any, Any, T]) -> T:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -18,7 +16,7 @@ def result_of(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run(work)
 
 
-def _on_a_thread(work: Coroutine[Any, Any, T]) -> T:
+def _on_a_thread[T](work: Coroutine[Any, Any, T]) -> T:
     """An interrupt cancels the work and waits for it to tidy up, so nothing goes on spending."""
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     loop = runner.get_loop()

@@ -47,7 +47,7 @@ Level = Annotated[str | None, typer.Option(help="Score MedDRA at llt or pt.")]
 Column = Annotated[str | None, typer.Option(metavar="NAME", help="Inferred if not given.")]
 
 
-def open_task(reference: str) -> tuple["Task", str | None]:
+def open_task(reference: str) -> tuple[Task, str | None]:
     """The task and version in `TASK@vN`."""
     from promptopt.api import Task
 
@@ -55,7 +55,7 @@ def open_task(reference: str) -> tuple["Task", str | None]:
     return Task(name), version if at else None
 
 
-def whole_task(name: str) -> "Task":
+def whole_task(name: str) -> Task:
     task, version = open_task(name)
     if version is not None:
         raise InputError(f"This command takes no version. Name the task alone: {task.name}")

@@ -62,7 +62,7 @@ def as_list(value: object, where: str) -> list[Any]:
         try:
             if isinstance(items := _literal(value.strip()), list):
                 return items
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
             pass
     raise InputError(f"{where}: {shown(value)} is not a list in JSON or Python notation.")
 

@@ -22,7 +22,7 @@ class Mention(NamedTuple):
     after: str
 
     @classmethod
-    def of(cls, text: str) -> "Mention":
+    def of(cls, text: str) -> Mention:
         """A text with no marks is all mention."""
         before, opened, rest = text.partition(OPEN)
         phrase, closed, after = rest.partition(CLOSE)

@@ -15,7 +15,7 @@ class Span(NamedTuple):
     type: str
 
 
-Codes = tuple[str, ...]
+type Codes = tuple[str, ...]
 """Ids in a dictionary. As gold, any one is right; as a prediction, the likeliest comes first."""
 
 
@@ -29,7 +29,7 @@ class Event(NamedTuple):
     confidence: float | None
 
 
-Value = str | tuple[Span, ...] | Codes | tuple[Event, ...]
+type Value = str | tuple[Span, ...] | Codes | tuple[Event, ...]
 """What a row is labelled with: a class, its spans in order, a mention's codes, or its events."""
 
 

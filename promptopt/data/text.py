@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import regex
 
-Offsets = tuple[tuple[int, int], ...]
+type Offsets = tuple[tuple[int, int], ...]
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 

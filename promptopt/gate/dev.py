@@ -18,7 +18,7 @@ HOPE = 1.25
 ERRORS_SOONER = 3.0
 """How much faster errors are drawn than right rows: all that a candidate can gain lies in them."""
 
-Predict = Callable[[Sequence[Row]], Awaitable[list[Prediction]]]
+type Predict = Callable[[Sequence[Row]], Awaitable[list[Prediction]]]
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ async def challenge(
     return Comparison(won, reason, sample.predictions, result)
 
 
-def _stopped(sample: "Sample", why: str) -> Comparison:
+def _stopped(sample: Sample, why: str) -> Comparison:
     return Comparison(False, f"dev {sample.current.scorer.objective} {why}", sample.predictions)
 
 

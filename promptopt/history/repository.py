@@ -31,7 +31,7 @@ _UNFINISHED = {
 
 _ADDITIONS = ("log", "--diff-filter=A", "--no-renames", "--no-show-signature", "--no-follow")
 
-Files = Mapping[str, str | None]
+type Files = Mapping[str, str | None]
 """Text by path; None for a file that is absent."""
 
 

@@ -63,7 +63,7 @@ class Version(Origin, frozen=True):
         """The one measured last."""
         return next((score for score in reversed(self.scores) if score.split == split), None)
 
-    def scored(self, *scores: Score) -> "Version":
+    def scored(self, *scores: Score) -> Version:
         """With these scores, in place of any on the same basis."""
         if all(score == self.score(score.split) for score in scores):
             return self

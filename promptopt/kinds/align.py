@@ -14,7 +14,7 @@ _EDGE_PUNCTUATION = " .,;:!?'\"。、"
 LONGEST_ENDING = 2
 """A quote that stops this near its word's end, as "headache" in "headaches", takes the word."""
 
-Place = tuple[int, int]
+type Place = tuple[int, int]
 
 
 def align(text: str, quotes: Sequence[tuple[str, str]], *, one_list: bool = False) -> list[Span]:

@@ -52,7 +52,7 @@ def _unwrap(whole: str) -> Any:
 
     try:
         return json_repair.loads(value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Unusable("the answer is broken JSON") from None
 
 

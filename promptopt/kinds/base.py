@@ -30,7 +30,7 @@ class Prediction:
     """Calls that had to be made again, whether now or when they were cached."""
     doubtful: bool = False
     """The stage found the row ambiguous, and `value` is only its fallback."""
-    steps: tuple["Prediction", ...] = ()
+    steps: tuple[Prediction, ...] = ()
     """What the stages inside said on the way to this, in order."""
 
     @property
@@ -149,7 +149,7 @@ class Coded(Kind, Protocol):
 
     def accepts(self, gold: Value | None, code: str) -> bool: ...
 
-    def ranking(self, keep: int) -> "Coded":
+    def ranking(self, keep: int) -> Coded:
         """For a prompt that gives back up to `keep` of a row's candidates, in order."""
 
     def naming(self) -> Kind:

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Counts = NDArray[np.float64]
+type Counts = NDArray[np.float64]
 
 
-def ratio(part: Counts, whole: Counts) -> Counts:
+def ratio(part: Counts, whole: NDArray[np.number]) -> Counts:
     """An empty denominator gives 0."""
     return np.asarray(part / np.where(whole > 0, whole, 1), dtype=np.float64)
 

@@ -43,15 +43,15 @@ class Link:
         self._dictionary = self._dictionary or kept(self._sha256 or "")
         return self._dictionary
 
-    def ranking(self, keep: int) -> "Link":
+    def ranking(self, keep: int) -> Link:
         return Link(self._sha256, self._level, keep)
 
-    def naming(self) -> "Link":
+    def naming(self) -> Link:
         from promptopt.kinds.link_prompts import Naming
 
         return Naming(self._sha256, self._level)
 
-    def describing(self) -> "Link":
+    def describing(self) -> Link:
         from promptopt.kinds.link_prompts import Describing
 
         return Describing(self._sha256, self._level)

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import chain, starmap
+from itertools import chain
 
 import numpy as np
 
@@ -21,7 +21,7 @@ MAX_GROUPS = 200
 
 _F_BETA = re.compile(r"(?P<mode>[a-z]+_)?f(?P<beta>\d+(\.\d+)?)")
 
-Interval = tuple[float, float]
+type Interval = tuple[float, float]
 
 
 class Scorer:
@@ -60,7 +60,7 @@ class Scorer:
         return counts + self.kind.failure_penalty(row) if value is None else counts
 
     def counts(self, values: Sequence[Value | None]) -> Counts:
-        return _stacked(map(self.row_counts, range(len(values)), values), len(values))
+        return _stacked(map(self.row_counts, range(len(values)), values, strict=True), len(values))
 
     def score(self, counts: Counts) -> float:
         return float(np.mean([self._of(own.sum(axis=0)) for own in self._by_group(counts)]))
@@ -110,7 +110,7 @@ class Scorer:
 
 def official_counts(kind: Kind, rows: Sequence[Row], values: Sequence[Value | None]) -> Counts:
     """As a shared task's scorer would count, with a failed row as no prediction."""
-    return _stacked(starmap(kind.counts, zip(rows, values, strict=True)), len(rows))
+    return _stacked(map(kind.counts, rows, values, strict=True), len(rows))
 
 
 def _stacked(lines: Iterator[Counts], size: int) -> Counts:

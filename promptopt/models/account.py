@@ -18,7 +18,7 @@ class Account:
     cache: Cache
     share: float = 1.0
 
-    def for_batches(self) -> "Account":
+    def for_batches(self) -> Account:
         return replace(self, share=BATCH_SHARE)
 
     def usage(self, tokens: Tokens) -> Usage:

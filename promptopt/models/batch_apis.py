@@ -10,7 +10,7 @@ from promptopt.models.draft import Call
 from promptopt.models.faults import Complaint
 from promptopt.models.wire import SdkWire
 
-Result = tuple[str | None, Any]
+type Result = tuple[str | None, Any]
 """A row's id, with its reply or fault. An id of None stands for every row not yet named."""
 
 EXPIRED = Complaint(408, "the batch ended before this request was answered")

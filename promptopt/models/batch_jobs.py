@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import astuple, dataclass
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
@@ -25,8 +25,7 @@ from promptopt.models.wire import Rejected
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-Outcome = Answer | Complaint | Exception
+type Outcome = Answer | Complaint | Exception
 
 FIRST_POLL_SECONDS = 1.0
 _LONGEST_POLL_SECONDS = 60
@@ -42,7 +41,7 @@ class Row:
     call: Call
     bound: float
     """Reserved in the ledger until the row has an outcome."""
-    done: "asyncio.Future[None]"
+    done: asyncio.Future[None]
     outcome: Outcome | None = None
 
 
@@ -206,7 +205,7 @@ class Jobs:
             return Complaint(502, str(fault))
         return self.server.heed(row.call.request, answer) if row else answer
 
-    async def _call(self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    async def _call[T](self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         async def attempt() -> T:
             try:
                 with self.api.wire.faults():

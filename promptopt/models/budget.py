@@ -35,7 +35,7 @@ class Charge(NamedTuple):
     calls: int = 0
     cost: float = 0.0
 
-    def plus(self, calls: int, cost: float) -> "Charge":
+    def plus(self, calls: int, cost: float) -> Charge:
         return Charge(self.calls + calls, self.cost + cost)
 
 

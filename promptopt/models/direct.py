@@ -59,7 +59,7 @@ class Direct:
         """None if a harmless text fails too. Otherwise a last try, as an outage may have ended."""
         try:
             await self._try(_probe(flight))
-        except (Transient, Unexplained):
+        except Transient, Unexplained:
             return None
         with suppress(Transient, Unexplained):
             return await self._try(flight)

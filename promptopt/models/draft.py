@@ -9,15 +9,14 @@ import logging
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from promptopt.models.faults import Complaint
 from promptopt.models.request import Answer, Request
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-Pick = tuple[Hashable, int, object]
+type Pick = tuple[Hashable, int, object]
 """Where a lesson about a parameter applies, which of its values was sent, and that value."""
 
 _ROOM_TO_REASON = 25_000
@@ -68,7 +67,7 @@ class Lessons:
     """These are never given up: an error that names one is quoting a text, or an answer."""
     reasons_unasked: bool = False
 
-    def learn(self, call: "Call", complaint: Complaint) -> bool:
+    def learn(self, call: Call, complaint: Complaint) -> bool:
         """Gives up the parameter that the complaint names, if the call had it."""
         # A model may be called "seed" or "thinking" too.
         quoted = re.escape(self.model.partition(":")[2])
@@ -109,7 +108,7 @@ class Call:
         self.picks: dict[str, Pick] = {}
         self._lessons = lessons
 
-    def pick(self, name: str, *values: T | None) -> T | None:
+    def pick[T](self, name: str, *values: T | None) -> T | None:
         """The first value that the server has not rejected, or None if it rejected them all."""
         # A model may take a parameter only when not reasoning, and one schema but not another.
         scope = (name, hash(values[0]) if name == "schema" else self.request.reasoning)

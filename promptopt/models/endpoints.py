@@ -46,7 +46,7 @@ class Endpoint:
     url: str
 
     @classmethod
-    def of(cls, name: str) -> "Endpoint":
+    def of(cls, name: str) -> Endpoint:
         provider, model = check_name(name)
         variable = _variable(provider, "BASE_URL")
         url = os.environ.get(variable, "").strip() or PRESETS.get(provider)

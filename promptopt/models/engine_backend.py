@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from promptopt.models.adapter import Adapter
 from promptopt.models.local_setup import (
@@ -19,10 +19,8 @@ from promptopt.models.memory import Resident
 from promptopt.models.request import Answer, Request
 from promptopt.models.worker import Engine, Worker
 
-Settings = TypeVar("Settings", bound=EngineSettings)
 
-
-class EngineBackend(ABC, Generic[Settings]):
+class EngineBackend[Settings: EngineSettings](ABC):
     """Neither imports its library nor loads weights until the first request."""
 
     provider: ClassVar[str]

@@ -64,7 +64,7 @@ class Complaint:
     wait: float | None = None
 
     @classmethod
-    def of(cls, status: int, body: Any, headers: Mapping[str, str] | None = None) -> "Complaint":
+    def of(cls, status: int, body: Any, headers: Mapping[str, str] | None = None) -> Complaint:
         if isinstance(body, bytes):
             body = body.decode(errors="replace")
             if page := _WEB_PAGE.match(body):

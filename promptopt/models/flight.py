@@ -32,7 +32,7 @@ class Halt:
 class Flight:
     __slots__ = ("billing", "halt", "key", "request", "submitted", "task", "waiters")
 
-    task: "asyncio.Task[Answer]"
+    task: asyncio.Task[Answer]
 
     def __init__(self, key: bytes, request: Request, halt: Halt) -> None:
         self.key = key

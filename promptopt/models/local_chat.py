@@ -12,7 +12,7 @@ from jinja2 import TemplateError
 from promptopt.errors import InputError
 from promptopt.models.request import Finish, Message, Request
 
-Ids = tuple[int, ...]
+type Ids = tuple[int, ...]
 
 
 class Chat:

@@ -15,7 +15,7 @@ from promptopt.models.local_choices import choose, spell, weigh
 from promptopt.models.local_runner import Context, Feed, Read
 from promptopt.models.request import Answer, Finish, Request, Tokens
 
-Job = Generator[list[Feed], list[Read], Answer]
+type Job = Generator[list[Feed], list[Read], Answer]
 
 
 class Decoder:

@@ -25,7 +25,7 @@ ARCHITECTURES = frozenset(
 
 SMALL_STEP = 40
 
-Slots = NDArray[np.int64]
+type Slots = NDArray[np.int64]
 
 
 def can_pack(config: Any) -> bool:
@@ -69,7 +69,7 @@ class PackedRunner:
             packing=(self._store, on_device(fresh), blocks),
         )
         logits = output.logits[0].float().cpu().split([len(feed.guess) + 1 for feed in feeds])
-        return list(map(self._read, contexts, logits))
+        return list(map(self._read, contexts, logits, strict=True))
 
     def _read(self, context: Context, logits: torch.Tensor) -> Read:
         lengths = enumerate(logits, start=len(context.tokens) - len(logits) + 1)

@@ -31,7 +31,7 @@ class Read(NamedTuple):
     context: Context
     logits: torch.Tensor
     """For the token that comes next: float32, on the CPU."""
-    ahead: tuple["Read", ...] = ()
+    ahead: tuple[Read, ...] = ()
     """After each token of the guess that was read."""
 
 

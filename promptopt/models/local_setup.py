@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from promptopt.errors import InputError
 from promptopt.models.adapter import CONFIG, TENSORS, Adapter
-
-Settings = TypeVar("Settings", bound=BaseModel)
 
 
 class EngineSettings(BaseModel, frozen=True, allow_inf_nan=False):
@@ -48,7 +46,9 @@ class VllmSettings(EngineSettings, frozen=True):
     enforce_eager: bool | None = None
 
 
-def read_settings(allowed: type[Settings], engine: Mapping[str, Any], model: str) -> Settings:
+def read_settings[Settings: BaseModel](
+    allowed: type[Settings], engine: Mapping[str, Any], model: str
+) -> Settings:
     """The settings may come from someone else's file, so only the listed ones pass."""
     if unknown := [key for key in engine if key not in allowed.model_fields]:
         raise InputError(

@@ -10,7 +10,7 @@ from typing import Any
 
 from promptopt.models.request import CHOICE_KEY
 
-Token = Mapping[str, Any]
+type Token = Mapping[str, Any]
 
 _VALUE_START = re.compile(rb'"%s"\s*:\s*"' % CHOICE_KEY.encode())
 _BEARABLE_DOUBT = 0.05
@@ -31,7 +31,7 @@ def label_probabilities(
     """
     try:
         return _weigh(tokens, choices) if tokens and choices else None
-    except (LookupError, TypeError, AttributeError):  # The answer itself may still be good.
+    except LookupError, TypeError, AttributeError:  # The answer itself may still be good.
         return None
 
 

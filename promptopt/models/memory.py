@@ -4,9 +4,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, TypeVar
-
-Model = TypeVar("Model")
 
 
 @dataclass
@@ -55,7 +52,7 @@ class MemoryBudget:
 GPU = MemoryBudget()
 
 
-class Resident(Generic[Model]):
+class Resident[Model]:
     """A model that loads when it is used, and may be unloaded between uses to make room.
 
     `share` gives its part of the GPU's memory, zero on a CPU. Use each from one thread at a time,

@@ -139,7 +139,7 @@ class Model:
             raise
         return answer
 
-    def _landed(self, flight: Flight, task: "asyncio.Task[Answer]") -> None:
+    def _landed(self, flight: Flight, task: asyncio.Task[Answer]) -> None:
         if self._flights.get(flight.key) is flight:
             del self._flights[flight.key]
         if not task.cancelled():

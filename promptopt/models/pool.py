@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _DEFAULT_SETTINGS = ModelSettings()
 _NO_CAPS = Budget()
 
-Engines = dict[tuple[str, str], Backend]
+type Engines = dict[tuple[str, str], Backend]
 """In-process models, by name and settings."""
 
 

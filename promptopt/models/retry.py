@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
@@ -14,7 +14,6 @@ from promptopt.models.faults import Transient
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 TRIES = 12
 TRIES_IF_NEVER_REACHED = 3
@@ -35,7 +34,7 @@ class Retry:
         self._reached = False
         self._noticed = -math.inf
 
-    async def __call__(
+    async def __call__[T](
         self,
         attempt: Callable[[], Awaitable[T]],
         sleep: Callable[[float], Awaitable[Any]] = asyncio.sleep,
@@ -48,7 +47,7 @@ class Retry:
         self._reached = True
         return result
 
-    async def _persist(
+    async def _persist[T](
         self,
         first: Transient,
         attempt: Callable[[], Awaitable[T]],

@@ -4,11 +4,8 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Hashable
-from typing import TypeVar
 
 from aiolimiter import AsyncLimiter
-
-T = TypeVar("T")
 
 _FIRST_LIMIT = 32
 _SHORTEST_WINDOW = 16
@@ -90,7 +87,7 @@ class FirstAlone:
     def __init__(self) -> None:
         self._kinds: dict[Hashable, tuple[asyncio.Event, float]] = {}
 
-    async def __call__(self, kind: Hashable, call: Callable[[bool], Awaitable[T]]) -> T:
+    async def __call__[T](self, kind: Hashable, call: Callable[[bool], Awaitable[T]]) -> T:
         """`call` is told whether it is the first."""
         now = time.monotonic()
         done, last_used = self._kinds.pop(kind, (None, now))

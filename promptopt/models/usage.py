@@ -20,10 +20,10 @@ class Usage:
     """Dollars. None once any call's price is unknown."""
 
     @classmethod
-    def of_call(cls, tokens: Tokens, cost: float | None) -> "Usage":
+    def of_call(cls, tokens: Tokens, cost: float | None) -> Usage:
         return cls(1, tokens.input, tokens.cached, tokens.output, tokens.reasoning, cost)
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(
             self.calls + other.calls,
             self.input_tokens + other.input_tokens,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
 from promptopt.data.corpus import Corpus, is_term
 from promptopt.data.rows import Row
@@ -22,8 +22,6 @@ from promptopt.optimize.error_report import (
     shown_case,
 )
 from promptopt.task.sampling import balanced
-
-T = TypeVar("T")
 
 COUNTED_ROWS = 500
 """A phrase in more rows than this is estimated from an even sample of them."""
@@ -196,7 +194,7 @@ def _tally(total: int, treated: Sequence[tuple[Row, str]]) -> dict[str, int]:
     return {how: round(count * total / len(treated)) for how, count in counts}
 
 
-def _page(items: Sequence[T], page: int, size: int) -> tuple[Sequence[T], dict[str, int]]:
+def _page[T](items: Sequence[T], page: int, size: int) -> tuple[Sequence[T], dict[str, int]]:
     if size < 1:
         raise InputError(f"A page must hold at least one row, not {size}.")
     pages = max(1, -(-len(items) // size))

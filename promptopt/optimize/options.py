@@ -35,7 +35,7 @@ class RunOptions:
     objective: str | None = None
     exclude: Mapping[str, Sequence[str]] | None = None
     dry_run: bool = False
-    status: "Status | None" = None
+    status: Status | None = None
 
     def __post_init__(self) -> None:
         require_at_least(1, rounds=self.rounds, patience=self.patience, train_rows=self.train_rows)

@@ -97,7 +97,7 @@ class Run(BaseModel):
     _folder: Path = PrivateAttr()
 
     @classmethod
-    def open(cls, runs: Path, task: str, basis: dict[str, Any], latest: Version) -> "Run":
+    def open(cls, runs: Path, task: str, basis: dict[str, Any], latest: Version) -> Run:
         """The run that this command continues, or else a new one. Nothing is written yet."""
         for path in sorted(runs.glob(f"{task}-*/run.json"), reverse=True):
             if (run := read_run(path)).basis == basis and run._leads_to(latest):

@@ -23,7 +23,7 @@ class Side(NamedTuple):
     model: str | None
 
     @classmethod
-    def named(cls, name: str) -> "Side":
+    def named(cls, name: str) -> Side:
         """From `v3`, `working`, `PROVIDER:MODEL` or `v3@PROVIDER:MODEL`."""
         match = re.fullmatch(r"(?:(\w+)@)?([^@:]+:.+)", name)
         version, model = match.groups() if match else (name, None)

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 from io import StringIO
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -13,8 +13,6 @@ from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from promptopt.errors import InputError, suggestion
-
-T = TypeVar("T")
 
 
 def load(text: str, name: str) -> Any:
@@ -54,7 +52,7 @@ def dump(document: Any) -> str:
     return stream.getvalue()
 
 
-def validate(shape: TypeAdapter[T], document: Any, name: str) -> T:
+def validate[T](shape: TypeAdapter[T], document: Any, name: str) -> T:
     try:
         return shape.validate_python(plain(document))
     except ValidationError as error:

@@ -4,7 +4,7 @@ from typing import Any
 
 from promptopt.report.terminal import between, figure, plain, say, show_usage, table
 
-Result = dict[str, Any]
+type Result = dict[str, Any]
 
 _SHOWN = ("precision", "recall", "acc_at_5", "acc_at_10")
 

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 NAME = r"^\w[\w-]*$"
 
-Asked = tuple["PromptStage", Sequence[Row]]
-Pick = Callable[[Sequence[Row]], list[Row]]
-Findings = dict[str, list[dict[str, Any]]]
+type Asked = tuple[PromptStage, Sequence[Row]]
+type Pick = Callable[[Sequence[Row]], list[Row]]
+type Findings = dict[str, list[dict[str, Any]]]
 """Tables by title. Each line maps column names to numbers or short texts, never corpus text."""
 
 
@@ -56,7 +56,7 @@ class Variant(NamedTuple):
     """Another way to do a stage's job with its parts, for `ablate` to score."""
 
     name: str
-    stage: "Stage"
+    stage: Stage
     counts: Callable[[Prediction], bool] = lambda prediction: True
     """Whether a row with this prediction is scored."""
 
@@ -64,7 +64,7 @@ class Variant(NamedTuple):
 class Stage(ABC):
     kind: Kind
     name = ""
-    inner: Sequence["Stage"] = ()
+    inner: Sequence[Stage] = ()
     """The stages that this one holds."""
     columns: Sequence[str] = ()
     """The input columns that it reads, beside the text."""
@@ -80,7 +80,7 @@ class Stage(ABC):
     @abstractmethod
     async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]: ...
 
-    def walk(self) -> Iterator["Stage"]:
+    def walk(self) -> Iterator[Stage]:
         """The stages inside at any depth, and then this one."""
         for stage in self.inner:
             yield from stage.walk()
@@ -154,7 +154,7 @@ class Parts:
 class Place(NamedTuple):
     """A stage in its pipeline: its kind there, and gold rows as it sees and should label them."""
 
-    spec: "StageSpec"
+    spec: StageSpec
     kind: Kind
     rows: Sequence[Row]
 

@@ -20,9 +20,9 @@ class EachSpec(StageSpec):
     type: Literal["each"]
     window: int = Field(ge=40)
     """The most characters that the inner stage sees at once."""
-    stage: "AnySpec"
+    stage: AnySpec
 
-    def build(self, kind: Kind, parts: Parts) -> "Each":
+    def build(self, kind: Kind, parts: Parts) -> Each:
         return Each(self.stage.build(kind, parts), self.window)
 
     def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:

@@ -68,7 +68,7 @@ class Encoder(Stage):
         folder = self._parts.weights.path(self._record.weights.get(WEIGHTS, WEIGHTS))
         return reader(folder.resolve(), self.spec.max_tokens)
 
-    def _with(self, **settings: object) -> "Encoder":
+    def _with(self, **settings: object) -> Encoder:
         changed = copy(self)
         changed.spec = self.spec.model_copy(update=settings)
         return changed

@@ -21,7 +21,7 @@ _READ_FIRST_TOKEN = ("bert", "camembert", "electra", "roberta", "xlm-roberta")
 _CHARACTERS_A_TOKEN = 20
 """No more is tokenised than could be read, however long a text is."""
 
-Inputs = dict[str, torch.Tensor]
+type Inputs = dict[str, torch.Tensor]
 
 
 class Classifier:
@@ -32,7 +32,7 @@ class Classifier:
         self.max_tokens = min(max_tokens, tokenizer.model_max_length, positions)
 
     @classmethod
-    def load(cls, folder: Path, max_tokens: int, on: str = "auto") -> "Classifier":
+    def load(cls, folder: Path, max_tokens: int, on: str = "auto") -> Classifier:
         device, weights = pick_device(on), Weights(str(folder), None, folder.name)
         model = pretrained(
             transformers.AutoModelForSequenceClassification,

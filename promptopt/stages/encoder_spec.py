@@ -98,7 +98,7 @@ class EncoderSpec(StageSpec):
         """A hash of those, and of the settings that decide its thresholds."""
         return digest(self.model_dump_json(exclude=_AFTER_FITTING, exclude_defaults=True))
 
-    def build(self, kind: Kind, parts: Parts) -> "Encoder":
+    def build(self, kind: Kind, parts: Parts) -> Encoder:
         from promptopt.stages.encoder import Encoder
 
         askers = [place.spec.build(kind, parts) for place in self.inner(kind, ())]

@@ -35,7 +35,7 @@ class JudgeSpec(PromptSpec):
     type: Literal["judge"]  # type: ignore[assignment]
     name: str = Field("judge", pattern=NAME)
     asks: None = None
-    stage: "AnySpec"
+    stage: AnySpec
     """Gives the provisional label."""
     teacher: str | None = None
     """The model that writes the rationales from which a fine-tuned judge first learns."""
@@ -44,7 +44,7 @@ class JudgeSpec(PromptSpec):
     verdict_epochs: int = Field(1, ge=1, le=100)
     """Of the second step, on the labels that `stage` really gives."""
 
-    def build(self, kind: Kind, parts: Parts) -> "Judge":
+    def build(self, kind: Kind, parts: Parts) -> Judge:
         shown = self.model_copy(update={"context": (*self.context, PROVISIONAL)})
         prompt = shown.prompt_stage(kind, parts)
         prompt.columns = self.context

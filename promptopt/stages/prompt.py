@@ -55,7 +55,7 @@ class PromptSpec(StageSpec):
     def build(self, kind: Kind, parts: Parts) -> Stage:
         return self.prompt_stage(kind, parts)
 
-    def prompt_stage(self, kind: Kind, parts: Parts) -> "PromptStage":
+    def prompt_stage(self, kind: Kind, parts: Parts) -> PromptStage:
         lessons = parts.lessons[self.name]
         program = parts.program(self.name)
         prompt = Prompt(program, self.own_kind(kind), lessons.by_hash, parts.phrases, self.context)
@@ -98,7 +98,7 @@ class PromptStage(Stage):
         shape = program.template, program.nearest, self.spec.context, self.kind.schema
         return digest(as_json([self.prefix, *shape]))
 
-    def tuned(self, tuning: Tuning) -> "PromptStage":
+    def tuned(self, tuning: Tuning) -> PromptStage:
         """The same prompt, through another adapter."""
         stage = copy.copy(self)
         stage.tuning = tuning

@@ -55,7 +55,7 @@ class RerankSpec(StageSpec):
     """Only mentions with less confidence than this are asked about."""
     min_confidence: float = Field(0, ge=0, le=1)
     prompt: PromptSpec = PromptSpec(type="prompt")
-    stage: "AnySpec"
+    stage: AnySpec
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:
@@ -67,7 +67,7 @@ class RerankSpec(StageSpec):
             raise ValueError("an adapter fits one model, so name it in `prompt`, not in `models`")
         return self
 
-    def build(self, kind: Kind, parts: Parts) -> "Rerank":
+    def build(self, kind: Kind, parts: Parts) -> Rerank:
         ranking = coded(kind, "rerank").ranking(self.keep)
         specs = [self.prompt.model_copy(update={"model": m}) for m in self.models] or [self.prompt]
         voters = [spec.prompt_stage(ranking, parts) for spec in specs]
@@ -104,7 +104,7 @@ class Rerank(Stage):
             rows = self.stage.unseen(rows)
         is_free = not any(isinstance(stage, PromptStage) for stage in self.stage.walk())
         rows = rows[:: len(rows) // MOST_STUDIED + 1] if is_free else pick(rows)
-        offered = map(self._offered, rows, await self.stage.predict(rows, asking))
+        offered = map(self._offered, rows, await self.stage.predict(rows, asking), strict=True)
         fair = [r for r in offered if r and any(self.kind.accepts(r.gold, c) for c in r.candidates)]
         if not fair:
             raise InputError(

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Send = Literal["band", "ambiguous", "ambiguous-and-positive", "positive", "blend"]
-Band = tuple[float, float]
+type Band = tuple[float, float]
 """A negative row is handed on below the first confidence, and any other below the second."""
 
 SHOWN_SHARE = 0.1
@@ -42,8 +42,8 @@ FEWEST_STUDIED = 64
 class RouteSpec(StageSpec):
     type: Literal["route"]
     name: str = Field("route", pattern=NAME)
-    first: "AnySpec"
-    arbiter: "AnySpec"
+    first: AnySpec
+    arbiter: AnySpec
     send: Send = "band"
     max_share: float = Field(0.25, ge=0, le=1)
     """The most of dev that a fitted band may hand on."""
@@ -60,7 +60,7 @@ class RouteSpec(StageSpec):
         own = {"send", "max_share", "min_recall", "share", "language"}
         return digest(self.model_dump_json(include=own, exclude_defaults=True))
 
-    def build(self, kind: Kind, parts: Parts) -> "Route":
+    def build(self, kind: Kind, parts: Parts) -> Route:
         if not isinstance(kind, Thresholded):
             raise InputError(f"A route weighs classes, so it cannot do a {kind.name} task.")
         if kind.nothing is None and self.send not in ("band", "blend"):
@@ -199,7 +199,7 @@ class Route(Stage):
             raise self.untrained()
         return self.fit
 
-    def _with(self, send: Send, **values: object) -> "Route":
+    def _with(self, send: Send, **values: object) -> Route:
         changed = copy(self)
         changed.spec = self.spec.model_copy(update={"send": send})
         changed.fit = self._fitted().model_copy(update=values)

@@ -20,9 +20,9 @@ class SequenceSpec(StageSpec):
     type: Literal["sequence"]
     filters: tuple[PromptSpec, ...] = Field(min_length=1)
     """Each asks a two-class question; its positive class lets a row through."""
-    stage: "AnySpec"
+    stage: AnySpec
 
-    def build(self, kind: Kind, parts: Parts) -> "Filtered":
+    def build(self, kind: Kind, parts: Parts) -> Filtered:
         filters = [spec.build(kind, parts) for spec in self.filters]
         return Filtered(filters, self.stage.build(kind, parts))
 

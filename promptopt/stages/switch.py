@@ -19,12 +19,12 @@ class SwitchSpec(StageSpec):
 
     type: Literal["switch"]
     column: str = "language"
-    cases: dict[str, "AnySpec"] = Field(min_length=1)
+    cases: dict[str, AnySpec] = Field(min_length=1)
     """By value. Each learns from the rows that have its value."""
-    otherwise: "AnySpec"
+    otherwise: AnySpec
     """For any other value. It learns from all the rows."""
 
-    def build(self, kind: Kind, parts: Parts) -> "Switch":
+    def build(self, kind: Kind, parts: Parts) -> Switch:
         cases = {value.casefold(): spec.build(kind, parts) for value, spec in self.cases.items()}
         return Switch(self.column, cases, self.otherwise.build(kind, parts))
 

@@ -27,14 +27,14 @@ from promptopt.stages.voices import voices_of
 if TYPE_CHECKING:
     from promptopt.stages.specs import AnySpec
 
-Votes = Sequence[Value | None]
+type Votes = Sequence[Value | None]
 """In the order asked. None abstains."""
 
 
 class VoteSpec(StageSpec):
     type: Literal["vote"]
     name: str = Field("vote", pattern=NAME)
-    members: tuple["AnySpec", ...] = Field(min_length=1)
+    members: tuple[AnySpec, ...] = Field(min_length=1)
     size: PositiveInt | None = None
     """How many of the members `train` seats, the best on dev first. Unset, dev decides that too."""
     ask_all: bool = False
@@ -43,7 +43,7 @@ class VoteSpec(StageSpec):
     def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
         return (Place(member, kind, rows) for member in self.members)
 
-    def build(self, kind: Kind, parts: Parts) -> "Vote":
+    def build(self, kind: Kind, parts: Parts) -> Vote:
         inner = [member.build(kind, parts) for member in self.members]
         if any(stage.kind.labels != kind.labels for stage in inner):
             raise InputError(f"Every member of {self.name!r} must answer the same question.")

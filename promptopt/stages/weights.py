@@ -6,14 +6,12 @@ import shutil
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from promptopt.errors import InputError
 from promptopt.files import write_text
-
-Values = TypeVar("Values", bound=BaseModel)
 
 
 class Fit(BaseModel):
@@ -29,7 +27,7 @@ class Fit(BaseModel):
     final: bool = False
     """It learnt from dev too, so dev can no longer judge it."""
 
-    def read(self, shape: type[Values], stage: str) -> Values:
+    def read[Values: BaseModel](self, shape: type[Values], stage: str) -> Values:
         try:
             return shape.model_validate(self.values)
         except ValidationError:
@@ -38,7 +36,7 @@ class Fit(BaseModel):
                 "and run `promptopt train`."
             ) from None
 
-    def holding(self, values: BaseModel) -> "Fit":
+    def holding(self, values: BaseModel) -> Fit:
         """Defaults are written too, so that a later release's cannot change the fit."""
         return self.model_copy(update={"values": values.model_dump(mode="json", exclude_none=True)})
 

@@ -22,7 +22,7 @@ from promptopt.task.frozen import Frozen
 
 log = logging.getLogger(__name__)
 
-Choice = str | Mapping[str, str] | None
+type Choice = str | Mapping[str, str] | None
 """A model in place of the frozen ones: for every task, or by the task's name."""
 
 _ORDER = (
@@ -53,7 +53,7 @@ class Chain:
     @classmethod
     def load(
         cls, paths: Sequence[Path], model: Choice, span_types: Sequence[str], terms: Path | None
-    ) -> "Chain":
+    ) -> Chain:
         if not paths:
             raise InputError("Name a frozen file. `promptopt freeze` writes one.")
         given = keep(read_dictionary(terms)) if terms else None

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 SPLITS = ("train", "dev", "test")
 SPLITS_FORMAT = 1
 
-Splits = dict[str, list[Row]]
+type Splits = dict[str, list[Row]]
 
 
 class _Membership(BaseModel):
@@ -80,7 +80,7 @@ class Dataset:
     _lessons: dict[str, dict[str, Lessons]] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, root: Path, snapshot: Snapshot, files: Splits | None = None) -> "Dataset":
+    def load(cls, root: Path, snapshot: Snapshot, files: Splits | None = None) -> Dataset:
         spec = snapshot.spec
         kind = spec.build()
         if files is None:

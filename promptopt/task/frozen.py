@@ -56,7 +56,7 @@ class Frozen:
         return Frozen.parse, (self.text, self.pipeline.snapshot.task, self.pipeline.weights.folder)
 
     @classmethod
-    def load(cls, path: Path) -> "Frozen":
+    def load(cls, path: Path) -> Frozen:
         if not path.exists() and Path(task_path(task := str(path).partition("@")[0])).is_file():
             raise InputError(
                 f"{path} is a task, not a frozen file. First run: promptopt freeze {path} -o "
@@ -65,11 +65,11 @@ class Frozen:
         return cls.parse(read_text(path), str(path), weights_beside(path.absolute()))
 
     @classmethod
-    def parse(cls, text: str, path: str, weights: Path) -> "Frozen":
+    def parse(cls, text: str, path: str, weights: Path) -> Frozen:
         foreign = InputError(f"{path}: not a frozen prompt. `promptopt freeze` writes one.")
         try:
             document = json.loads(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise foreign from None
         if not isinstance(document, dict) or "sha256" not in document:
             raise foreign

@@ -12,7 +12,7 @@ class Table(Protocol):
     def to_parquet(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-Source = str | Path | Iterable[Mapping[str, Any]] | Table
+type Source = str | Path | Iterable[Mapping[str, Any]] | Table
 """A file, `hf:NAME`, or rows in memory."""
 
 

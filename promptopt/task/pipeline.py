@@ -64,7 +64,7 @@ class Pipeline:
         self._check_columns()
 
     @classmethod
-    def over(cls, snapshot: Snapshot, dataset: Dataset) -> "Pipeline":
+    def over(cls, snapshot: Snapshot, dataset: Dataset) -> Pipeline:
         references = {r for s in snapshot.stages for r in phrase_references(snapshot.program(s))}
         lessons, phrases = dataset.lessons(snapshot.spec), look_up(references, dataset.train)
         return cls(snapshot, lessons, phrases, Workspace(dataset.root).weights)

@@ -3,12 +3,9 @@
 from collections.abc import Callable, Hashable, Iterable
 from itertools import chain, zip_longest
 from random import Random
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def balanced(
+def balanced[T](
     items: Iterable[T], stratum: Callable[[T], Hashable], random: Random, skip: int = 0
 ) -> list[T]:
     """All the items, shuffled and dealt in turn from each stratum. Take from the front.

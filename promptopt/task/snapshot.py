@@ -45,7 +45,7 @@ class Snapshot:
         return digest(json.dumps(dict(self.files), sort_keys=True))
 
     @property
-    def spec(self) -> "TaskSpec":
+    def spec(self) -> TaskSpec:
         from promptopt.task.spec import parse_task  # Slow to import, and history needs none of it.
 
         return parse_task(self.files.get(task_path(self.task), ""), task_path(self.task))
@@ -63,11 +63,11 @@ class Snapshot:
             folder, {name: self.files[p] for name, p in paths.items() if p in self.files}
         )
 
-    def with_program(self, program: Program) -> "Snapshot":
+    def with_program(self, program: Program) -> Snapshot:
         files = {f"{program.folder}/{name}": text for name, text in program.files.items()}
         return Snapshot(self.task, {**self.files, **files})
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Snapshot":
+    def with_settings(self, settings: Mapping[str, Any]) -> Snapshot:
         """With these keys of the task file set. The file is untouched if they already are."""
         current = self.spec.model_dump(mode="json")
         changed = {key: value for key, value in settings.items() if current[key] != value}
@@ -78,7 +78,7 @@ class Snapshot:
         document.update(changed)
         return Snapshot(self.task, {**self.files, path: yaml_files.dump(document)})
 
-    def with_stage_settings(self, settings: Mapping[str, Any]) -> "Snapshot":
+    def with_stage_settings(self, settings: Mapping[str, Any]) -> Snapshot:
         """With each `STAGE.KEY` of the pipeline set."""
         from promptopt.task.recipe import set_in_stages
 
@@ -89,7 +89,7 @@ class Snapshot:
         set_in_stages(document.setdefault("pipeline", {"type": "prompt"}), settings)
         return Snapshot(self.task, {**self.files, path: yaml_files.dump(document)})
 
-    def with_fits(self, fits: Mapping[str, "Fit"]) -> "Snapshot":
+    def with_fits(self, fits: Mapping[str, Fit]) -> Snapshot:
         """With these as the whole of `fitted`."""
         if fits == self.spec.fitted:
             return self

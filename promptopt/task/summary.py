@@ -21,7 +21,7 @@ MAX_GROUPS_A_ROW = 1000
 
 _FIGURES = ("id", "term", "posts", "labelled", "failed", "share")
 
-Term = tuple[str | None, str]
+type Term = tuple[str | None, str]
 
 
 @dataclass

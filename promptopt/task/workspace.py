@@ -34,7 +34,7 @@ class Workspace:
     root: Path
 
     @classmethod
-    def holding(cls, task: str, start: Path) -> "Workspace":
+    def holding(cls, task: str, start: Path) -> Workspace:
         """The nearest folder, from `start` upwards, that has this task."""
         check_task_name(task)
         start = start.resolve()

@@ -11,7 +11,7 @@ from promptopt.kinds.objective import Scorer
 
 FOLDS, REPEATS = 5, 3
 
-Marks = NDArray[np.bool_]
+type Marks = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ async def _examples(
     return examples, notes
 
 
-def _score(spec: EncoderSpec, fit: EncoderFit, scorer: Scorer, classifier: "Classifier") -> float:
+def _score(spec: EncoderSpec, fit: EncoderFit, scorer: Scorer, classifier: Classifier) -> float:
     """At its best threshold, since sampling and class weights shift where that lies."""
     posts = [windows_of(spec, row) for row in scorer.rows]
     found = classifier.probabilities([text for post in posts for text in post])

@@ -16,7 +16,7 @@ from promptopt.training.job import Job, Trainee
 NEGATIVE, POSITIVE, AMBIGUOUS = range(3)
 _NAMES = ("negative", "positive", "ambiguous")
 
-Labelled = list[tuple[Row, int]]
+type Labelled = list[tuple[Row, int]]
 
 
 async def categorised(

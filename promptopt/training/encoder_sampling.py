@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import batched
 from random import Random
 from typing import NamedTuple
 
@@ -49,8 +50,8 @@ def batches(
     epoch: Sequence[int], lengths: Sequence[int], size: int, random: Random
 ) -> list[list[int]]:
     """Each of like lengths, to save padding, though drawn from only a few batches' worth."""
-    order, found = random.sample(epoch, len(epoch)), []
-    for start in range(0, len(order), size * _SORTED_BATCHES):
-        some = sorted(order[start : start + size * _SORTED_BATCHES], key=lengths.__getitem__)
-        found += [some[at : at + size] for at in range(0, len(some), size)]
+    order = random.sample(epoch, len(epoch))
+    found: list[list[int]] = []
+    for group in batched(order, size * _SORTED_BATCHES, strict=False):
+        found += map(list, batched(sorted(group, key=lengths.__getitem__), size, strict=False))
     return random.sample(found, len(found))

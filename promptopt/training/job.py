@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from promptopt.data.rows import Row
 from promptopt.data.text import digest
@@ -26,15 +26,13 @@ from promptopt.training.options import TrainOptions
 
 log = logging.getLogger(__name__)
 
-Spec = TypeVar("Spec", bound=StageSpec, covariant=True)
-T = TypeVar("T")
 
-Summary = dict[str, Any]
+type Summary = dict[str, Any]
 """What a trainer tells the user: `notes`, a list of sentences, and any figures for `--json`."""
 
 
 @dataclass(frozen=True)
-class Trainee(Generic[Spec]):
+class Trainee[Spec: StageSpec]:
     """A stage to train, with gold rows as it sees them. Test is out of reach."""
 
     spec: Spec
@@ -103,7 +101,7 @@ class Job:
         self.keep(name, fit)
         return fit
 
-    async def blocking(self, work: Callable[[], T]) -> T:
+    async def blocking[T](self, work: Callable[[], T]) -> T:
         """Runs on a thread, so that Ctrl-C is heard and the work can save itself first."""
         running = asyncio.ensure_future(asyncio.to_thread(work))
         try:

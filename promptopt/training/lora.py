@@ -28,7 +28,7 @@ from promptopt.training.made import in_mix
 
 log = logging.getLogger(__name__)
 
-DevRows = Callable[[], Awaitable[list[Row]]]
+type DevRows = Callable[[], Awaitable[list[Row]]]
 
 
 async def train(job: Job, trainee: Trainee[PromptSpec]) -> Summary | None:

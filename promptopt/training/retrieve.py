@@ -38,7 +38,7 @@ FEWEST_TO_TUNE = 100
 """Train mentions. With fewer, the held-out slice could not say how far to trust the result."""
 MOST_FITTED = 2000
 
-Cases = list[tuple[Evidence, Array]]
+type Cases = list[tuple[Evidence, Array]]
 
 
 async def train(job: Job, trainee: Trainee[RetrieveSpec]) -> Summary:

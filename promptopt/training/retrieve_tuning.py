@@ -6,6 +6,7 @@ term also learns one shift: towards the ways in which people say it, and away fr
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -93,7 +94,7 @@ class Tuner:
                 term = int(names.terms[at])
                 pairs.append(Pair(names.texts[at], (term,), at if names.sizes[term] > 1 else -1))
             random.shuffle(pairs)
-            yield from (pairs[at : at + BATCH] for at in range(0, len(pairs), BATCH))
+            yield from map(list, batched(pairs, BATCH, strict=False))
 
     def _loss(self, batch: Sequence[Pair]) -> torch.Tensor:
         """The names of a mention's term should together outweigh all the other names."""

@@ -50,7 +50,7 @@ def write_form(name):
         pairs = map(tagged, SPANS)
         write_rows(path, ({"tokens": a, "labels": b, "ID": 1, "ner_tags": b} for a, b in pairs))
     elif name == "tags.conll":
-        blocks = ("".join(map("{} {}\n".format, *tagged(row))) for row in SPANS)
+        blocks = ("".join(map("{} {}\n".format, *tagged(row), strict=False)) for row in SPANS)
         path.write_text("-DOCSTART- O\n\n" + "\n".join(blocks))
     elif name == "abstracts.pubtator":
         path.write_text(

@@ -18,7 +18,10 @@ def table(name, order=None, **columns):
 
 
 def conll(name, tags):
-    blocks = ("".join(map("{}\t{}\n".format, *pair)) for pair in zip(TOKENS, tags, strict=True))
+    blocks = (
+        "".join(map("{}\t{}\n".format, *pair, strict=False))
+        for pair in zip(TOKENS, tags, strict=True)
+    )
     Path(name).write_text("\n".join(blocks))
     return name
 

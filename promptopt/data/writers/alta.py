@@ -7,7 +7,7 @@ from promptopt.data.coded import MENTION_ID, renumbered
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 
-Terms = Sequence[Mapping[str, Any]]
+type Terms = Sequence[Mapping[str, Any]]
 
 
 def alta_values(row: Row, terms: Terms, id_column: str | None, base: int = 0) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def _inferred_types(table: Table, names: list[str]) -> dict[str, Any]:
                 both = (types[name], pa.infer_type([row.get(name) for row in batch]))
                 schemas = [pa.schema([("column", kind)]) for kind in both]
                 types[name] = pa.unify_schemas(schemas, promote_options="permissive")[0].type
-            except (pa.ArrowException, ValueError, TypeError, OverflowError):
+            except pa.ArrowException, ValueError, TypeError, OverflowError:
                 types[name] = None
     return types
 
@@ -74,7 +74,7 @@ def _misfits(table: Table, types: dict[str, Any]) -> list[str]:
             cells = [row.get(name) for row in batch]
             try:
                 pa.array(cells, types[name])
-            except (pa.ArrowException, ValueError, TypeError, OverflowError):
+            except pa.ArrowException, ValueError, TypeError, OverflowError:
                 misfits.add(name)
             if pa.types.is_floating(types[name]) and bool in map(type, cells):
                 misfits.add(name)  # pyarrow would turn true into 1.0.

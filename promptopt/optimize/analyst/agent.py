@@ -52,7 +52,7 @@ class Conversation:
     turns: list[Message] = field(default_factory=list)
 
     @classmethod
-    def opening(cls, stage: PromptStage, briefed: str) -> "Conversation":
+    def opening(cls, stage: PromptStage, briefed: str) -> Conversation:
         limits = {"turns": TURNS, "calls": CALLS_A_TURN, "edits": EDITS, "bundle": BUNDLE}
         system = say("agent", draft_rows=DRAFT_ROWS, named_rows=NAMED_ROWS, **limits)
         first = Message("assistant", as_json(_OPENING))

@@ -21,7 +21,7 @@ BUNDLE = 6
 RULE_GROUPS = ("decisions", "boundaries", "skips")
 EXAMPLE_CATEGORIES = ("decisions", "boundaries", "types", "special")
 
-Schema = dict[str, Any]
+type Schema = dict[str, Any]
 TEXT: Schema = {"type": "string"}
 
 
@@ -85,7 +85,7 @@ def read_edits(said: Any, stage: PromptStage) -> list[Edit]:
         return [_edit(edit, stage) for edit in said]
     except KeyError as error:
         raise Unusable(f"an edit lacks or misnames {error}") from None
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise Unusable("an edit has a blank or ill-formed field") from None
 
 

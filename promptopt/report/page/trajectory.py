@@ -8,7 +8,7 @@ from promptopt.program.edits import Add, Replace
 from promptopt.report.page.prompts import Prompts
 from promptopt.report.page.record import Record
 
-Step = dict[str, Any]
+type Step = dict[str, Any]
 
 
 def steps(record: Record, prompts: Prompts) -> list[Step]:

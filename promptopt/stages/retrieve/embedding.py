@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
+from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,7 +59,7 @@ class Embedder:
         import torch
 
         with torch.inference_mode():
-            blocks = (texts[at : at + BLOCK] for at in range(0, len(texts), BLOCK))
+            blocks = batched(texts, BLOCK, strict=False)
             return np.concatenate([embed(self.model, b).half().cpu().numpy() for b in blocks])
 
     async def indexed(

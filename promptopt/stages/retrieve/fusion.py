@@ -10,7 +10,7 @@ import numpy as np
 from promptopt.stages.retrieve.evidence import Evidence
 from promptopt.stages.retrieve.phrases import Array
 
-Weights = Mapping[str, float]
+type Weights = Mapping[str, float]
 
 NONE = "none"
 SCALES = {"overlap": 0.95, "description": 0.9, "embedding": 0.9, "ngrams": 0.9}

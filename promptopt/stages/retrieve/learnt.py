@@ -42,7 +42,7 @@ class Learnt:
     """Of the train mentions."""
 
     @classmethod
-    def load(cls, fitted: Fitted, fit: Fit, store: WeightStore) -> "Learnt":
+    def load(cls, fitted: Fitted, fit: Fit, store: WeightStore) -> Learnt:
         folders = {role: store.path(key) for role, key in fit.weights.items()}
         kept = folders.get(MENTIONS)
         vectors = np.load(kept / VECTORS) if kept and (kept / VECTORS).exists() else None

@@ -13,7 +13,7 @@ from promptopt.kinds.stop_words import STOP_WORDS
 from promptopt.models.local_setup import require_extra
 from promptopt.stages.retrieve.phrases import Array, Phrases, Postings
 
-Scores = Callable[[Sequence[str]], Iterator[Array | None]]
+type Scores = Callable[[Sequence[str]], Iterator[Array | None]]
 """None stands for all zeros, which is the usual result of an exact or an acronym search."""
 
 WITHOUT_STOP_WORDS = 0.9 / 0.95

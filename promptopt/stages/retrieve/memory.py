@@ -31,7 +31,7 @@ class Memory(BaseModel):
     """The weights of the fusion when fitted without each of its parts."""
 
     @classmethod
-    def load(cls, folder: Path) -> "Memory":
+    def load(cls, folder: Path) -> Memory:
         memory = cls.model_validate_json(read_text(folder / FILE))
         check_format(memory.format, FORMAT, folder / FILE)
         return memory

@@ -17,8 +17,8 @@ from promptopt.errors import InputError
 FORMAT = 1
 """Part of the folder's name, so an index of another format is built anew and never misread."""
 
-Array = NDArray[Any]
-Arrays = Mapping[str, Array]
+type Array = NDArray[Any]
+type Arrays = Mapping[str, Array]
 
 
 class Phrases:
@@ -36,7 +36,7 @@ class Phrases:
             try:
                 files = folder.glob("*.npy")
                 self._open[name] = {p.stem: np.asarray(np.load(p, mmap_mode="c")) for p in files}
-            except (ValueError, EOFError):
+            except ValueError, EOFError:
                 raise InputError(f"The index {folder} is damaged. Delete that folder.") from None
         return self._open.get(name)
 

@@ -35,7 +35,7 @@ BATCH = 64
 REMEMBERED = 20_000
 """A corpus repeats its mentions. The bound keeps the memory of `label` flat."""
 
-Steps = tuple[Prediction, ...]
+type Steps = tuple[Prediction, ...]
 
 
 class Retrieve(Stage):
@@ -75,7 +75,7 @@ class Retrieve(Stage):
         stage = cls(spec, kind, prompts, parts.lessons[spec.name], learnt)
         return stage
 
-    def having(self, spec: RetrieveSpec, learnt: Learnt) -> "Retrieve":
+    def having(self, spec: RetrieveSpec, learnt: Learnt) -> Retrieve:
         return Retrieve(spec, self.kind, self._prompts, self.lessons, lambda: learnt)
 
     @cached_property

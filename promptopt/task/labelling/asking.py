@@ -14,7 +14,7 @@ MOST_OPEN_CHARACTERS = 50_000_000
 _FEWEST_OPEN_ROWS = 256
 _AMPLE_CALLS = 4096
 
-Save = Callable[[Chunk, list[Prediction]], None]
+type Save = Callable[[Chunk, list[Prediction]], None]
 
 
 async def ask_chunks(chain: Chain, asking: Asking, chunks: Iterable[Chunk], save: Save) -> None:

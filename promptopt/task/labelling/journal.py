@@ -54,7 +54,7 @@ SELECT error, sum(copies), min(number) FROM texts WHERE error != ''
 GROUP BY 1 ORDER BY 2 DESC LIMIT 10
 """
 
-Breakdown = dict[tuple[str, str], Usage]
+type Breakdown = dict[tuple[str, str], Usage]
 """Usage by model and stage."""
 
 

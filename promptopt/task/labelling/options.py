@@ -9,7 +9,7 @@ from promptopt.errors import InputError
 MAX_PACK = 100
 MAX_CONCURRENCY = 100_000
 
-Progress = Callable[[int, int], None]
+type Progress = Callable[[int, int], None]
 """Called with the rows done and the rows in all."""
 
 
