@@ -14,7 +14,7 @@ from statistics import mean
 from promptopt.data.read import read_rows
 from promptopt.models import Models
 from promptopt.models.settings import ModelSettings
-from promptopt.stages.base import Asking
+from promptopt.stages.base import PredictContext
 from promptopt.task.frozen import Frozen
 from promptopt.task.workspace import Workspace
 
@@ -35,8 +35,8 @@ async def compare(workspace: Path) -> None:
     rows = list(read_rows(workspace / "data/test.csv", columns))
     async with Models(Workspace(workspace).cache, ModelSettings(engine={"vllm": VLLM})) as models:
         name = frozen.model.partition(":")[2]
-        local = await judge.stage.predict(rows, Asking(models, f"local:{name}"))
-        vllm = await judge.stage.predict(rows, Asking(models, f"vllm:{name}"))
+        local = await judge.stage.predict(rows, PredictContext(models, f"local:{name}"))
+        vllm = await judge.stage.predict(rows, PredictContext(models, f"vllm:{name}"))
     pairs = list(zip(local, vllm, strict=True))
     same = sum(a.value is not None and a.value == b.value for a, b in pairs)
     gaps = [abs(a.probabilities["1"] - b.probabilities["1"]) for a, b in pairs]

@@ -15,7 +15,7 @@ from pathlib import Path
 from random import Random
 
 from benchmarks import label_setup as setup
-from promptopt.api import Task
+from promptopt.api.task import Task
 from promptopt.task.dataset import Dataset
 from tests.fake_server import FakeServer
 

@@ -33,8 +33,8 @@ import pandas as pd
 import promptopt
 from benchmarks.loop_speed import children_cpu
 from promptopt.cli import main as command_line
+from promptopt.models.http.backend import Server
 from promptopt.models.request import Answer, Tokens
-from promptopt.models.server import Server
 from tests.conftest import add_rule
 from tests.corpora import write_rows
 

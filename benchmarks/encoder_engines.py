@@ -19,7 +19,7 @@ from onnxruntime.quantization import quantize_dynamic
 
 from benchmarks import label_setup as setup
 from benchmarks.encoder_speed import read
-from promptopt.stages.encoder_engine import Classifier
+from promptopt.stages.encoder.engine import Classifier
 
 
 class Onnx:

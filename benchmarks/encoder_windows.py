@@ -11,12 +11,12 @@ import asyncio
 from pathlib import Path
 from random import Random
 
-from promptopt.api import Task
+from promptopt.api.task import Task
 from promptopt.data.rows import Row
-from promptopt.kinds.objective import Scorer
+from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.scorer import Scorer
 from promptopt.stages.languages import language_of
 from promptopt.task.dataset import Dataset
-from promptopt.task.evaluation import Evaluation
 from promptopt.task.pipeline import Pipeline
 
 

@@ -17,8 +17,8 @@ from gate_simulation_world import Edit, Labeller, Setting, World
 from promptopt.gate import dev
 from promptopt.gate.noise import noise_margin
 from promptopt.gate.screen import screen
-from promptopt.kinds.objective import Scorer
-from promptopt.task.evaluation import Evaluation
+from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.scorer import Scorer
 
 SETTINGS = [
     Setting("classes", 0.02, 1000, False, "weak"),
@@ -74,7 +74,7 @@ class Run:
         """Passes that every policy needs are not counted."""
         return Evaluation(scorer, self.world.answers(self.labeller, scorer.rows, self.random))
 
-    def asking(self, labeller: Labeller, split: str) -> dev.Predict:
+    def context(self, labeller: Labeller, split: str) -> dev.Predict:
         async def predict(rows):
             self.tally[split] += len(rows)
             return self.world.answers(labeller, rows, self.random)
@@ -84,7 +84,7 @@ class Run:
     async def play(self) -> dict[str, float]:
         world = self.world
         if self.policy.margin:
-            self.margin = await noise_margin(self.dev, self.asking(self.labeller, "dev"))
+            self.margin = await noise_margin(self.dev, self.context(self.labeller, "dev"))
         for scorer, edits in zip(world.train, world.rounds, strict=True):
             for edit in await self.screened(scorer, edits) if self.policy.screen else edits:
                 await self.attempt(edit)
@@ -111,7 +111,7 @@ class Run:
             result = await screen(
                 train,
                 self.world.weights,
-                self.asking(edit.apply(self.labeller, memorised), "train"),
+                self.context(edit.apply(self.labeller, memorised), "train"),
                 targets=targets,
                 at_risk=near.difference(targets),
                 skip=(),
@@ -125,7 +125,7 @@ class Run:
         candidate, policy = edit.apply(self.labeller), self.policy
         result = await dev.challenge(
             self.dev,
-            self.asking(candidate, "dev"),
+            self.context(candidate, "dev"),
             confidence=policy.confidence,
             margin=self.margin,
             hasty=policy.hasty,

@@ -16,8 +16,8 @@ import numpy as np
 from promptopt.data.rows import Row, Span
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.classify import Classify
-from promptopt.kinds.objective import Scorer
-from promptopt.kinds.spans import Spans
+from promptopt.kinds.spans.kind import Spans
+from promptopt.scoring.scorer import Scorer
 
 ROUNDS, EDITS_A_ROUND, TRAIN_SAMPLE = 8, 3, 96
 TOPICS = 12

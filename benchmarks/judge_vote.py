@@ -18,7 +18,7 @@ from random import Random
 
 from promptopt.data.read import read_rows
 from promptopt.models import Models
-from promptopt.stages.base import Asking
+from promptopt.stages.base import PredictContext
 from promptopt.task.frozen import Frozen
 from promptopt.task.workspace import Workspace
 
@@ -54,10 +54,10 @@ def write_part(corpus, folder):
             table.writerows(part)
 
 
-async def heard(vote, rows, asking):
+async def heard(vote, rows, context):
     """Its labels, and how many answers they took. A judge's classifier counts, but only once."""
     asked = []
-    predictions = await vote.predict(rows, replace(asking, watch=asked.append))
+    predictions = await vote.predict(rows, replace(context, on_rows=asked.append))
     calls = {(stage, row.where) for stage, some in asked for row in some}
     return [prediction.value for prediction in predictions], len(calls)
 
@@ -69,8 +69,8 @@ async def count_calls(workspace, split):
     rows = list(read_rows(workspace / f"data/{split}.csv", columns))
     *_, everyone = vote.variants()
     async with Models(Workspace(workspace).cache) as models:
-        early, made = await heard(vote, rows, Asking(models, frozen.model))
-        full, most = await heard(everyone.stage, rows, Asking(models, frozen.model))
+        early, made = await heard(vote, rows, PredictContext(models, frozen.model))
+        full, most = await heard(everyone.stage, rows, PredictContext(models, frozen.model))
     same = sum(a == b for a, b in zip(early, full, strict=True))
     print(f"{len(vote.seated)} members: {made:,} of {most:,} member calls ({made / most:.1%})")
     print(f"The same label on {same} of {len(rows)} rows")

@@ -10,14 +10,14 @@ import argparse
 import time
 from pathlib import Path
 
-from promptopt.api import Task, init
+from promptopt.api.labeller import Labeller
+from promptopt.api.task import Task, init
 from promptopt.data.columns import Columns
-from promptopt.data.mentions import Mention
 from promptopt.data.read import read_rows
 from promptopt.data.rows import Row
+from promptopt.data.terminology.mentions import Mention
 from promptopt.data.text import plain
-from promptopt.labeller import Labeller
-from promptopt.task.scoring import score_file
+from promptopt.scoring.prediction_files import score_file
 
 TASK = "link"
 

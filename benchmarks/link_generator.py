@@ -13,12 +13,12 @@ import logging
 from pathlib import Path
 
 from benchmarks.link_accuracy import TASK, file_of
-from promptopt.api import Task, init
+from promptopt.api.task import Task, init
 from promptopt.data.columns import Columns
 from promptopt.data.read import read_rows
-from promptopt.kinds.objective import Scorer
 from promptopt.models import Models
-from promptopt.stages.base import Asking
+from promptopt.scoring.scorer import Scorer
+from promptopt.stages.base import PredictContext
 from promptopt.task.frozen import Frozen
 from promptopt.task.recipe import recipe
 
@@ -58,7 +58,7 @@ async def report(name: str, task: Task, version: str, gold: Path) -> None:
     scorer, counts = Scorer(kind, rows), {}
     async with Models(task.workspace.cache) as models:
         for part, stage in stages.items():
-            predictions = await stage.predict(rows, Asking(models, frozen.model))
+            predictions = await stage.predict(rows, PredictContext(models, frozen.model))
             counts[part] = scorer.counts([prediction.value for prediction in predictions])
     scores = ", ".join(f"{part} {scorer.score(own):.3f}" for part, own in counts.items())
     low, high = scorer.gain_interval(counts["without generator"], counts["all"])

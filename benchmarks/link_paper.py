@@ -14,9 +14,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.link_accuracy import TASK, file_of, rows_of
-from promptopt.api import init
-from promptopt.data.readers.terms import read_dictionary
-from promptopt.report.scores import show_scores
+from promptopt.api.task import init
+from promptopt.data.terminology.read import read_dictionary
+from promptopt.report.terminal.scores import show_scores
 
 
 def main() -> None:

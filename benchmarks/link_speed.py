@@ -19,17 +19,17 @@ import numpy as np
 
 from benchmarks import label_setup as setup
 from benchmarks.link_accuracy import TASK, file_of, mentions_of, trained
-from promptopt.api import Task, init
-from promptopt.data.readers.terms import read_dictionary
-from promptopt.stages.base import Asking
+from promptopt.api.task import Task, init
+from promptopt.data.terminology.read import read_dictionary
+from promptopt.stages.base import PredictContext
 from promptopt.stages.retrieve.embedding import Embedder
-from promptopt.stages.retrieve.phrases import names_of
+from promptopt.stages.retrieve.index import names_of
 from promptopt.task.frozen import Frozen
-from promptopt.waiting import result_of
+from promptopt.util.sync import result_of
 
 FEWEST_A_SECOND, MOST_SECONDS_TO_OPEN = 500, 2
 WORDS = "mild severe early late acute chronic familial rare atypical focal primary new".split()  # noqa: SIM905
-NO_MODELS = Asking(None, "")
+NO_MODELS = PredictContext(None, "")
 
 
 def enlarged(corpus: Path, real: Path, workspace: Path, times: int) -> Path:
@@ -66,7 +66,7 @@ def time_opening(frozen: Path) -> None:
     import sentence_transformers  # noqa: F401
     import transformers.models.bert.modeling_bert  # noqa: F401
 
-    import promptopt.models.local_load  # noqa: F401
+    import promptopt.models.hf.loading  # noqa: F401
 
     imported = time.perf_counter()
     result_of(Frozen.load(frozen).pipeline.root.gather([], NO_MODELS))

@@ -19,8 +19,8 @@ import transformers
 from promptopt.data.columns import infer_columns
 from promptopt.data.read import read_rows
 from promptopt.kinds.base import closed_object
-from promptopt.models.local import LocalBackend
-from promptopt.models.local_load import fast_dtype, pick_device
+from promptopt.models.engines.local.backend import LocalBackend
+from promptopt.models.hf.loading import fast_dtype, pick_device
 from promptopt.models.request import CHOICE_KEY, Message, Request
 
 EXAMPLES = 16

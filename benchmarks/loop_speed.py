@@ -26,11 +26,11 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.report_speed import invent
-from promptopt.api import Task, init
+from promptopt.api.task import Task, init
+from promptopt.models.http.backend import Server
 from promptopt.models.request import Answer, Tokens
-from promptopt.models.server import Server
-from promptopt.optimize.search import Search
-from promptopt.stages.prompt import PromptStage
+from promptopt.optimize.state import RunState
+from promptopt.stages.prompt.stage import PromptStage
 from promptopt.task.pipeline import Pipeline
 from tests.corpora import write_rows
 
@@ -65,9 +65,11 @@ def generate(folder: Path, kind: str, sizes: dict[str, int]) -> dict[str, str]:
 def labeller(request) -> dict:
     """Retrieval and each "Heed" help. "Overfit" helps on train alone. "Ignore" harms."""
     system, text = request.prefix[0].content, request.turns[-1].content
-    lessons = system.count("Heed") + (len(request.turns) > 1) - system.count("Ignore")
-    lessons += 3 * system.count("Overfit") * text.endswith(".")
-    found = [m[0] for m in re.finditer(r"ache(\d+)", text) if int(m[1]) < KNOWN + TAUGHT * lessons]
+    train_pool = system.count("Heed") + (len(request.turns) > 1) - system.count("Ignore")
+    train_pool += 3 * system.count("Overfit") * text.endswith(".")
+    found = [
+        m[0] for m in re.finditer(r"ache(\d+)", text) if int(m[1]) < KNOWN + TAUGHT * train_pool
+    ]
     return {"label": request.choices[bool(found)]} if request.choices else {"symptom": found}
 
 
@@ -98,12 +100,12 @@ class Meter:
 
     def labelling(self, predict):
         @wraps(predict)
-        async def timed(stage, rows, asking):
-            if self._inside or asking.rehearsal:
-                return await predict(stage, rows, asking)
+        async def timed(stage, rows, context):
+            if self._inside or context.dry_run:
+                return await predict(stage, rows, context)
             self._inside, began = True, time.process_time()
             try:
-                return await predict(stage, rows, asking)
+                return await predict(stage, rows, context)
             finally:
                 self._inside = False
                 self.tally["labelling"] += time.process_time() - began
@@ -127,7 +129,7 @@ def play(task: Task, rounds: int) -> None:
         patch.object(Server, "send", meter.send),
         patch.object(Pipeline, "predict", meter.labelling(Pipeline.predict)),
         patch.object(PromptStage, "predict", meter.labelling(PromptStage.predict)),
-        patch.object(Search, "is_over", meter.marking(Search.is_over)),
+        patch.object(RunState, "is_over", meter.marking(RunState.is_over)),
     ):
         meter.mark()
         result = task.optimize(rounds=rounds, max_cost=10_000)

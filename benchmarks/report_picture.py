@@ -14,8 +14,8 @@ import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from promptopt.api import Task
-from promptopt.optimize.demo import TASK, sample_workspace
+from promptopt.api.task import Task
+from promptopt.commands.demo import TASK, sample_workspace
 from tests.browser import Browser
 from tests.fake_server import FakeServer
 

@@ -15,14 +15,14 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from benchmarks.label_setup import post
-from promptopt.api import Task, init
+from promptopt.api.task import Task, init
 from promptopt.history.version import Origin
 from promptopt.history.versions import History
 from promptopt.kinds.base import Prediction
-from promptopt.kinds.objective import Scorer
-from promptopt.optimize.run import Run, Trial
-from promptopt.optimize.session import Session, score_record
-from promptopt.task.evaluation import Evaluation
+from promptopt.optimize.record import RunRecord, Trial
+from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.scorer import Scorer
+from promptopt.session import Session, score_record
 from promptopt.task.snapshot import Snapshot
 from tests.browser import PROGRAM, Browser
 from tests.corpora import write_rows
@@ -43,7 +43,9 @@ def invent(folder: Path, versions: int, size: int) -> None:
     session = Session(history := History(Task("t", folder).workspace, "t"))
     dev, dice, seen = session.dataset.splits["dev"], Random(0), session.working
     scorer = Scorer(session.spec.build(), dev)
-    run = Run.open(session.workspace.runs, "t", {"task": "t", "model": MODEL}, history.find(None))
+    run = RunRecord.open(
+        session.workspace.runs, "t", {"task": "t", "model": MODEL}, history.find(None)
+    )
     said, rules = [Prediction(None)] * size, [post(10**6 + n) for n in range(RULES)]
     for number in range(2, versions + 1):
         for at in range(size) if number == 2 else dice.sample(range(size), size // 50):

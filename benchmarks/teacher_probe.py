@@ -9,13 +9,13 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from promptopt.models import Models, choose
+from promptopt.models import Models, record_consent
 from promptopt.task.dataset import Dataset
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.workspace import Workspace
-from promptopt.training.judge import balanced_cases, explained
-from promptopt.training.made import by_language
-from promptopt.training.translation import Check, translate
+from promptopt.training.lora.judge import balanced_cases, explained
+from promptopt.training.synthetic.provenance import by_language
+from promptopt.training.synthetic.translation import Check, translate
 
 DIRECTIONS = [("en", "ru"), ("en", "de"), ("ru", "en")]
 
@@ -41,5 +41,5 @@ if __name__ == "__main__":
     parser.add_argument("--model", required=True)
     parser.add_argument("--rows", type=int, default=8)
     options = parser.parse_args()
-    choose(options.model)
+    record_consent(options.model)
     asyncio.run(probe(Workspace(options.workspace.resolve()), options.model, options.rows))

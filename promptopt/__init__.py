@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from promptopt.api import Task, init, score
+    from promptopt.api.labeller import Labeller, summarize
+    from promptopt.api.labeller import Labeller as load
+    from promptopt.api.task import Task, init, score
     from promptopt.errors import PromptoptError
-    from promptopt.labeller import Labeller, summarize
-    from promptopt.labeller import Labeller as load
 
 __all__ = ["Labeller", "PromptoptError", "Task", "init", "load", "score", "summarize"]
 
 _HOMES = {
-    "Labeller": "labeller.Labeller",
+    "Labeller": "api.labeller.Labeller",
     "PromptoptError": "errors.PromptoptError",
-    "Task": "api.Task",
-    "init": "api.init",
-    "load": "labeller.Labeller",
-    "score": "api.score",
-    "summarize": "labeller.summarize",
+    "Task": "api.task.Task",
+    "init": "api.task.init",
+    "load": "api.labeller.Labeller",
+    "score": "api.task.score",
+    "summarize": "api.labeller.summarize",
 }
 
 
@@ -32,5 +32,5 @@ if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
         """Each is imported when first used, so that the command line starts quickly."""
         if name not in _HOMES:
             raise AttributeError(f"module 'promptopt' has no attribute {name!r}")
-        module, _, attribute = _HOMES[name].partition(".")
+        module, _, attribute = _HOMES[name].rpartition(".")
         return getattr(import_module(f"promptopt.{module}"), attribute)

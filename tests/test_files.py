@@ -4,7 +4,7 @@ import os
 import pytest
 
 from promptopt.errors import InputError
-from promptopt.files import read_text, write_text
+from promptopt.util.files import read_text, write_text
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])

@@ -9,8 +9,8 @@ from benchmarks.optimisers.start import aim, model_name, new_task, open_session
 from promptopt.data.rows import Value
 from promptopt.history.version import Version
 from promptopt.models import Budget, Models
-from promptopt.optimize.session import Session
-from promptopt.stages.base import Asking
+from promptopt.session import Session
+from promptopt.stages.base import PredictContext
 
 
 def run(job: Job, proxy: Proxy) -> Outcome:
@@ -45,5 +45,5 @@ async def _label_test(job: Job, session: Session, version: Version) -> list[Valu
     pipeline = session.pipeline(session.history.snapshot(version))
     cache = session.workspace.runs / f"test-{version.name}.sqlite"
     async with Models(cache, session.spec.model_settings, Budget()) as models:
-        asking = Asking(models, model_name(job))
-        return [p.value for p in await pipeline.predict(job.corpus.splits["test"], asking)]
+        context = PredictContext(models, model_name(job))
+        return [p.value for p in await pipeline.predict(job.corpus.splits["test"], context)]

@@ -13,7 +13,7 @@ from benchmarks.optimisers.start import new_task, open_session
 from promptopt.data.rows import Row, Span, Value
 from promptopt.data.text import phrase_places
 from promptopt.errors import Stopped
-from promptopt.files import read_text, write_text
+from promptopt.util.files import read_text, write_text
 
 LAYOUT_TOKENS = 32
 """Room for the indents of DSPy's JSON, on top of the most that promptopt allows any row."""

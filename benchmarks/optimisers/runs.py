@@ -16,7 +16,7 @@ from benchmarks.optimisers.job import IN_DSPY, OURS, Job, Outcome
 from benchmarks.optimisers.proxy import Proxy
 from benchmarks.optimisers.start import aim
 from promptopt.errors import InputError
-from promptopt.files import check_format, read_text, write_text
+from promptopt.util.files import check_format, read_text, write_text
 
 FORMAT = 1
 

@@ -6,8 +6,8 @@ from typing import Any
 from benchmarks.optimisers.corpus import Corpus
 from promptopt.data.rows import Row, Value
 from promptopt.kinds.base import Kind, Mistake, Prediction, Unusable
-from promptopt.kinds.objective import Scorer
-from promptopt.task.evaluation import Evaluation
+from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.scorer import Scorer
 
 
 def read(kind: Kind, answer: Any, row: Row) -> Value | None:

@@ -6,13 +6,13 @@ import shutil
 from typing import Any
 
 from benchmarks.optimisers.job import PATIENCE, Job
-from promptopt.api import Task, init
+from promptopt.api.task import Task, init
 from promptopt.data.rows import Row
-from promptopt.files import write_text
 from promptopt.history.versions import History
-from promptopt.optimize.session import Session
 from promptopt.program.edits import Edit, Remove, Replace, apply
 from promptopt.program.items import Item, Program
+from promptopt.session import Session
+from promptopt.util.files import write_text
 
 TASK = "task"
 

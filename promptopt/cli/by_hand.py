@@ -31,7 +31,7 @@ def errors(
 
     Example: promptopt errors ade --category false_positive --page 2
     """
-    from promptopt.report.evidence import show_errors, show_search
+    from promptopt.report.terminal.evidence import show_errors, show_search
 
     if search is not None:
         if category or label:
@@ -69,7 +69,7 @@ def compare(
 
     Example: promptopt compare ade v1 v7 --split test
     """
-    from promptopt.report.evidence import show_comparison
+    from promptopt.report.terminal.evidence import show_comparison
 
     with common.progress(lambda: f"scoring {split}"):
         result = whole_task(task).compare(
@@ -97,7 +97,7 @@ def audit(
 
     Example: promptopt audit ade --ask 200
     """
-    from promptopt.report.evidence import show_audit
+    from promptopt.report.terminal.evidence import show_audit
 
     if model and not ask:
         raise typer.BadParameter("--model needs --ask, the number of rows to ask it about.")

@@ -12,7 +12,7 @@ import typer
 from promptopt.errors import InputError
 
 if TYPE_CHECKING:
-    from promptopt.api import Task
+    from promptopt.api.task import Task
 
 TaskName = Annotated[str, typer.Argument(metavar="TASK", show_default=False)]
 TaskAt = Annotated[str, typer.Argument(metavar="TASK[@vN]", show_default=False)]
@@ -49,7 +49,7 @@ Column = Annotated[str | None, typer.Option(metavar="NAME", help="Inferred if no
 
 def open_task(reference: str) -> tuple[Task, str | None]:
     """The task and version in `TASK@vN`."""
-    from promptopt.api import Task
+    from promptopt.api.task import Task
 
     name, at, version = reference.partition("@")
     return Task(name), version if at else None
@@ -105,7 +105,7 @@ def exit_if_failed(rows: object) -> None:
 @contextmanager
 def progress(describe: Callable[[], str]) -> Iterator[None]:
     """Keeps one line on stderr current. A log file gets a line every half minute instead."""
-    from promptopt.report.live import live_line
+    from promptopt.report.terminal.live import live_line
 
     with live_line(describe):
         yield
@@ -119,7 +119,7 @@ class Notices(logging.Handler):
         self._recent: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        from promptopt.report.terminal import plain
+        from promptopt.report.terminal.printing import plain
 
         if (message := record.getMessage()) in self._recent:
             return

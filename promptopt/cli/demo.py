@@ -21,10 +21,10 @@ def demo(
 
     Example: promptopt demo my-demo
     """
-    from promptopt.api import Task
+    from promptopt.api.labeller import Labeller
+    from promptopt.api.task import Task
+    from promptopt.commands.demo import MODEL, TASK, sample_workspace
     from promptopt.data.records import read_records
-    from promptopt.labeller import Labeller
-    from promptopt.optimize.demo import MODEL, TASK, sample_workspace
 
     sample_workspace(folder)
     task, status = Task(TASK, folder), Status()
@@ -43,18 +43,20 @@ def demo(
 
 
 def _show(result: dict[str, Any]) -> None:
-    from promptopt.report.scores import show_run
-    from promptopt.report.terminal import plain, say
-    from promptopt.report.versions import show_diff
+    from promptopt.report.terminal.printing import on_status, plain
+    from promptopt.report.terminal.scores import show_run
+    from promptopt.report.terminal.versions import show_diff
 
     show_run(result)
-    say()
+    on_status()
     show_diff(result["diff"])
-    say("\n", plain("New rows, labelled with the frozen prompt", "bold"))
+    on_status("\n", plain("New rows, labelled with the frozen prompt", "bold"))
     for row in result["labelled"]:
-        say(row["text"])
+        on_status(row["text"])
         spans = [f"{span['type']}: {span['text']}" for span in row["predicted_spans"] or ()]
-        say(plain(f"  {row.get('prediction_error') or '; '.join(spans) or 'no spans'}", "cyan"))
-    say("\nThe sample is synthetic and model-labelled, and too small to prove a slight gain.")
-    say("--model names another model for the demo. To look around:")
-    say(f"  cd {result['workspace']} && promptopt log {result['task']}")
+        on_status(
+            plain(f"  {row.get('prediction_error') or '; '.join(spans) or 'no spans'}", "cyan")
+        )
+    on_status("\nThe sample is synthetic and model-labelled, and too small to prove a slight gain.")
+    on_status("--model names another model for the demo. To look around:")
+    on_status(f"  cd {result['workspace']} && promptopt log {result['task']}")

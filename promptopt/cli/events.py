@@ -32,10 +32,10 @@ def summarize(
 
     Example: promptopt summarize events.jsonl --by drug -o counts.csv
     """
-    from promptopt import labeller
+    from promptopt.api import labeller
     from promptopt.data.rows import Row
     from promptopt.data.writers import open_writer
-    from promptopt.report.labelling import show_summary
+    from promptopt.report.terminal.labelling import show_summary
 
     if output and output.exists() and not overwrite:
         raise InputError(f"{output} exists already. Choose another name, or give --overwrite.")
@@ -58,8 +58,8 @@ def eval_frozen(
     **options: Any,
 ) -> dict[str, Any]:
     """Answers are kept in the current folder, where `label` finds them for an output there."""
-    from promptopt.labeller import Labeller
-    from promptopt.report.labelling import show_chain_scores
+    from promptopt.api.labeller import Labeller
+    from promptopt.report.terminal.labelling import show_chain_scores
 
     models, types = parse_models([model] if model else []), common.parse_labels(span_types)
     with (

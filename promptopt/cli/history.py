@@ -24,8 +24,8 @@ def log(
 
     Example: promptopt log ade --format markdown
     """
-    from promptopt.report.exports import log_as_csv, log_as_markdown
-    from promptopt.report.versions import show_log
+    from promptopt.report.terminal.exports import log_as_csv, log_as_markdown
+    from promptopt.report.terminal.versions import show_log
 
     if export and as_json:
         raise typer.BadParameter("Choose one of --format and --json.")
@@ -44,7 +44,7 @@ def show(
 
     Example: promptopt show ade@v3 --messages --text "Dizzy since I began the new pills"
     """
-    from promptopt.report.versions import show_messages, show_version
+    from promptopt.report.terminal.versions import show_messages, show_version
 
     opened, version = open_task(task)
     if messages or text:
@@ -69,7 +69,7 @@ def diff(
 
     Example: promptopt diff ade v1 v7
     """
-    from promptopt.report.versions import show_diff, show_unified
+    from promptopt.report.terminal.versions import show_diff, show_unified
 
     if rows and unified:
         raise typer.BadParameter("A plain diff has no place for --rows.")
@@ -82,7 +82,7 @@ def blame(task: TaskAt, as_json: Json = False) -> None:
 
     Example: promptopt blame ade
     """
-    from promptopt.report.versions import show_blame
+    from promptopt.report.terminal.versions import show_blame
 
     opened, version = open_task(task)
     emit(opened.blame(version), as_json, show_blame)
@@ -93,7 +93,7 @@ def restore(task: TaskAt, as_json: Json = False) -> None:
 
     Example: promptopt restore ade@v3
     """
-    from promptopt.report.versions import show_restored
+    from promptopt.report.terminal.versions import show_restored
 
     opened, version = open_task(task)
     emit(opened.restore(version), as_json, show_restored)

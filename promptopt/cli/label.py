@@ -90,8 +90,8 @@ def label(
 
     Example: promptopt label ade.json posts.csv -o labelled.csv
     """
-    from promptopt.labeller import Labeller
-    from promptopt.report.labelling import show_estimate, show_labelled
+    from promptopt.api.labeller import Labeller
+    from promptopt.report.terminal.labelling import show_estimate, show_labelled
 
     meter, models, types = Meter(), parse_models(model or ()), parse_labels(span_types)
     with (
@@ -118,7 +118,7 @@ def label(
             escape=not no_escape,
             overwrite=overwrite,
             progress=meter.update,
-            say=meter.say,
+            on_status=meter.on_status,
         )
     emit(result, as_json, show_estimate if dry_run else show_labelled)
     exit_if_failed(result.get("failed"))
@@ -142,7 +142,7 @@ class Meter:
     def describe(self) -> str:
         return self._line
 
-    def say(self, doing: str) -> None:
+    def on_status(self, doing: str) -> None:
         self._line = doing
 
     def update(self, done: int, total: int) -> None:

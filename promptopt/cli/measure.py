@@ -39,7 +39,7 @@ def eval(
 
     Example: promptopt eval ade@v3 --by language
     """
-    from promptopt.report.scores import show_scores
+    from promptopt.report.terminal.scores import show_scores
 
     scoring: dict[str, Any] = {"by": by, "objective": objective, "limit": limit, "pack": pack}
     scoring["exclude"] = common.parse_exclude(exclude)
@@ -85,8 +85,8 @@ def score(
 
     Example: promptopt score test.csv submission.csv --exclude 'language=*_cadec'
     """
-    from promptopt import api
-    from promptopt.report.scores import show_scores
+    from promptopt.api import task as api
+    from promptopt.report.terminal.scores import show_scores
 
     result = api.score(
         gold,
@@ -124,7 +124,7 @@ def check(
 
     Example: promptopt check ade old-prompt.txt
     """
-    from promptopt.report.scores import show_matches
+    from promptopt.report.terminal.scores import show_matches
 
     result = common.whole_task(task).check(file)
     emit(result, as_json, show_matches)

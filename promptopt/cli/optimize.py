@@ -56,7 +56,7 @@ def optimize(
 
     Example: promptopt optimize ade --model openai:gpt-6-luna --max-cost 2
     """
-    from promptopt.report.scores import show_run
+    from promptopt.report.terminal.scores import show_run
 
     status = Status()
     with nullcontext() if review else common.progress(status.line):
@@ -85,7 +85,7 @@ def optimize(
 
 
 def _ask(candidate: dict[str, Any]) -> bool:
-    from promptopt.report.versions import show_candidate
+    from promptopt.report.terminal.versions import show_candidate
 
     # asyncio would put Ctrl-C off until after the answer, and so after the commit.
     deferring = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -110,7 +110,7 @@ def submit(
 
     Example: promptopt submit ade -m "Lack of efficacy is no adverse event"
     """
-    from promptopt.report.scores import show_verdict
+    from promptopt.report.terminal.scores import show_verdict
 
     with common.progress(lambda: "scoring dev"):
         result = whole_task(task).submit(why, model=model, force=force)

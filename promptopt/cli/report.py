@@ -25,7 +25,7 @@ def report(
 
     Example: promptopt report ade -o ade.html
     """
-    from promptopt.report.versions import show_report
+    from promptopt.report.terminal.versions import show_report
 
     opened, version = open_task(task)
     with progress(lambda: "reading the record"):

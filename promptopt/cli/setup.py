@@ -58,8 +58,8 @@ def init(
 
     Example: promptopt init ade --train posts.csv --guideline guideline.txt
     """
-    from promptopt import api
-    from promptopt.report.scores import show_init
+    from promptopt.api import task as api
+    from promptopt.report.terminal.scores import show_init
 
     made = api.init(
         task,
@@ -103,7 +103,7 @@ def freeze(
 
     Example: promptopt freeze ade@v7 -o ade.json
     """
-    from promptopt.report.scores import show_frozen
+    from promptopt.report.terminal.scores import show_frozen
 
     opened, version = common.open_task(task)
     emit(opened.freeze(output, version), as_json, show_frozen)

@@ -36,7 +36,7 @@ def train(
 
     Example: promptopt train ade --set encoder.epochs=3
     """
-    from promptopt.report.training import show_training
+    from promptopt.report.terminal.training import show_training
 
     doing = {"now": "starting"}
     with common.progress(lambda: doing["now"]):
@@ -68,7 +68,7 @@ def ablate(
 
     Example: promptopt ablate ade --by language
     """
-    from promptopt.report.training import show_ablation
+    from promptopt.report.terminal.training import show_ablation
 
     opened, version = common.open_task(task)
     with common.progress(lambda: f"scoring {split}"):

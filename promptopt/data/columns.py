@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list
-from promptopt.data.names import candidates, find_column, listed
+from promptopt.data.column_names import candidates, find_column, listed
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row
 from promptopt.data.tags import is_tag

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from promptopt.data.cells import canonical_label, is_empty, shown
-from promptopt.data.names import find_column
+from promptopt.data.column_names import find_column
 from promptopt.data.rows import Span
 from promptopt.data.text import words
 from promptopt.errors import InputError

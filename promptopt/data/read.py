@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list, shown
-from promptopt.data.coded import mention_rows
+from promptopt.data.column_names import cell, find_column
 from promptopt.data.columns import Columns, Head
-from promptopt.data.names import cell, find_column
 from promptopt.data.records import Record, read_records
 from promptopt.data.rows import Row, Value, spans_in
 from promptopt.data.tags import is_tag, parse_spans, spans_from_tags
+from promptopt.data.terminology.coded_mentions import mention_rows
 from promptopt.data.text import Offsets, fold
 from promptopt.errors import InputError
 

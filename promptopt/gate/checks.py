@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
 
-from promptopt.data.corpus import Corpus, fragments
+from promptopt.data.phrase_index import PhraseIndex, fragments
 from promptopt.data.rows import Row
 from promptopt.data.text import byte_size, digest, phrase_places, words
 from promptopt.errors import CheckFailed
@@ -23,11 +23,11 @@ _WITHHELD = "[…]"
 
 class Checks:
     def __init__(self, dataset: Dataset) -> None:
-        self._train = Corpus(dataset.train)
+        self._train = PhraseIndex(dataset.train)
         # The product's wording and the labels were not taken from any row, whatever they match.
         own = [*_product_wording(), *dataset.spec.labels, *dataset.spec.names.values()]
-        self._own = Corpus([Row(text) for text in own])
-        allowed = Corpus([*dataset.train, *self._own.rows])
+        self._own = PhraseIndex([Row(text) for text in own])
+        allowed = PhraseIndex([*dataset.train, *self._own.rows])
         self._held_out = [HeldOut(s, dataset.splits[s], allowed) for s in ("dev", "test")]
         self._matches: dict[str, list[Match]] = {}
 
@@ -122,7 +122,7 @@ def passed_limits(pipeline: Pipeline, stage: str) -> list[tuple[str, int]]:
 
 def _sizes(pipeline: Pipeline, name: str) -> dict[str, int]:
     stage = pipeline.prompt(name)
-    program, rows = stage.prompt.program, stage.lessons.rows[:200]
+    program, rows = stage.prompt.program, stage.train_pool.rows[:200]
     typical = sum(byte_size(row.text) for row in rows) / max(len(rows), 1)
     size = sum(byte_size(message.content) for message in stage.prefix) + program.nearest * typical
     return {

@@ -11,7 +11,7 @@ from itertools import chain
 import regex
 from rapidfuzz import fuzz, process
 
-from promptopt.data.corpus import TERM_WORDS, Corpus, fragments, length
+from promptopt.data.phrase_index import TERM_WORDS, PhraseIndex, fragments, length
 from promptopt.data.rows import Row
 from promptopt.data.text import placed_words, words
 from promptopt.kinds.stop_words import STOP_WORDS
@@ -62,9 +62,9 @@ def content_words(phrase: Sequence[str]) -> list[str]:
 class HeldOut:
     """One held-out split, beside the texts whose phrases anyone may use."""
 
-    def __init__(self, split: str, rows: Sequence[Row], allowed: Corpus) -> None:
+    def __init__(self, split: str, rows: Sequence[Row], allowed: PhraseIndex) -> None:
         self._split, self._rows, self._allowed = split, rows, allowed
-        self._corpus = Corpus(rows)
+        self._corpus = PhraseIndex(rows)
 
     def matches(self, text: str) -> list[Match]:
         passage = Passage(text)

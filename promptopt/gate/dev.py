@@ -9,7 +9,7 @@ import numpy as np
 from promptopt.data.rows import Row
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.counts import Counts, flawless
-from promptopt.task.evaluation import Evaluation
+from promptopt.scoring.evaluation import Evaluation
 
 STEPS, SMALLEST_STEP = 16, 16
 TOLERANCE = 1e-9
@@ -47,7 +47,7 @@ async def challenge(
     `confidence` is the share of paired bootstrap draws that must gain (with `tie`, not fall).
     """
     least = -TOLERANCE if tie else TOLERANCE
-    sample, size, bar = Sample(current), len(current.rows), margin + least
+    sample, size, bar = PartialEvaluation(current), len(current.rows), margin + least
     order = sample.order()
     if not hasty:
         order.sort(key=lambda index: not sample.wrong[index])
@@ -72,7 +72,7 @@ async def challenge(
     return Comparison(won, reason, sample.predictions, result)
 
 
-def _stopped(sample: Sample, why: str) -> Comparison:
+def _stopped(sample: PartialEvaluation, why: str) -> Comparison:
     return Comparison(False, f"dev {sample.current.scorer.objective} {why}", sample.predictions)
 
 
@@ -83,7 +83,7 @@ def _movement(before: Evaluation, after: Evaluation) -> str:
     return f"{name} {'rose' if gain > 0 else 'fell'} from {before.score:.3f} to {after.score:.3f}"
 
 
-class Sample:
+class PartialEvaluation:
     """New answers for some of an evaluation's rows, and what they imply for all of them.
 
     An answer speaks for its stratum: the rows that are as right or wrong, whose gold is as empty

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from promptopt.gate.dev import TOLERANCE, Predict, Sample
+from promptopt.gate.dev import TOLERANCE, PartialEvaluation, Predict
 from promptopt.kinds.base import Prediction
-from promptopt.task.evaluation import Evaluation
+from promptopt.scoring.evaluation import Evaluation
 
 ERRORS, RIGHT_ROWS = 20, 20
 FLAGGED = 12
@@ -47,7 +47,7 @@ async def screen(
     """
     wrong = set(train.wrong)
     flagged = (wrong.intersection(targets) | (set(at_risk) - wrong)).difference(skip)
-    sample = Sample(train, weights, flagged)
+    sample = PartialEvaluation(train, weights, flagged)
     order = [index for index in sample.order(seed) if index not in skip]
     errors = _choose([index for index in order if index in wrong], flagged, ERRORS)
     await sample.ask(errors, predict)

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from promptopt.errors import InputError, Stopped
-from promptopt.files import check_format, read_text, write_text
+from promptopt.util.files import check_format, read_text, write_text
 
 try:
     import git

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from promptopt.data.text import digest
 from promptopt.errors import InputError, Stopped
-from promptopt.files import check_format
 from promptopt.history.repository import Repository
 from promptopt.history.version import FORMAT, Origin, Score, Version
 from promptopt.task.snapshot import Snapshot, belongs_to, program_folder, splits_path, task_path
 from promptopt.task.workspace import Workspace
+from promptopt.util.files import check_format
 
 
 class History:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from promptopt.data.dictionary import Dictionary
 from promptopt.data.rows import Row, Value
+from promptopt.data.terminology.dictionary import Dictionary
 from promptopt.kinds.counts import Counts
 
 UNASKED = "no model was asked"
@@ -119,7 +119,7 @@ class Kind(Protocol):
 
 
 @runtime_checkable
-class Divisible(Protocol):
+class SupportsWindows(Protocol):
     """A kind whose values can be cut to a window of the text, and put together again."""
 
     def cut(self, value: Value, start: int, end: int) -> Value: ...
@@ -129,7 +129,7 @@ class Divisible(Protocol):
 
 
 @runtime_checkable
-class Thresholded(Protocol):
+class SupportsThreshold(Protocol):
     """A kind that can decide by a probability in place of the model's own answer."""
 
     def chance(self, prediction: Prediction) -> float | None:
@@ -139,7 +139,7 @@ class Thresholded(Protocol):
 
 
 @runtime_checkable
-class Coded(Kind, Protocol):
+class LinkKind(Kind, Protocol):
     """A kind whose values are codes from a dictionary."""
 
     def dictionary(self) -> Dictionary: ...
@@ -149,7 +149,7 @@ class Coded(Kind, Protocol):
 
     def accepts(self, gold: Value | None, code: str) -> bool: ...
 
-    def ranking(self, keep: int) -> Coded:
+    def ranking(self, keep: int) -> LinkKind:
         """For a prompt that gives back up to `keep` of a row's candidates, in order."""
 
     def naming(self) -> Kind:

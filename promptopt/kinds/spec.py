@@ -15,17 +15,17 @@ from pydantic import (
     model_validator,
 )
 
-from promptopt.data.dictionary import Dictionary, keep
-from promptopt.data.names import listed
+from promptopt.data.column_names import listed
 from promptopt.data.read import labels_of, unify_labels
 from promptopt.data.rows import Row, codes_in, spans_in
 from promptopt.data.tags import parse_spans
+from promptopt.data.terminology.dictionary import Dictionary, keep
 from promptopt.data.text import fold
 from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind
 from promptopt.kinds.classify import Classify, predicted_class
-from promptopt.kinds.link import Link
-from promptopt.kinds.spans import Spans
+from promptopt.kinds.link.kind import Link
+from promptopt.kinds.spans.kind import Spans
 
 log = logging.getLogger(__name__)
 

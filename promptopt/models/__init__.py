@@ -2,10 +2,10 @@
 
 from promptopt.models.adapter import Adapter
 from promptopt.models.budget import Budget
-from promptopt.models.consent import choose
+from promptopt.models.consent import record_consent
 from promptopt.models.endpoints import check_name
 from promptopt.models.model import Model
-from promptopt.models.pool import Models
+from promptopt.models.registry import Models
 from promptopt.models.request import Answer, Message, Request, Tokens
 from promptopt.models.settings import ModelSettings
 from promptopt.models.usage import Usage
@@ -22,5 +22,5 @@ __all__ = [
     "Tokens",
     "Usage",
     "check_name",
-    "choose",
+    "record_consent",
 ]

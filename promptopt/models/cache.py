@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 from promptopt.errors import InputError, PromptoptError, Stopped
-from promptopt.models.keys import to_json
+from promptopt.models.cache_keys import to_json
 from promptopt.models.request import Answer, Tokens
 
 VERSION = 1

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 _unsaved: set[Path] = set()
 
 
-def choose(name: str) -> None:
+def record_consent(name: str) -> None:
     """Remembers, on this machine, that the user named this model at its present address."""
     if check_name(name)[0] in ENGINES:
         return

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from promptopt.errors import InputError
 
 ENGINES = {
-    "local": "promptopt.models.local:LocalBackend",
-    "vllm": "promptopt.models.vllm:VllmBackend",
+    "local": "promptopt.models.engines.local.backend:LocalBackend",
+    "vllm": "promptopt.models.engines.vllm.backend:VllmBackend",
 }
 """Providers that run in this process. Each class takes the model's name and engine settings."""
 

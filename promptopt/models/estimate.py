@@ -1,9 +1,9 @@
 """What requests would use, with nothing sent."""
 
-from promptopt.models.account import Account
-from promptopt.models.keys import prefix_key
+from promptopt.models.billing import Account
+from promptopt.models.cache_keys import prefix_key
 from promptopt.models.request import Request, Tokens
-from promptopt.models.sizes import likely_input, likely_output, likely_prefix
+from promptopt.models.token_estimates import likely_input, likely_output, likely_prefix
 from promptopt.models.usage import Usage
 
 _LIKELY_REASONING = 1500

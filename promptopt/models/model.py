@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from promptopt.errors import InputError, Stopped
-from promptopt.models.account import Account
+from promptopt.models.billing import Account
+from promptopt.models.cache_keys import request_key
 from promptopt.models.estimate import Estimator
-from promptopt.models.faults import no_probabilities
-from promptopt.models.flight import Flight, Halt, Sender
-from promptopt.models.keys import request_key
+from promptopt.models.http.errors import no_probabilities
+from promptopt.models.pending import AbortSignal, PendingRequest, Sender
 from promptopt.models.request import Answer, Request
 from promptopt.models.usage import Usage
 
@@ -35,8 +35,8 @@ class Model:
         self._account = account
         self._effort = effort
         self._estimator = partial(Estimator, account, in_process=in_process)
-        self._flights: dict[bytes, Flight] = {}
-        self._halt = Halt()
+        self._flights: dict[bytes, PendingRequest] = {}
+        self._halt = AbortSignal()
         self._gives_probabilities = False
 
     async def ask(self, request: Request) -> Answer:
@@ -105,7 +105,7 @@ class Model:
             raise InputError(f"{self.name} cannot take an adapter. Name a local: or vllm: model.")
         return request_key(self._identity, self._effort, request)
 
-    async def _ask(self, request: Request, halt: Halt) -> Answer:
+    async def _ask(self, request: Request, halt: AbortSignal) -> Answer:
         answer = await self._answer(request, halt)
         if answer.finish == "cut_off":
             larger = await self._answer(_larger(request, answer), halt)
@@ -114,19 +114,19 @@ class Model:
             return replace(answer, finish="invalid")
         return answer
 
-    async def _answer(self, request: Request, halt: Halt) -> Answer:
+    async def _answer(self, request: Request, halt: AbortSignal) -> Answer:
         key = self._key(request)
         cached = self._account.cache.get(key)
         if cached and self._serves(request, cached):
             return cached
         flight = self._flights.get(key)
         if flight is None or flight.task.done() or flight.task.cancelling():
-            flight = self._flights[key] = Flight(key, request, halt)
-            flight.task = asyncio.create_task(self._fly(flight))
-            flight.task.add_done_callback(partial(self._landed, flight))
+            flight = self._flights[key] = PendingRequest(key, request, halt)
+            flight.task = asyncio.create_task(self._send(flight))
+            flight.task.add_done_callback(partial(self._on_done, flight))
         return await flight.join()
 
-    async def _fly(self, flight: Flight) -> Answer:
+    async def _send(self, flight: PendingRequest) -> Answer:
         try:
             flight.halt.check()
             answer = await self._sender.send(flight)
@@ -135,11 +135,11 @@ class Model:
         except Exception as fault:
             flight.halt.set(fault)
             if self._halt is flight.halt:
-                self._halt = Halt()
+                self._halt = AbortSignal()
             raise
         return answer
 
-    def _landed(self, flight: Flight, task: asyncio.Task[Answer]) -> None:
+    def _on_done(self, flight: PendingRequest, task: asyncio.Task[Answer]) -> None:
         if self._flights.get(flight.key) is flight:
             del self._flights[flight.key]
         if not task.cancelled():
@@ -164,7 +164,7 @@ class DryModel(Model):
         self._account.cache.execute("DROP TABLE IF EXISTS temp.seen")  # The cache may stay open.
         await super().close()
 
-    async def _answer(self, request: Request, halt: Halt) -> Answer:
+    async def _answer(self, request: Request, halt: AbortSignal) -> Answer:
         key, cache, estimator = self._key(request), self._account.cache, self._dry
         if cached := cache.get(key):
             return cached

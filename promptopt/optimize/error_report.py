@@ -12,10 +12,10 @@ from promptopt.data.rows import Row
 from promptopt.data.text import digest
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Mistake, Prediction
-from promptopt.kinds.objective import Scorer
-from promptopt.stages.base import Asking
-from promptopt.stages.prompt import PromptStage
-from promptopt.task.evaluation import Evaluation
+from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.scorer import Scorer
+from promptopt.stages.base import PredictContext
+from promptopt.stages.prompt.stage import PromptStage
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.sampling import balanced
 
@@ -72,15 +72,15 @@ async def study_sample(
     pipeline: Pipeline,
     stage: PromptStage,
     pool: Sequence[Row],
-    asking: Asking,
+    context: PredictContext,
     size: int,
     seed: int,
     turn: int = 0,
 ) -> list[Row]:
     """Pool rows of the sort that reach the stage, as the stages around it hand them over."""
     pick = partial(_sample, stage, size, seed, turn)
-    asking = replace(asking, on_train=True, learning=True)
-    return await pipeline.root.study(stage.name, pool, pick, asking)
+    context = replace(context, on_train=True, optimizing=True)
+    return await pipeline.root.sample_train_rows(stage.name, pool, pick, context)
 
 
 def _sample(stage: PromptStage, size: int, seed: int, turn: int, pool: Sequence[Row]) -> list[Row]:
@@ -100,11 +100,15 @@ def _sample(stage: PromptStage, size: int, seed: int, turn: int, pool: Sequence[
 
 
 async def error_report(
-    stage: PromptStage, rows: Sequence[Row], asking: Asking, seed: int, objective: str | None = None
+    stage: PromptStage,
+    rows: Sequence[Row],
+    context: PredictContext,
+    seed: int,
+    objective: str | None = None,
 ) -> ErrorReport:
     """By the objective's metric, pooled, as the sample is small. A filter has its own."""
     metric = objective.partition("/")[0] if objective and not stage.spec.asks else None
-    predictions = await stage.predict(rows, replace(asking, on_train=True))
+    predictions = await stage.predict(rows, replace(context, on_train=True))
     return ErrorReport(stage, Evaluation(Scorer(stage.kind, rows, metric), predictions), seed)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from promptopt.errors import InputError
-from promptopt.keywords import require_at_least
+from promptopt.util.arguments import require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)

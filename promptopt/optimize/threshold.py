@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from promptopt.kinds.base import Thresholded
+from promptopt.kinds.base import SupportsThreshold
 from promptopt.kinds.counts import Counts
-from promptopt.stages.prompt import PromptStage
-from promptopt.task.evaluation import Evaluation
-from promptopt.training.choosing import Options
+from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.grid_search import GridSearch
+from promptopt.stages.prompt.stage import PromptStage
 
 GRID = 49
 
@@ -15,7 +15,7 @@ def better_threshold(dev: Evaluation, stage: PromptStage) -> float | None:
     """None unless held-out folds beat the present answers by a standard error."""
     kind, scorer = stage.kind, dev.scorer
     decided = [p for p in dev.predictions if p.stage == stage.name and p.value is not None]
-    if stage.spec.asks or not isinstance(kind, Thresholded):
+    if stage.spec.asks or not isinstance(kind, SupportsThreshold):
         return None
     chances = [chance for chance in map(kind.chance, decided) if chance is not None]
     if len(chances) < len(decided) or len(set(chances)) < 2:
@@ -32,7 +32,7 @@ def better_threshold(dev: Evaluation, stage: PromptStage) -> float | None:
         )
         for t in (-1.0, 2.0)
     )
-    place = Options(scorer, below, above, own >= np.array(grid)[:, None]).better_than(dev.counts)
+    place = GridSearch(scorer, below, above, own >= np.array(grid)[:, None]).better_than(dev.counts)
     return grid[place[0]] if place else None
 
 

@@ -13,11 +13,11 @@ from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
 from promptopt.models import Models
 from promptopt.program.items import Program
-from promptopt.stages.lessons import Lessons
+from promptopt.stages.train_pool import TrainPool
 from promptopt.stages.weights import Fit, WeightStore
 
 if TYPE_CHECKING:
-    from promptopt.stages.prompt import PromptStage
+    from promptopt.stages.prompt.stage import PromptStage
 
 NAME = r"^\w[\w-]*$"
 
@@ -28,7 +28,7 @@ type Findings = dict[str, list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
-class Asking:
+class PredictContext:
     """How one pass over some rows asks its models."""
 
     models: Models
@@ -42,13 +42,13 @@ class Asking:
     """Usable answers from earlier attempts stand, so only what failed is asked anew."""
     on_train: bool = False
     """The rows are train rows, which must not be shown to themselves as examples."""
-    learning: bool = False
+    optimizing: bool = False
     """A prompt is being improved, so a stage that rations its rows should be generous."""
-    rehearsal: bool = False
+    dry_run: bool = False
     """No language model is asked: each prompt stage only says `unasked`."""
-    watch: Callable[[Asked], None] = lambda asked: None
+    on_rows: Callable[[Asked], None] = lambda asked: None
     """Is told of all the rows that reach a prompt stage."""
-    say: Callable[[str], None] = lambda doing: None
+    on_status: Callable[[str], None] = lambda doing: None
     """Sets the line of progress, for slow work such as building an index."""
 
 
@@ -68,17 +68,17 @@ class Stage(ABC):
     """The stages that this one holds."""
     columns: Sequence[str] = ()
     """The input columns that it reads, beside the text."""
-    hints: Sequence[str] = ()
+    optional_columns: Sequence[str] = ()
     """The input columns that it reads if the file has them."""
     width = 0
     """How many rows it needs at once to work at full speed, language models aside."""
-    doubts = False
+    can_abstain = False
     """Whether it can find a row ambiguous."""
-    rations = False
-    """Whether `Asking.learning` changes its predictions."""
+    limits_llm_rows = False
+    """Whether `PredictContext.optimizing` changes its predictions."""
 
     @abstractmethod
-    async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]: ...
+    async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]: ...
 
     def walk(self) -> Iterator[Stage]:
         """The stages inside at any depth, and then this one."""
@@ -92,14 +92,16 @@ class Stage(ABC):
             rows = stage.unseen(rows)
         return list(rows)
 
-    async def study(self, name: str, rows: Sequence[Row], pick: Pick, asking: Asking) -> list[Row]:
+    async def sample_train_rows(
+        self, name: str, rows: Sequence[Row], pick: Pick, context: PredictContext
+    ) -> list[Row]:
         """A sample of the lessons of the prompt stage `name`, as that stage would be handed them.
 
         A holder may narrow `rows` before `pick` draws from them, or add columns to the sample.
         """
         for stage in self.inner:
             if any(inner.name == name for inner in stage.walk()):
-                return await stage.study(name, rows, pick, asking)
+                return await stage.sample_train_rows(name, rows, pick, context)
         return pick(rows)
 
     def variants(self) -> Iterator[Variant]:
@@ -117,12 +119,12 @@ class Stage(ABC):
 
 
 async def predict_together(
-    jobs: Iterable[tuple[Stage, Sequence[Row]]], asking: Asking
+    jobs: Iterable[tuple[Stage, Sequence[Row]]], context: PredictContext
 ) -> list[list[Prediction]]:
     """One stage's fault cancels the others, so that they do not go on paying."""
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(stage.predict(rows, asking)) for stage, rows in jobs]
+            tasks = [group.create_task(stage.predict(rows, context)) for stage, rows in jobs]
     except ExceptionGroup as faults:
         raise faults.exceptions[0] from None
     return [task.result() for task in tasks]
@@ -138,11 +140,11 @@ class Threshold(BaseModel):
 
 
 @dataclass(frozen=True)
-class Parts:
+class BuildContext:
     """What stages are built from, by stage name."""
 
     program: Callable[[str], Program]
-    lessons: Mapping[str, Lessons]
+    train_pool: Mapping[str, TrainPool]
     phrases: Mapping[str, str]
     thresholds: Mapping[str, Threshold]
     fitted: Mapping[str, Fit]
@@ -151,7 +153,7 @@ class Parts:
     """The column whose rows belong together."""
 
 
-class Place(NamedTuple):
+class StageNode(NamedTuple):
     """A stage in its pipeline: its kind there, and gold rows as it sees and should label them."""
 
     spec: StageSpec
@@ -167,19 +169,21 @@ class StageSpec(BaseModel):
     name: str = ""
 
     @abstractmethod
-    def build(self, kind: Kind, parts: Parts) -> Stage: ...
+    def build(self, kind: Kind, parts: BuildContext) -> Stage: ...
 
-    def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
+    def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[StageNode]:
         """The stages that this one holds."""
         yield from ()
 
-    def walk(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
+    def walk(self, kind: Kind, rows: Sequence[Row]) -> Iterator[StageNode]:
         """The stages inside at any depth, and then this one."""
         for place in self.inner(kind, rows):
             yield from place.spec.walk(place.kind, place.rows)
-        yield Place(self, kind, rows)
+        yield StageNode(self, kind, rows)
 
-    def lessons(self, kind: Kind, rows: Sequence[Row]) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
+    def train_pool(
+        self, kind: Kind, rows: Sequence[Row]
+    ) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
         """The name, kind and rows of each prompt stage."""
         for place in self.inner(kind, rows):
-            yield from place.spec.lessons(place.kind, place.rows)
+            yield from place.spec.train_pool(place.kind, place.rows)

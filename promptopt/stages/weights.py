@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from promptopt.errors import InputError
-from promptopt.files import write_text
+from promptopt.util.files import write_text
 
 
 class Fit(BaseModel):

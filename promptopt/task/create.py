@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import canonical_label
-from promptopt.data.coded import infer_link_columns
 from promptopt.data.columns import Columns, infer_columns
-from promptopt.data.corpus import Corpus, fragments
-from promptopt.data.readers.terms import read_dictionary
+from promptopt.data.in_memory import Given
+from promptopt.data.phrase_index import PhraseIndex, fragments
 from promptopt.data.rows import Row
 from promptopt.data.splits import make_splits
-from promptopt.data.tables import Given
+from promptopt.data.terminology.coded_mentions import infer_link_columns
+from promptopt.data.terminology.read import read_dictionary
 from promptopt.data.text import digest, duplicate_key, words
 from promptopt.errors import InputError
-from promptopt.files import write_text
-from promptopt.keywords import by_column, several
 from promptopt.kinds.base import Kind
 from promptopt.kinds.spec import GOLD_ROLES, infer_kind, infer_style, kind_spec, link_fields
 from promptopt.program import yaml_files
@@ -27,6 +25,8 @@ from promptopt.task.recipe import drop_absent_context, recipe, set_in_stages
 from promptopt.task.snapshot import Snapshot, splits_path, task_path
 from promptopt.task.spec import FORMAT, DataSpec
 from promptopt.task.workspace import stored_path
+from promptopt.util.arguments import by_column, several
+from promptopt.util.files import write_text
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -165,7 +165,7 @@ def _quoted(guideline: str, rows: Sequence[Row]) -> list[Row]:
     """A row for each phrase that the guideline takes from the corpus, and short rows it holds."""
     if not (said := words(guideline)):
         return []
-    corpus, text = Corpus(rows), Corpus([Row(guideline)])
+    corpus, text = PhraseIndex(rows), PhraseIndex([Row(guideline)])
     first = (corpus.first(said[start:stop]) for start, stop in fragments(said))
     return [*filter(None, first), *(row for row in rows if text.first(words(row.text)))]
 

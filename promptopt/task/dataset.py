@@ -10,17 +10,17 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from promptopt.data.columns import column_value
-from promptopt.data.dictionary import Dictionary, keep, kept
 from promptopt.data.read import read_rows, unify_labels
-from promptopt.data.readers.terms import read_dictionary
 from promptopt.data.rows import Row
+from promptopt.data.terminology.dictionary import Dictionary, keep, kept
+from promptopt.data.terminology.read import read_dictionary
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
-from promptopt.files import check_format
-from promptopt.kinds.objective import is_excluded, note_unmatched
-from promptopt.stages.lessons import Lessons
+from promptopt.scoring.scorer import is_excluded, note_unmatched
+from promptopt.stages.train_pool import TrainPool
 from promptopt.task.snapshot import Snapshot, splits_path
 from promptopt.task.spec import DataSpec, TaskSpec
+from promptopt.util.files import check_format
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Dataset:
     """All three, as recorded. Test may be empty or unlabelled."""
     root: Path = Path()
     """The workspace."""
-    _lessons: dict[str, dict[str, Lessons]] = field(default_factory=dict)
+    _lessons: dict[str, dict[str, TrainPool]] = field(default_factory=dict)
 
     @classmethod
     def load(cls, root: Path, snapshot: Snapshot, files: Splits | None = None) -> Dataset:
@@ -143,16 +143,16 @@ class Dataset:
             raise InputError(f"The task has no labelled {split} rows to score.")
         return rows
 
-    def lessons(self, spec: TaskSpec) -> dict[str, Lessons]:
+    def train_pool(self, spec: TaskSpec) -> dict[str, TrainPool]:
         """Kept, so that every candidate shares one retrieval index."""
         key = spec.pipeline.model_dump_json()
         if key not in self._lessons:
             self._lessons[key] = {
-                place.spec.name: Lessons(place.rows, spec.data.columns.group)
+                place.spec.name: TrainPool(place.rows, spec.data.columns.group)
                 for place in spec.pipeline.walk(spec.build(), self.train)
             } | {
-                name: Lessons(rows, spec.data.columns.group)
-                for name, _, rows in spec.pipeline.lessons(spec.build(), self.train)
+                name: TrainPool(rows, spec.data.columns.group)
+                for name, _, rows in spec.pipeline.train_pool(spec.build(), self.train)
             }
         return self._lessons[key]
 

@@ -11,12 +11,12 @@ from pydantic import BaseModel, ValidationError
 from promptopt.data.columns import column_value
 from promptopt.data.rows import Row, Value
 from promptopt.errors import InputError
-from promptopt.files import check_format, read_text, write_text
-from promptopt.stages.lessons import Lessons
-from promptopt.stages.prompt import PromptStage
+from promptopt.stages.prompt.stage import PromptStage
+from promptopt.stages.train_pool import TrainPool
 from promptopt.stages.weights import WeightStore
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot, splits_path, task_path
+from promptopt.util.files import check_format, read_text, write_text
 
 FORMAT = 1
 
@@ -80,12 +80,12 @@ class Frozen:
             content = _Content.model_validate(document)
         except ValidationError:
             raise foreign from None
-        lessons = {
-            stage: Lessons([Row(**dict(example)) for example in examples])
+        train_pool = {
+            stage: TrainPool([Row(**dict(example)) for example in examples])
             for stage, examples in content.examples.items()
         }
         snapshot = Snapshot(content.task, content.files)
-        pipeline = Pipeline(snapshot, lessons, content.phrases, weights)
+        pipeline = Pipeline(snapshot, train_pool, content.phrases, weights)
         model = _asked(pipeline, content.model or pipeline.spec.model)
         return cls(pipeline, content.version, model, content.scores, stated, text)
 
@@ -139,9 +139,9 @@ def _asked(pipeline: Pipeline, model: str) -> str | None:
 
 def _shown(stage: PromptStage) -> list[Row]:
     if stage.prompt.program.nearest:
-        return list(stage.lessons.rows)
+        return list(stage.train_pool.rows)
     entries = stage.prompt.program.section("examples")
-    return [stage.lessons.by_hash[entry.item.row] for entry in entries if entry.item.row]
+    return [stage.train_pool.by_hash[entry.item.row] for entry in entries if entry.item.row]
 
 
 def _examples(stage: PromptStage) -> list[_Example]:

@@ -11,15 +11,15 @@ from promptopt.errors import InputError
 from promptopt.kinds.base import Prediction
 from promptopt.models import Model, Request, Usage
 from promptopt.program.references import look_up, phrase_references
-from promptopt.stages.base import Asked, Asking, Parts, Stage
-from promptopt.stages.lessons import Lessons
-from promptopt.stages.prompt import PromptStage
+from promptopt.stages.base import Asked, BuildContext, PredictContext, Stage
+from promptopt.stages.prompt.stage import PromptStage
 from promptopt.stages.retrieve.spec import RetrieveSpec
+from promptopt.stages.train_pool import TrainPool
 from promptopt.stages.weights import WeightStore
 from promptopt.task.dataset import Dataset
 from promptopt.task.snapshot import Snapshot, task_path
 from promptopt.task.workspace import Workspace
-from promptopt.waiting import result_of
+from promptopt.util.sync import result_of
 
 
 class Pipeline:
@@ -28,7 +28,7 @@ class Pipeline:
     def __init__(
         self,
         snapshot: Snapshot,
-        lessons: Mapping[str, Lessons] | None = None,
+        train_pool: Mapping[str, TrainPool] | None = None,
         phrases: Mapping[str, str] | None = None,
         weights: Path = Path(),
     ) -> None:
@@ -45,9 +45,9 @@ class Pipeline:
                 f"{path}: only a retrieve stage can search the dictionary. Use the recipe link, "
                 "link-llm or meddra-hybrid."
             )
-        parts = Parts(
+        parts = BuildContext(
             snapshot.program,
-            {name: Lessons([]) for name in names} | dict(lessons or {}),
+            {name: TrainPool([]) for name in names} | dict(train_pool or {}),
             self.phrases,
             spec.thresholds,
             spec.fitted,
@@ -58,7 +58,9 @@ class Pipeline:
         self.stages: dict[str, Stage] = {s.name: s for s in self.root.walk() if s.name}
         self.prompts = {n: s for n, s in self.stages.items() if isinstance(s, PromptStage)}
         self.columns = sorted({name for stage in self.root.walk() for name in stage.columns})
-        self.hints = sorted({name for stage in self.root.walk() for name in stage.hints})
+        self.optional_columns = sorted(
+            {name for stage in self.root.walk() for name in stage.optional_columns}
+        )
         if self.root.kind.labels != self.kind.labels:
             raise InputError(f"{path}: only a filter can ask its own question")
         self._check_columns()
@@ -66,11 +68,11 @@ class Pipeline:
     @classmethod
     def over(cls, snapshot: Snapshot, dataset: Dataset) -> Pipeline:
         references = {r for s in snapshot.stages for r in phrase_references(snapshot.program(s))}
-        lessons, phrases = dataset.lessons(snapshot.spec), look_up(references, dataset.train)
-        return cls(snapshot, lessons, phrases, Workspace(dataset.root).weights)
+        train_pool, phrases = dataset.train_pool(snapshot.spec), look_up(references, dataset.train)
+        return cls(snapshot, train_pool, phrases, Workspace(dataset.root).weights)
 
-    async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
-        return await self.root.predict(rows, asking)
+    async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
+        return await self.root.predict(rows, context)
 
     def prompt(self, stage: str | None = None) -> PromptStage:
         """The prompt stage of this name, or else the last one."""
@@ -88,31 +90,33 @@ class Pipeline:
 
     def model_names(self, default: str) -> list[str]:
         """A re-ranker puts one prompt to several models, so `prompts` would miss some."""
-        asking = (stage for stage in self.root.walk() if isinstance(stage, PromptStage))
-        return list(dict.fromkeys(stage.spec.model or default for stage in asking))
+        context = (stage for stage in self.root.walk() if isinstance(stage, PromptStage))
+        return list(dict.fromkeys(stage.spec.model or default for stage in context))
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
         """The train rows that no stage has learnt from."""
         return self.root.unseen(rows)
 
-    async def rehearse(self, rows: Sequence[Row], asking: Asking) -> list[Asked]:
+    async def rehearse(self, rows: Sequence[Row], context: PredictContext) -> list[Asked]:
         """The rows that each prompt stage would get at most. No language model is asked."""
         asked: list[Asked] = []
         if self.prompts:
-            await self.predict(rows, replace(asking, rehearsal=True, watch=asked.append))
+            await self.predict(rows, replace(context, dry_run=True, on_rows=asked.append))
         return asked
 
-    def calls(self, rows: Sequence[Row], asking: Asking) -> int:
+    def calls(self, rows: Sequence[Row], context: PredictContext) -> int:
         """If each of those rows took one."""
-        return sum(len(seen) for _, seen in result_of(self.rehearse(rows, asking)))
+        return sum(len(seen) for _, seen in result_of(self.rehearse(rows, context)))
 
-    def estimate(self, rows: Sequence[Row], asking: Asking, *, cached: bool = True) -> Usage:
+    def estimate(
+        self, rows: Sequence[Row], context: PredictContext, *, cached: bool = True
+    ) -> Usage:
         """What those calls would use; less those already answered, if `cached`."""
-        return estimated(result_of(self.rehearse(rows, asking)), asking, cached=cached)
+        return estimated(result_of(self.rehearse(rows, context)), context, cached=cached)
 
     def _check_columns(self) -> None:
         gold = [self.spec.data.columns.gold or "label", "label", "labels", "ner_tags", "spans"]
-        for column in (*self.columns, *self.hints):
+        for column in (*self.columns, *self.optional_columns):
             if find_column(gold, column):
                 raise InputError(
                     f"{task_path(self.snapshot.task)}: the column {column!r} holds gold "
@@ -120,8 +124,8 @@ class Pipeline:
                 )
 
 
-def estimated(asked: Sequence[Asked], asking: Asking, *, cached: bool) -> Usage:
+def estimated(asked: Sequence[Asked], context: PredictContext, *, cached: bool) -> Usage:
     planned: dict[Model, list[Request]] = {}
     for stage, rows in asked:
-        planned.setdefault(stage.model(asking), []).extend(stage.planned(rows, asking))
+        planned.setdefault(stage.model(context), []).extend(stage.planned(rows, context))
     return sum((model.estimate(some, cached=cached) for model, some in planned.items()), Usage())

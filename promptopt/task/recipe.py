@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from promptopt.data.names import find_column
+from promptopt.data.column_names import find_column
 from promptopt.errors import InputError, suggestion
 from promptopt.program import yaml_files
 from promptopt.program.items import MAIN

@@ -6,15 +6,15 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from promptopt.data.columns import Columns
 from promptopt.errors import InputError
-from promptopt.files import check_format
 from promptopt.kinds.spec import KindSpec
 from promptopt.models.settings import ModelSettings
 from promptopt.program import yaml_files
 from promptopt.stages.base import Threshold
-from promptopt.stages.prompt import PromptSpec
-from promptopt.stages.specs import AnySpec
+from promptopt.stages.prompt.stage import PromptSpec
+from promptopt.stages.registry import AnySpec
 from promptopt.stages.weights import Fit
 from promptopt.task.extra import Extra
+from promptopt.util.files import check_format
 
 FORMAT = 1
 """Covers the task file and its prompt programs."""

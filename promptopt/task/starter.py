@@ -13,10 +13,10 @@ from promptopt.program import yaml_files
 from promptopt.program.edits import Add
 from promptopt.program.items import TEMPLATE, Item, Program
 from promptopt.program.render import compile_template
-from promptopt.stages.lessons import Lessons
+from promptopt.stages.train_pool import TrainPool
+from promptopt.task.cue_phrases import CuePhrases
 from promptopt.task.recipe import Wording, recipe_file
 from promptopt.task.sampling import balanced
-from promptopt.task.terms import Terms
 
 EXAMPLES, MOST_EXAMPLES = 8, 16
 EXAMPLE_BYTES = 12_000
@@ -39,7 +39,7 @@ HEADINGS = {
 def starter_program(
     folder: str,
     kind: Kind,
-    lessons: Lessons,
+    train_pool: TrainPool,
     *,
     own: Wording,
     task: str,
@@ -52,7 +52,8 @@ def starter_program(
     values: dict[str, Any] = {
         "task": task.replace("_", " ").replace("-", " "),
         "labels": kind.shown_labels,
-        "dense": sum(row.gold != kind.nothing for row in lessons.rows) > DENSE * len(lessons.rows),
+        "dense": sum(row.gold != kind.nothing for row in train_pool.rows)
+        > DENSE * len(train_pool.rows),
     }
     for label, shown in zip(kind.labels, kind.shown_labels, strict=True):
         values["negative" if label == kind.nothing else "positive"] = shown
@@ -66,8 +67,8 @@ def starter_program(
         items = (Item(id=key, text=_say(text, **values)) for key, text in rules.items())
         edits += [Add(section="rules", group=group, item=item) for item in items]
     if own.from_train:
-        edits += _terms(kind, lessons, wording, is_clean)
-        edits += _examples(kind, lessons, Random(seed))
+        edits += _terms(kind, train_pool, wording, is_clean)
+        edits += _examples(kind, train_pool, Random(seed))
     template = recipe_file(own.template) if own.template else starter_template(kind)
     return _program(folder, template, edits)
 
@@ -88,9 +89,9 @@ def _say(template: str, **values: Any) -> str:
 
 
 def _terms(
-    kind: Kind, lessons: Lessons, wording: Any, is_clean: Callable[[str], bool]
+    kind: Kind, train_pool: TrainPool, wording: Any, is_clean: Callable[[str], bool]
 ) -> Iterator[Add]:
-    terms = Terms(kind, lessons.rows)
+    terms = CuePhrases(kind, train_pool.rows)
     count = min(TERMS_A_LABEL, TERMS_IN_ALL // len(kind.labels))
     for number, (label, shown) in enumerate(zip(kind.labels, kind.shown_labels, strict=True), 1):
         typical = terms.typical(shown, count) if label != kind.nothing else []
@@ -103,9 +104,9 @@ def _terms(
             yield Add(section="ontology", group=shown, item=item)
 
 
-def _examples(kind: Kind, lessons: Lessons, random: Random) -> Iterator[Add]:
+def _examples(kind: Kind, train_pool: TrainPool, random: Random) -> Iterator[Add]:
     """Of ordinary length and spread over the labels. At least half of train stays to be scored."""
-    rows: list[Row] = sorted(lessons.by_hash.values(), key=lambda row: (len(row.text), row.text))
+    rows: list[Row] = sorted(train_pool.by_hash.values(), key=lambda row: (len(row.text), row.text))
     ordinary = rows[len(rows) // 8 : len(rows) * 3 // 4]
     count = min(max(EXAMPLES, len(kind.labels)), MOST_EXAMPLES, len(rows) // 2)
     chosen = balanced(ordinary, lambda row: kind.stratum(row.gold or ()), random)[:count]

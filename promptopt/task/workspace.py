@@ -9,9 +9,9 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from promptopt.errors import InputError, Stopped
-from promptopt.files import read_text, write_text
 from promptopt.program.items import FILES
 from promptopt.task.snapshot import Snapshot, belongs_to, splits_path, task_path
+from promptopt.util.files import read_text, write_text
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from promptopt.keywords import require_at_least
+from promptopt.util.arguments import require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)

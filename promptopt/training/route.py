@@ -8,9 +8,9 @@ import numpy as np
 
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.counts import Counts
-from promptopt.kinds.objective import Scorer
-from promptopt.stages.languages import language_column, language_of, script_of
-from promptopt.stages.route import (
+from promptopt.scoring.grid_search import GridSearch, Marks
+from promptopt.scoring.scorer import Scorer
+from promptopt.stages.compose.route import (
     SHOWN_SHARE,
     Band,
     Point,
@@ -21,9 +21,9 @@ from promptopt.stages.route import (
     is_foreign,
     sureness,
 )
+from promptopt.stages.languages import language_column, language_of, script_of
 from promptopt.stages.weights import Fit
-from promptopt.training.choosing import Marks, Options
-from promptopt.training.job import Job, Summary, Trainee
+from promptopt.training.context import Summary, Trainee, TrainingContext
 
 STEPS = 12
 """On each side of the band."""
@@ -60,7 +60,7 @@ class _Dev:
         return self.scorer.counts([prediction.value for prediction in predictions])
 
 
-async def train(job: Job, trainee: Trainee[RouteSpec]) -> Summary | None:
+async def train(job: TrainingContext, trainee: Trainee[RouteSpec]) -> Summary | None:
     spec, rows = trainee.spec, trainee.dev
     if job.options.final:
         return None
@@ -73,7 +73,7 @@ async def train(job: Job, trainee: Trainee[RouteSpec]) -> Summary | None:
         languages=sorted({language_of(row, column) for row in trainee.train} - {""}),
         scripts=sorted({script_of(row) for row in trainee.train} - {""}),
     )
-    firsts = await stage.first.predict(rows, job.asking)
+    firsts = await stage.first.predict(rows, job.context)
     foreign = np.array([is_foreign(fit, r) for r in rows]) & [p.value is not None for p in firsts]
     sure = np.array([np.inf if p.value is None else sureness(p) for p in firsts])
     positive = np.array([p.value != trainee.kind.nothing for p in firsts])
@@ -85,17 +85,17 @@ async def train(job: Job, trainee: Trainee[RouteSpec]) -> Summary | None:
     bands = _bands(dev, int(reach * len(rows)))
     stage.fit = fit
     needed = np.array(
-        [stage.hands_on(*pair, job.asking) for pair in zip(rows, firsts, strict=True)]
+        [stage.hands_on(*pair, job.context) for pair in zip(rows, firsts, strict=True)]
     )
     if spec.send == "blend":
         needed |= np.isfinite(dev.sure)
     elif spec.send == "band":
         widest = (dev.bar(int(reach * len(rows))),) * 2 if spec.share is not None else bands[-1][-1]
         needed |= dev.marks((widest[0], widest[1]))
-    job.say(f"asking the arbiter about {needed.sum():,} dev rows")
+    job.on_status(f"asking the arbiter about {needed.sum():,} dev rows")
     said = iter(
         await stage.arbiter.predict(
-            [rows[at] for at in np.flatnonzero(needed).tolist()], job.asking
+            [rows[at] for at in np.flatnonzero(needed).tolist()], job.context
         )
     )
     verdicts = [next(said) if asked else first for asked, first in zip(needed, firsts, strict=True)]
@@ -144,13 +144,13 @@ def _best_band(
     allowed = shares <= spec.max_share
     if spec.min_recall:
         recall = Scorer(dev.scorer.kind, dev.scorer.rows, "recall")
-        allowed = _meeting(spec.min_recall, Options(recall, off, on, marks), allowed, notes)
-    options = Options(dev.scorer, off, on, marks, allowed, shares)
+        allowed = _meeting(spec.min_recall, GridSearch(recall, off, on, marks), allowed, notes)
+    options = GridSearch(dev.scorer, off, on, marks, allowed, shares)
     place = options.better_than(options.counts((0, 0))) if allowed[0, 0] else options.best()
     return bands[place[0]][place[1]] if place else (0, 0)
 
 
-def _meeting(floor: float, recalls: Options, allowed: Marks, notes: list[str]) -> Marks:
+def _meeting(floor: float, recalls: GridSearch, allowed: Marks, notes: list[str]) -> Marks:
     """The bands whose recall is at least the floor by a Clopper-Pearson bound, or else the best."""
     from scipy.stats import beta
 
@@ -181,17 +181,19 @@ def _best_weight(dev: _Dev, verdicts: Sequence[Prediction]) -> float:
         for weight in WEIGHTS
     ]
     marks = np.array(turned) | dev.foreign
-    options = Options(dev.scorer, dev.counts(dev.firsts), dev.counts(verdicts), marks, cost=WEIGHTS)
+    options = GridSearch(
+        dev.scorer, dev.counts(dev.firsts), dev.counts(verdicts), marks, cost=WEIGHTS
+    )
     place = options.better_than(options.counts((0,)))
     return round(float(WEIGHTS[place]), 2) if place else 0.0
 
 
-async def _summary(job: Job, stage: Route, dev: _Dev, notes: list[str]) -> Summary:
+async def _summary(job: TrainingContext, stage: Route, dev: _Dev, notes: list[str]) -> Summary:
     rows, scorer = dev.scorer.rows, dev.scorer
-    sent = [stage.hands_on(*pair, job.asking) for pair in zip(rows, dev.firsts, strict=True)]
+    sent = [stage.hands_on(*pair, job.context) for pair in zip(rows, dev.firsts, strict=True)]
     share = float((sent & ~dev.foreign).mean())
     alone = scorer.score(dev.counts(dev.firsts))
-    routed = scorer.score(dev.counts(await stage.predict(rows, job.asking)))
+    routed = scorer.score(dev.counts(await stage.predict(rows, job.context)))
     if share:
         verdict = "" if routed > alone else " It does not help."
         notes.append(

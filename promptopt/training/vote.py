@@ -1,19 +1,19 @@
 """Seats a vote's members: the best on dev, best first."""
 
-from promptopt.stages.vote import Seats, Vote, VoteSpec, winner
+from promptopt.stages.compose.vote import SelectedVoters, Vote, VoteSpec, winner
 from promptopt.stages.weights import Fit
-from promptopt.training.job import Job, Summary, Trainee
+from promptopt.training.context import Summary, Trainee, TrainingContext
 
 
-async def train(job: Job, trainee: Trainee[VoteSpec]) -> Summary | None:
+async def train(job: TrainingContext, trainee: Trainee[VoteSpec]) -> Summary | None:
     if job.options.final:
         return None
     spec, vote = trainee.spec, job.pipeline.stages[trainee.spec.name]
     assert isinstance(vote, Vote)
     scorer, answers = job.scorer(trainee, trainee.dev), {}
     for name, member in vote.candidates.items():
-        job.say(f"{spec.name}: scoring {name} on dev")
-        answers[name] = [p.value for p in await member.predict(trainee.dev, job.asking)]
+        job.on_status(f"{spec.name}: scoring {name} on dev")
+        answers[name] = [p.value for p in await member.predict(trainee.dev, job.context)]
     alone = {name: scorer.score(scorer.counts(values)) for name, values in answers.items()}
     ranked = sorted(alone, key=alone.__getitem__, reverse=True)
 
@@ -23,7 +23,9 @@ async def train(job: Job, trainee: Trainee[VoteSpec]) -> Summary | None:
 
     # Only the size is searched. Picking freely among subsets would fit dev's noise.
     seated = ranked[: spec.size or max(range(1, len(ranked) + 1), key=together)]
-    job.keep(spec.name, Fit().holding(Seats(among=[*alone], size=spec.size, seated=seated)))
+    job.keep(
+        spec.name, Fit().holding(SelectedVoters(among=[*alone], size=spec.size, seated=seated))
+    )
     listing = ", ".join(f"{name} ({alone[name]:.3f})" for name in seated)
     score = together(len(seated))
     notes = [f"Seated {len(seated)} of {len(ranked)}: {listing}.", f"Together: dev {score:.3f}."]

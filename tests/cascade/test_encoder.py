@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from promptopt.api import Task
+from promptopt.api.task import Task
 from promptopt.errors import Stopped
-from promptopt.training import hf
+from promptopt.training import trainer
 from tests.cascade.conftest import oracle, save_encoder, says
 from tests.conftest import git
 from tests.corpora import SIZES, SYMPTOMS, find, rows_of, write_corpus, write_rows
@@ -76,7 +76,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(cli, start, monkeypatch)
     cli("restore", "t@v1")
     shutil.rmtree("weights")
 
-    steps, step_end = [], hf._Watch.on_step_end
+    steps, step_end = [], trainer._Watch.on_step_end
 
     def interrupted(self, args, state, control, **rest):
         steps.append(state.global_step)
@@ -84,7 +84,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(cli, start, monkeypatch)
             self._job.stopping.set()
         step_end(self, args, state, control, **rest)
 
-    monkeypatch.setattr(hf._Watch, "on_step_end", interrupted)
+    monkeypatch.setattr(trainer._Watch, "on_step_end", interrupted)
     with pytest.raises(Stopped):
         Task("t").train()
     assert cli.json("train", "t")["dev"] == whole["dev"]

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from promptopt.stages.encoder_engine import Classifier
+from promptopt.stages.encoder.engine import Classifier
 from tests.corpora import rows_of
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

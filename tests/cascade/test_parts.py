@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from promptopt.data.rows import Row
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.classify import Classify
-from promptopt.kinds.objective import Scorer
-from promptopt.stages.encoder_windows import post_windows
-from promptopt.training.encoder_sampling import Example, balanced_epoch, batches, downsampled
-from promptopt.training.encoder_thresholds import fit_thresholds
+from promptopt.scoring.scorer import Scorer
+from promptopt.stages.encoder.windows import post_windows
+from promptopt.training.encoder.sampling import Example, balanced_epoch, batches, downsampled
+from promptopt.training.encoder.thresholds import fit_thresholds
 
 
 @pytest.mark.parametrize("end", [". ", "! ", "؟ ", "。", "？", "！」", "\n"])

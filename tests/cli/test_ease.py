@@ -53,7 +53,7 @@ def test_fail_under_guards_a_score(cli, what):
 
 def test_only_debug_shows_a_traceback(cli, monkeypatch, capsys):
     cli.init("classify")
-    monkeypatch.setattr("promptopt.api.Task.log", lambda self: 1 / 0)
+    monkeypatch.setattr("promptopt.api.task.Task.log", lambda self: 1 / 0)
     monkeypatch.setattr(sys, "argv", ["promptopt", "log", "t"])
     with pytest.raises(SystemExit, match="1"):
         program.run()

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from promptopt.api import Task
+from promptopt.api.task import Task
 from promptopt.data.rows import Row, Span
 from promptopt.data.tags import tags_from_spans
 from tests.conftest import git

@@ -5,9 +5,9 @@ from random import Random
 from promptopt.data.rows import Row, Span
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.classify import Classify
-from promptopt.kinds.objective import Scorer
-from promptopt.kinds.spans import Spans
-from promptopt.task.evaluation import Evaluation
+from promptopt.kinds.spans.kind import Spans
+from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.scorer import Scorer
 
 BINARY = Classify(["no", "yes"], "yes", {})
 KINDS = {

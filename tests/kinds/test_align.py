@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from promptopt.kinds.align import align
+from promptopt.kinds.spans.align import align
 
 
 def marked(text, *quotes):

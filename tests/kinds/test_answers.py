@@ -8,7 +8,7 @@ from promptopt.data.rows import Row
 from promptopt.kinds.answers import decode
 from promptopt.kinds.base import Unusable
 from promptopt.kinds.classify import Classify
-from promptopt.kinds.spans import Spans
+from promptopt.kinds.spans.kind import Spans
 
 YES_NO = Classify(["0", "1"], "1", {"0": "no", "1": "yes"})
 QUOTES, INDICES = (Spans(["ache", "drug"], indexed=style) for style in (False, True))

@@ -8,8 +8,8 @@ from promptopt.data.rows import Row
 from promptopt.data.tags import spans_from_tags
 from promptopt.errors import InputError
 from promptopt.kinds.classify import Classify
-from promptopt.kinds.objective import Scorer, metrics, metrics_by_label, official_counts
-from promptopt.kinds.spans import Spans
+from promptopt.kinds.spans.kind import Spans
+from promptopt.scoring.scorer import Scorer, metrics, metrics_by_label, official_counts
 
 SPANS, BINARY = Spans(["A", "B"], indexed=False), Classify("ny", "y", {})
 

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from promptopt.data.dictionary import keep
-from promptopt.data.readers.terms import read_dictionary
+from promptopt.data.terminology.dictionary import keep
+from promptopt.data.terminology.read import read_dictionary
 from tests.fake_server import Reply
 from tests.labelling.conftest import CLASSIFY, asked, freeze
 

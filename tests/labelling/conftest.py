@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from promptopt.labeller import Labeller
+from promptopt.api.labeller import Labeller
 from promptopt.task.frozen import write_frozen
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from promptopt.api.labeller import Labeller
 from promptopt.data.records import read_records
 from promptopt.errors import Stopped
-from promptopt.labeller import Labeller
 from tests.fake_server import FAULTS
 from tests.labelling.conftest import answer, assert_labelled, freeze, label, posts, write_texts
 
@@ -25,7 +25,7 @@ def test_a_row_that_always_breaks_the_server_fails_alone_and_is_named(
         probe = "post" not in messages[-1]["content"]
         return FAULTS[fault] if broken else "{}" if probe else answer(messages, schema)
 
-    monkeypatch.setattr("promptopt.models.retry.TRIES", 1)
+    monkeypatch.setattr("promptopt.models.http.retry.TRIES", 1)
     freeze("t.json", models={"timeout": 1 if fault == "timeout" else 60})
     server.reply = breaks
     write_texts(posts(3))
@@ -43,7 +43,7 @@ def test_a_server_that_is_down_or_busy_fails_no_row(server, monkeypatch, fault):
         spared = fault == "429" and "post" not in messages[-1]["content"]
         return answer(messages, schema) if spared else FAULTS[fault]
 
-    monkeypatch.setattr("promptopt.models.retry.TRIES", 2)
+    monkeypatch.setattr("promptopt.models.http.retry.TRIES", 2)
     server.reply = breaks
     write_texts(posts(3))
     with pytest.raises(Stopped, match="0 of 3 rows"):

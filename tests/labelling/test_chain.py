@@ -8,15 +8,15 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from promptopt.data.dictionary import home
+from promptopt.api.labeller import Labeller
 from promptopt.data.records import read_records
 from promptopt.data.rows import Row
+from promptopt.data.terminology.dictionary import home
 from promptopt.errors import InputError
-from promptopt.labeller import Labeller
+from promptopt.labelling.chain import Chain
+from promptopt.labelling.chunks import Chunk
+from promptopt.labelling.ray.replica import Orders, Replica
 from promptopt.models import ModelSettings
-from promptopt.task.chain import Chain
-from promptopt.task.labelling.chunks import Chunk
-from promptopt.task.labelling.replica import Orders, Replica
 from tests.labelling.chains import (
     coded,
     freeze_detector,
@@ -116,8 +116,8 @@ def test_one_span_that_cannot_be_coded_fails_the_post(server, chain):
 
 
 def test_a_chain_makes_one_batch_for_each_task(cli, server, chain, monkeypatch):
-    monkeypatch.setattr("promptopt.models.batch.QUIET_SECONDS", 0.05)
-    monkeypatch.setattr("promptopt.models.batch_jobs.FIRST_POLL_SECONDS", 0.01)
+    monkeypatch.setattr("promptopt.models.http.batch.sender.QUIET_SECONDS", 0.05)
+    monkeypatch.setattr("promptopt.models.http.batch.jobs.FIRST_POLL_SECONDS", 0.01)
     monkeypatch.setenv("OPENAI_PRICES", "1,1,1")
     freeze_linker(pipeline=RERANK, stages=("",))
     write_texts([f"pill {n} {'gave me' if n % 3 else 'cured'} a rash" for n in range(300)])

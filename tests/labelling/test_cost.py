@@ -87,8 +87,8 @@ def test_a_pack_that_does_not_line_up_is_asked_row_by_row(server):
 
 
 def test_a_batch_holds_every_chunk_and_goes_through_each_stage(server, monkeypatch):
-    monkeypatch.setattr("promptopt.models.batch.QUIET_SECONDS", 0.05)
-    monkeypatch.setattr("promptopt.models.batch_jobs.FIRST_POLL_SECONDS", 0.01)
+    monkeypatch.setattr("promptopt.models.http.batch.sender.QUIET_SECONDS", 0.05)
+    monkeypatch.setattr("promptopt.models.http.batch.jobs.FIRST_POLL_SECONDS", 0.01)
     monkeypatch.setenv("OPENAI_PRICES", "1,1,1")
     freeze("t.json", model="openai:m", stages=("", "first/"), pipeline=FILTERED)
     write_texts(posts(300))

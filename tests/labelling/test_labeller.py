@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from promptopt.api.labeller import Labeller
 from promptopt.data.records import read_records
 from promptopt.errors import BudgetSpent, InputError, Stopped
-from promptopt.labeller import Labeller
 from promptopt.models import Answer, Tokens
 from promptopt.models.endpoints import ENGINES
 from tests.fake_server import Reply
@@ -222,7 +222,7 @@ def test_an_option_for_files_is_not_silently_ignored(server):
 
 def test_lists_need_neither_pandas_nor_datasets(server):
     code = (
-        "import sys; from promptopt.labeller import Labeller; Labeller('t.json').label(['a']); "
+        "import sys; from promptopt.api.labeller import Labeller; Labeller('t.json').label(['a']); "
         "print({'pandas', 'datasets', 'torch'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

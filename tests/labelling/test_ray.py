@@ -15,12 +15,12 @@ from pathlib import Path
 import pytest
 
 from promptopt.errors import InputError, Stopped
+from promptopt.labelling.chain import Chain
+from promptopt.labelling.chunks import CHUNK_ROWS
+from promptopt.labelling.ray.cluster import plan_for, shared
+from promptopt.labelling.ray.replica import Orders, Replica
 from promptopt.models import ModelSettings
-from promptopt.task.chain import Chain
 from promptopt.task.frozen import Frozen
-from promptopt.task.labelling.chunks import CHUNK_ROWS
-from promptopt.task.labelling.cluster import plan_for, shared
-from promptopt.task.labelling.replica import Orders, Replica
 from tests.labelling.conftest import (
     COMMAND,
     answer,

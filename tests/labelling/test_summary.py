@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from promptopt.api.labeller import Labeller, summarize
 from promptopt.errors import InputError
-from promptopt.labeller import Labeller, summarize
 from tests.labelling.chains import freeze_linker, script, write_lines, write_meddra
 from tests.labelling.conftest import read_csv
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from promptopt.stages.rerank import mean_rank
+from promptopt.stages.retrieve.rerank import mean_rank
 from tests.fake_server import Reply
 from tests.linking.conftest import (
     CODES,

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from promptopt.data.abbreviations import definitions, expand
-from promptopt.data.coded import infer_link_columns, parse_codes
 from promptopt.data.columns import Columns
-from promptopt.data.mentions import CONTEXT, Document, Mention
 from promptopt.data.read import read_rows
-from promptopt.data.readers.terms import read_dictionary
+from promptopt.data.terminology.abbreviations import definitions, expand
+from promptopt.data.terminology.coded_mentions import infer_link_columns, parse_codes
+from promptopt.data.terminology.mentions import CONTEXT, Document, Mention
+from promptopt.data.terminology.read import read_dictionary
 from promptopt.errors import InputError
-from promptopt.stages.retrieve.readings import coordinated, query_of
+from promptopt.stages.retrieve.query_variants import coordinated, query_of
 
 ALPHABET = "ab AB(),./⟦⟧\n頭é😀İ"
 

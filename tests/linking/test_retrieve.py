@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from promptopt.stages.retrieve.evidence import _top
+from promptopt.stages.retrieve.candidates import _top
 from tests.conftest import git
 from tests.linking.conftest import (
     CODES,

@@ -3,7 +3,7 @@ import os
 import pytest
 from tenacity import wait_none
 
-from promptopt.models import retry
+from promptopt.models.http import retry
 from tests.fake_server import FakeServer
 from tests.models.kit import echo
 

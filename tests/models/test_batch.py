@@ -4,7 +4,8 @@ import json
 import pytest
 
 from promptopt.errors import BudgetSpent, InputError, Stopped
-from promptopt.models import Budget, Models, batch, batch_apis, batch_jobs, choose
+from promptopt.models import Budget, Models, record_consent
+from promptopt.models.http.batch import apis, jobs, sender
 from tests.fake_server import Reply, by_schema
 from tests.models.kit import (
     ANTHROPIC,
@@ -22,13 +23,13 @@ from tests.models.kit import (
 )
 
 both = pytest.mark.parametrize("name", [OPENAI, ANTHROPIC])
-API = {OPENAI: batch_apis.OpenAIBatches, ANTHROPIC: batch_apis.AnthropicBatches}
+API = {OPENAI: apis.OpenAIBatches, ANTHROPIC: apis.AnthropicBatches}
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(batch, "QUIET_SECONDS", 0.01)
-    monkeypatch.setattr(batch_jobs, "FIRST_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(sender, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(jobs, "FIRST_POLL_SECONDS", 0.01)
 
 
 def sizes(server):
@@ -114,7 +115,7 @@ def test_rows_meet_the_same_rules_as_direct_calls(server, cache, name):
 
 
 def test_a_large_job_is_tried_with_one_ordinary_call(server, cache, monkeypatch):
-    monkeypatch.setattr(batch, "TRIAL_FROM", 10)
+    monkeypatch.setattr(sender, "TRIAL_FROM", 10)
     server.rules.always_reasons = True
     ask(cache, OPENAI, rows(10), batch=True)
     assert sizes(server) == [9]
@@ -220,6 +221,6 @@ def test_neither_a_second_command_nor_a_second_ask_repeats_an_open_batch(server,
 
 def test_a_hosted_model_with_no_batch_api_is_refused(cache, monkeypatch):
     monkeypatch.setenv("GROQ_API_KEY", "made-up")
-    choose("groq:m")
+    record_consent("groq:m")
     with pytest.raises(InputError, match="billed in full"):
         ask(cache, "groq:m", [], batch=True)

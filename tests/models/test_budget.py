@@ -4,7 +4,7 @@ import math
 import pytest
 
 from promptopt.errors import BudgetSpent, InputError
-from promptopt.models import Budget, Models, choose
+from promptopt.models import Budget, Models, record_consent
 from tests.fake_server import FAULTS, faulty
 from tests.models.kit import OPENAI, ask, echo, kill_when, request, rows, start
 
@@ -90,7 +90,7 @@ def test_what_is_held_back_can_be_spent_afterwards(server, cache, dollar_a_token
 
 def test_a_cost_cap_needs_a_known_price(cache, monkeypatch):
     monkeypatch.setenv("LAB_BASE_URL", "https://models.invalid/v1")
-    choose("lab:m")
+    record_consent("lab:m")
     with pytest.raises(InputError, match="LAB_PRICES"):
         ask(cache, "lab:m", [], budget=Budget(max_cost=1))
     monkeypatch.setenv("LAB_PRICES", "1,0.1,5")

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from promptopt.errors import InputError, Stopped
-from promptopt.models import ModelSettings, check_name, choose
+from promptopt.models import ModelSettings, check_name, record_consent
 from tests.fake_server import FakeServer, Reply
 from tests.models.kit import OPENAI, SERVED, ask, echo, request
 
@@ -17,7 +17,7 @@ KEY = "sk-made-up-for-this-test"
 def keyed(server, monkeypatch):
     for name in SERVED:
         monkeypatch.setenv(f"{check_name(name)[0].upper()}_API_KEY", KEY)
-        choose(name)
+        record_consent(name)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_a_key_is_not_consent_and_a_choice_is_for_one_model_at_one_address(cache
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with pytest.raises(InputError, match=f"--model {OPENAI}"):
         ask(cache, OPENAI, [])
-    choose(OPENAI)
+    record_consent(OPENAI)
     assert ask(cache, OPENAI, [])[1].get(OPENAI).paid
     with pytest.raises(InputError, match="not chosen"):
         ask(cache, "openai:gpt-6.3-astra", [])
@@ -62,7 +62,7 @@ def test_a_compatible_server_gets_nothing_meant_for_openai(server, cache, monkey
 
 @pytest.mark.parametrize("name", [OPENAI, "ollama:big:120b-cloud"])
 def test_local_only_refuses_hosted_models_even_when_chosen(cache, name):
-    choose(name)
+    record_consent(name)
     with pytest.raises(InputError, match="local_only"):
         ask(cache, name, [], local_only=True)
 
@@ -73,7 +73,7 @@ def test_local_only_allows_a_server_on_this_machine(server, cache):
 
 
 def test_a_missing_key_or_address_names_its_variable(cache):
-    choose("groq:m")
+    record_consent("groq:m")
     with pytest.raises(InputError, match="Set GROQ_API_KEY"):
         ask(cache, "groq:m", [])
     with pytest.raises(InputError, match="Set MY_LAB_BASE_URL"):
@@ -86,7 +86,7 @@ def test_a_missing_key_or_address_names_its_variable(cache):
 def test_an_address_that_may_hold_a_secret_is_refused_unshown(cache, monkeypatch, url):
     monkeypatch.setenv("LAB_BASE_URL", url)
     with pytest.raises(InputError, match="LAB_BASE_URL must be") as caught:
-        choose("lab:m")
+        record_consent("lab:m")
     assert KEY not in str(caught.value)
 
 

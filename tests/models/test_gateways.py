@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from promptopt.errors import BudgetSpent, InputError, Stopped
-from promptopt.models import Budget, retry
+from promptopt.models import Budget
+from promptopt.models.http import retry
 from tests.fake_server import Reply
 from tests.models.kit import ANTHROPIC, OPENAI, SERVED, ask, choice, in_turn, request, rows
 

@@ -5,9 +5,10 @@ from email.utils import formatdate
 import pytest
 
 from promptopt.errors import Stopped
-from promptopt.models import Models, retry, throttle
-from promptopt.models.faults import Complaint
-from promptopt.models.flight import Halt
+from promptopt.models import Models
+from promptopt.models.http import retry, throttle
+from promptopt.models.http.errors import ApiError
+from promptopt.models.pending import AbortSignal
 from tests.fake_server import FAULTS, Reply, faulty
 from tests.models.kit import (
     ANTHROPIC,
@@ -107,7 +108,7 @@ def test_retry_after_is_honoured_shown_and_bounded(server, cache, monkeypatch, c
     async def sleep(self, seconds):
         slept.append(seconds)
 
-    monkeypatch.setattr(Halt, "sleep", sleep)
+    monkeypatch.setattr(AbortSignal, "sleep", sleep)
     waits = (Reply("Slow down", status=429, headers={"Retry-After": s}) for s in ("7", "3600"))
     server.reply = in_turn(*waits)
     with pytest.raises(Stopped, match="wait of 3,600 s"):
@@ -123,11 +124,11 @@ def test_a_wait_of_zero_still_backs_off(server, cache, monkeypatch, caplog):
 
 
 def test_error_bodies_of_any_shape_are_read():
-    assert Complaint.of(429, b'[{"error": {"message": "slow"}}]').message == "slow"
-    assert Complaint.of(400, b'{"error": "no model"}').message == "no model"
-    assert Complaint.of(502, b"<html>\xff</html>").transient
-    assert Complaint.of(429, b"", {"retry-after": formatdate(0)}).wait == 0
-    assert Complaint.of(429, b"", {"retry-after": "soon"}).wait is None
+    assert ApiError.of(429, b'[{"error": {"message": "slow"}}]').message == "slow"
+    assert ApiError.of(400, b'{"error": "no model"}').message == "no model"
+    assert ApiError.of(502, b"<html>\xff</html>").transient
+    assert ApiError.of(429, b"", {"retry-after": formatdate(0)}).wait == 0
+    assert ApiError.of(429, b"", {"retry-after": "soon"}).wait is None
 
 
 def test_concurrency_falls_to_what_the_server_accepts(server, cache):

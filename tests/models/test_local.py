@@ -10,9 +10,9 @@ import transformers
 
 from promptopt.errors import InputError
 from promptopt.kinds.base import closed_object
-from promptopt.models import local_load
-from promptopt.models.local import LocalBackend
-from promptopt.models.local_chat import Chat
+from promptopt.models.engines.local.backend import LocalBackend
+from promptopt.models.engines.tokens import ChatTokenizer
+from promptopt.models.hf import loading
 from promptopt.models.request import Message, Request
 
 pytestmark = pytest.mark.real_model
@@ -52,7 +52,7 @@ def ask():
 
 @pytest.fixture
 def ask_unpacked(monkeypatch):
-    monkeypatch.setattr(local_load, "can_pack", lambda _: False)
+    monkeypatch.setattr(loading, "can_pack", lambda _: False)
     yield from asker(SETTINGS)
 
 
@@ -160,6 +160,6 @@ def test_special_tokens_in_a_message_stay_text(tokenizer, text):
     def special(ids):
         return [id_ for id_ in ids if id_ in tokenizer.added_tokens_decoder]
 
-    ids = Chat(tokenizer).prompt(request(text).messages)
+    ids = ChatTokenizer(tokenizer).prompt(request(text).messages)
     assert special(ids) == special(ids_of(tokenizer, request("harmless")))
     assert tokenizer.decode(ids) == tokenizer.decode(ids_of(tokenizer, request(text)))

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from promptopt.models.local_choices import NEGLIGIBLE, Fork, weigh
+from promptopt.models.engines.choices import NEGLIGIBLE, Fork, weigh
 
 
 def run(spelled, logit):

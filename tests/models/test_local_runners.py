@@ -6,9 +6,9 @@ import pytest
 import torch
 import transformers
 
-from promptopt.models.local_load import fast_dtype, lay_out_for_cpu
-from promptopt.models.local_packed import ARCHITECTURES, PackedRunner, can_pack
-from promptopt.models.local_runner import Context, Feed, PlainRunner
+from promptopt.models.engines.local.packed import ARCHITECTURES, PackedRunner, can_pack
+from promptopt.models.engines.local.runner import Context, Feed, PlainRunner
+from promptopt.models.hf.loading import fast_dtype, lay_out_for_cpu
 
 SIZES = {
     "vocab_size": 50,

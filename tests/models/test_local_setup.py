@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from promptopt.errors import InputError
-from promptopt.models.local import LocalBackend
+from promptopt.models.engines.local.backend import LocalBackend
+from promptopt.models.engines.vllm.backend import VllmBackend
 from promptopt.models.request import Message, Request
-from promptopt.models.vllm import VllmBackend
 
 both = pytest.mark.parametrize("backend", [LocalBackend, VllmBackend])
 

@@ -4,9 +4,9 @@ import asyncio
 import threading
 
 from promptopt.errors import InputError
-from promptopt.models.memory import MemoryBudget, Resident
+from promptopt.models.engines.worker import Worker
+from promptopt.models.hf.gpu_memory import MemoryBudget, Resident
 from promptopt.models.request import Answer, Message, Request
-from promptopt.models.worker import Worker
 
 
 class Echo:

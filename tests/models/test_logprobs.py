@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from promptopt.models.logprobs import label_probabilities
+from promptopt.models.http.logprobs import label_probabilities
 
 OPENING = '{"label": "'
 

@@ -2,7 +2,7 @@ import pytest
 
 from promptopt.errors import Stopped
 from promptopt.models import Message, Tokens
-from promptopt.models.chat import Chat
+from promptopt.models.http.openai_chat import ChatCompletions
 from tests.fake_server import Reply, Rules, by_schema
 from tests.models.kit import (
     ANTHROPIC,
@@ -141,7 +141,9 @@ def test_responses_reports_refusals_and_cut_off_answers(server, cache):
 def test_inline_reasoning_is_removed_and_unlisted_reasoning_is_counted():
     usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 42}
     message = {"content": "<think>\nHmm.</think>\n\nyes"}
-    answer = Chat("m", None).read({"choices": [{"message": message}], "usage": usage}, ())
+    answer = ChatCompletions("m", None).read(
+        {"choices": [{"message": message}], "usage": usage}, ()
+    )
     assert (answer.text, answer.tokens) == ("yes", Tokens(10, output=32, reasoning=30))
 
 

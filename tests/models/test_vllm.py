@@ -22,8 +22,8 @@ import torch
 from safetensors.torch import save_file
 
 from promptopt.kinds.base import closed_object
-from promptopt.models import Adapter, Models, choose
-from promptopt.models.local import LocalBackend
+from promptopt.models import Adapter, Models, record_consent
+from promptopt.models.engines.local.backend import LocalBackend
 from tests.models.test_local import MODEL, PREFIX, SPANS, TEXTS, request
 
 pytestmark = pytest.mark.vllm
@@ -36,7 +36,7 @@ ENGINE = {"max_model_len": 1024, "enforce_eager": True, "block_size": 32, "dtype
 IN_PROCESS = """
 import asyncio, pickle, sys
 from pathlib import Path
-from promptopt.models.vllm import VllmBackend
+from promptopt.models.engines.vllm.backend import VllmBackend
 
 async def ask(model, engine, rounds):
     backend = VllmBackend(model, engine)
@@ -184,7 +184,7 @@ def served(request, address, cache, monkeypatch):
     provider = request.param
     path = "" if provider == "anthropic" else "/v1"
     monkeypatch.setenv(f"{provider.upper()}_BASE_URL", address + path)
-    choose(f"{provider}:m")
+    record_consent(f"{provider}:m")
 
     async def ask(requests):
         async with Models(cache) as models:

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from promptopt.models.vllm_guard import Guard
+from promptopt.models.engines.vllm.watchdog import Guard
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def engine():
 
 def test_the_engine_ends_when_its_owner_is_killed(engine):
     owner = (
-        "import os; from promptopt.models.vllm_guard import Guard\n"
+        "import os; from promptopt.models.engines.vllm.watchdog import Guard\n"
         f"guard = Guard([{engine.pid}]); os.kill(os.getpid(), 9)"
     )
     assert subprocess.call([sys.executable, "-c", owner]) == -signal.SIGKILL

@@ -7,17 +7,17 @@ from dataclasses import replace
 
 import pytest
 
-from promptopt.api import Task
+from promptopt.api.task import Task
 from promptopt.errors import BudgetSpent, Stopped
-from promptopt.models import Budget, choose
-from promptopt.optimize import analyst
-from promptopt.optimize.analyst import agent
-from promptopt.optimize.desk import Desk
+from promptopt.models import Budget, record_consent
 from promptopt.optimize.error_report import case_of, error_report, study_sample
-from promptopt.optimize.run import Trial, new_item
+from promptopt.optimize.proposers import analyst
+from promptopt.optimize.proposers.analyst import agent
+from promptopt.optimize.proposers.base import ProposerContext
+from promptopt.optimize.record import Trial, new_item
 from promptopt.program.edits import Add, Remove, Replace, apply
-from promptopt.stages.base import Asking
-from promptopt.task.terms import Terms
+from promptopt.stages.base import PredictContext
+from promptopt.task.cue_phrases import CuePhrases
 from tests.corpora import DECOY, FALSE_FRIEND, SYMPTOMS, labeller, posts
 from tests.fake_server import Reply
 
@@ -40,26 +40,30 @@ class Bench:
             return answer if isinstance(answer, str | Reply) else json.dumps(answer)
 
         self.server.reply, self.asked = reply, []
-        choose(model)
+        record_consent(model)
         return asyncio.run(self._run(model, mode, earlier, budget))
 
     async def _run(self, model, mode, earlier, budget):
         session = Task("t")._session()
         stage = session.pipeline(session.working).prompt()
         async with session.models() as models:
-            pipeline, pool = session.pipeline(session.working), stage.lessons.rows
-            rows = await study_sample(pipeline, stage, pool, Asking(models, "fake:m"), 60, 0)
-            self.report = await error_report(stage, rows, Asking(models, "fake:m"), 0)
+            pipeline, pool = session.pipeline(session.working), stage.train_pool.rows
+            rows = await study_sample(
+                pipeline, stage, pool, PredictContext(models, "fake:m"), 60, 0
+            )
+            self.report = await error_report(stage, rows, PredictContext(models, "fake:m"), 0)
         async with session.models(budget) as models:
 
             async def draft(edits, rows):
                 self.drafted += rows
                 edited = session.working.with_program(apply(stage.prompt.program, *edits))
-                asking = Asking(models, "fake:m", on_train=True)
-                said = await session.pipeline(edited).prompt().predict(rows, asking)
+                context = PredictContext(models, "fake:m", on_train=True)
+                said = await session.pipeline(edited).prompt().predict(rows, context)
                 return [case_of(stage.kind, *pair) for pair in zip(rows, said, strict=True)]
 
-            desk = Desk(self.report, Terms(stage.kind, stage.lessons.rows), [], earlier, draft)
+            desk = ProposerContext(
+                self.report, CuePhrases(stage.kind, stage.train_pool.rows), [], earlier, draft
+            )
             self.estimate = analyst.estimate(models.get(model), self.report, mode)
             return await analyst.propose(models.get(model), desk, mode)
 

@@ -14,7 +14,7 @@ import pytest
 
 from promptopt.history.repository import Repository
 from promptopt.optimize.options import Status
-from promptopt.optimize.run import Run
+from promptopt.optimize.record import RunRecord
 from tests.conftest import add_rule, git
 from tests.corpora import FALSE_FRIEND, SYMPTOMS, labeller
 from tests.fake_server import Reply
@@ -241,7 +241,7 @@ def test_a_run_killed_at_every_step_ends_as_an_unbroken_one(cli, server, monkeyp
     assert len(versions) > 2
 
     monkeypatch.chdir("../copy")
-    deaths, save, run_git = set(), Run.save, Repository._git
+    deaths, save, run_git = set(), RunRecord.save, Repository._git
 
     def die_once(*step):
         if step not in deaths:
@@ -262,7 +262,7 @@ def test_a_run_killed_at_every_step_ends_as_an_unbroken_one(cli, server, monkeyp
             die_once("after", arguments[2])
         return said
 
-    monkeypatch.setattr(Run, "save", saving)
+    monkeypatch.setattr(RunRecord, "save", saving)
     monkeypatch.setattr(Repository, "_git", committing)
     resumed = None
     while resumed is None:

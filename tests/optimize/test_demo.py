@@ -28,7 +28,7 @@ def test_the_demo_leaves_a_folder_in_use_alone(cli):
 
 @pytest.mark.parametrize("task", ["impacts", "ade", "metadata"])
 def test_the_sample_programs_are_valid_and_clean(cli, server, monkeypatch, task):
-    from promptopt.optimize.demo import sample_workspace
+    from promptopt.commands.demo import sample_workspace
 
     sample_workspace(Path("d"))
     monkeypatch.chdir("d")
@@ -38,7 +38,7 @@ def test_the_sample_programs_are_valid_and_clean(cli, server, monkeypatch, task)
 
 @pytest.mark.real_model
 def test_the_whole_loop_runs_on_a_real_model(cli):
-    from promptopt.optimize.demo import sample_workspace
+    from promptopt.commands.demo import sample_workspace
 
     sample_workspace(Path("d"))
     lines = Path("d/tasks/impacts/train.jsonl").read_text().splitlines(keepends=True)

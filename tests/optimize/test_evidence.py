@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from promptopt.optimize.evidence import _overhangs
+from promptopt.optimize.train_views import _overhangs
 from tests.conftest import add_rule, git
 from tests.corpora import DRUGS, FALSE_FRIEND, SYMPTOMS, posts, rows_of, write_corpus, write_rows
 from tests.fake_server import Reply

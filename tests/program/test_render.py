@@ -3,7 +3,7 @@ import pytest
 from promptopt.data.rows import Row, Span
 from promptopt.data.text import digest
 from promptopt.errors import InputError
-from promptopt.kinds.spans import Spans
+from promptopt.kinds.spans.kind import Spans
 from promptopt.kinds.starter import starter_template
 from promptopt.program.items import Program
 from promptopt.program.render import Prompt

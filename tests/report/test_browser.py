@@ -2,7 +2,7 @@
 
 import shutil
 
-from promptopt.report.page.write import html
+from promptopt.report.html.write import html
 from tests.cascade.conftest import oracle
 from tests.cascade.test_route import route  # noqa: F401 (a fixture)
 from tests.conftest import add_rule, git

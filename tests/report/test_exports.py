@@ -6,7 +6,7 @@ from random import Random
 
 from markdown_it import MarkdownIt
 
-from promptopt.report.exports import log_as_markdown
+from promptopt.report.terminal.exports import log_as_markdown
 from tests.conftest import add_rule
 from tests.corpora import SYMPTOMS
 

@@ -1,6 +1,6 @@
 import pytest
 
-from promptopt.report.terminal import abridged
+from promptopt.report.terminal.printing import abridged
 
 
 @pytest.mark.parametrize(

@@ -6,24 +6,24 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from promptopt.data.columns import Columns
 from promptopt.data.read import read_rows
 from promptopt.data.rows import Row
-from promptopt.stages.lessons import Lessons
+from promptopt.stages.train_pool import TrainPool
 from tests.corpora import posts
 
 TEXTS = ["sore knee", "Sore knee!", "sore knees today", "a sore knee cap", "sore eye", "lunch"]
 ROWS = [Row(t, "y", {"author": a}, where=t) for t, a in zip(TEXTS, "abacde", strict=True)]
 
 
-def nearest(lessons, row, count, leave_out):
-    return [found.text for found in lessons.nearest([row], count, leave_out=leave_out)[0]]
+def nearest(train_pool, row, count, leave_out):
+    return [found.text for found in train_pool.nearest([row], count, leave_out=leave_out)[0]]
 
 
 def test_the_likest_row_comes_last_and_duplicates_come_once():
-    found = nearest(Lessons(ROWS), Row("sore knee"), 9, leave_out=False)
+    found = nearest(TrainPool(ROWS), Row("sore knee"), 9, leave_out=False)
     assert (found[0], found[-1], len(found)) == ("lunch", "sore knee", 5)
 
 
 def test_a_train_row_is_not_shown_itself_its_duplicates_or_its_group():
-    found = nearest(Lessons(ROWS, "author"), ROWS[0], 9, leave_out=True)
+    found = nearest(TrainPool(ROWS, "author"), ROWS[0], 9, leave_out=True)
     assert found == ["lunch", "sore eye", "a sore knee cap"]
 
 
@@ -32,18 +32,18 @@ def test_the_order_is_that_of_plain_character_tf_idf():
         f"{post['text']}\tΟΔΟΣ  a {'lunch ' * (n % 3)}" for n, post in enumerate(posts("train"))
     ]
     vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
-    index, lessons = vectorizer.fit_transform(texts).T, Lessons([Row(text) for text in texts])
+    index, train_pool = vectorizer.fit_transform(texts).T, TrainPool([Row(text) for text in texts])
     for post in posts("dev")[:10]:
         [scores] = (vectorizer.transform([post["text"]]) @ index).toarray()
-        found = nearest(lessons, Row(post["text"]), 6, leave_out=False)
+        found = nearest(train_pool, Row(post["text"]), 6, leave_out=False)
         assert [scores[texts.index(text)] for text in found] == pytest.approx(sorted(scores)[-6:])
 
 
 def test_earlier_searches_do_not_change_later_ones(monkeypatch):
-    monkeypatch.setattr("promptopt.stages.lessons._REMEMBERED", 8)
-    used = Lessons(ROWS, "author")
+    monkeypatch.setattr("promptopt.stages.train_pool._REMEMBERED", 8)
+    used = TrainPool(ROWS, "author")
     for count, leave_out in [(2, False), (2, False), (2, True), (3, False), (2, False)]:
-        fresh = Lessons(ROWS, "author").nearest(ROWS, count, leave_out=leave_out)
+        fresh = TrainPool(ROWS, "author").nearest(ROWS, count, leave_out=leave_out)
         assert used.nearest(ROWS[::-1] * 2, count, leave_out=leave_out) == fresh[::-1] * 2
 
 
@@ -51,4 +51,4 @@ def test_rows_on_one_line_of_a_json_array_are_not_kin(tmp_path):
     path = tmp_path / "rows.json"
     path.write_text(json.dumps([{"text": text, "label": "y"} for text in TEXTS[2:]]))
     rows = list(read_rows(path, Columns()))
-    assert len(nearest(Lessons(rows), rows[0], 9, leave_out=True)) == 3
+    assert len(nearest(TrainPool(rows), rows[0], 9, leave_out=True)) == 3

@@ -7,9 +7,9 @@ import pytest
 
 from promptopt.data.rows import Row, Span
 from promptopt.kinds.base import Prediction
-from promptopt.kinds.spans import Spans
-from promptopt.stages.each import Each
-from promptopt.stages.windows import windows
+from promptopt.kinds.spans.kind import Spans
+from promptopt.stages.compose.each import Each
+from promptopt.stages.compose.windows import windows
 
 ACHE = re.compile("sore knee|頭痛")
 
@@ -19,7 +19,7 @@ class Finder:
 
     kind = Spans(["ache"], indexed=False)
 
-    async def predict(self, rows, asking):
+    async def predict(self, rows, context):
         self.seen = [row.text for row in rows]
         return [
             Prediction(None, "boom")

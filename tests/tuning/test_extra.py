@@ -6,9 +6,10 @@ from collections import Counter
 import pytest
 
 from promptopt.data.rows import Row
-from promptopt.training import extra, trainers
-from promptopt.training.made import MADE_BY, in_mix
-from promptopt.training.translation import Check
+from promptopt.training import registry
+from promptopt.training.synthetic import rows as synthetic
+from promptopt.training.synthetic.provenance import MADE_BY, in_mix
+from promptopt.training.synthetic.translation import Check
 from tests.conftest import add_rule, git
 from tests.corpora import labeller, posts, rows_of, write_rows
 from tests.fake_server import Reply
@@ -23,8 +24,8 @@ async def note(job, trainee):
 
 @pytest.fixture(autouse=True)
 def _trainer(monkeypatch):
-    monkeypatch.setitem(trainers.TRAINERS, "prompt", f"{__name__}:note")
-    monkeypatch.setattr(extra, "_has_learner", lambda job: True)
+    monkeypatch.setitem(registry.TRAINERS, "prompt", f"{__name__}:note")
+    monkeypatch.setattr(synthetic, "_has_learner", lambda job: True)
 
 
 def left_out(result):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from promptopt.training import lora_fit
+from promptopt.training.lora import fit
 from tests.corpora import SYMPTOMS, find, labeller, write_corpus
 from tests.fake_server import Reply
 
@@ -69,8 +69,8 @@ def helper(messages, schema):
 
 @pytest.fixture
 def courses(monkeypatch):
-    seen, follow = [], lora_fit.follow
-    monkeypatch.setattr(lora_fit, "follow", lambda *a: seen.append(a[4]) or follow(*a))
+    seen, follow = [], fit.follow
+    monkeypatch.setattr(fit, "fit_adapter", lambda *a: seen.append(a[4]) or follow(*a))
     return seen
 
 

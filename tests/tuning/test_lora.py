@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from promptopt.models.local_chat import Chat
-from promptopt.training import hf, lora_fit
+from promptopt.models.engines.tokens import ChatTokenizer
+from promptopt.training import trainer
+from promptopt.training.lora import fit
 from tests.conftest import add_rule, git
 from tests.corpora import SYMPTOMS, rows_of, write_rows
 
@@ -18,8 +19,8 @@ QUICK = "prompt.lora.learning_rate=0.01", "prompt.lora.epochs=2"
 @pytest.fixture
 def taught(monkeypatch):
     """The samples of each pass that the trainer makes."""
-    seen, loss = [], lora_fit.answer_loss
-    monkeypatch.setattr(lora_fit, "answer_loss", lambda m, s: seen.append(s) or loss(m, s))
+    seen, loss = [], fit.answer_loss
+    monkeypatch.setattr(fit, "answer_loss", lambda m, s: seen.append(s) or loss(m, s))
     return seen
 
 
@@ -57,7 +58,7 @@ def test_it_learns_the_messages_that_labelling_sends(cli, start, taught, tiny, k
     start("lora", *QUICK, "prompt.lora.epochs=1", kind=kind)
     write_rows(next(Path("data").glob("dev.*")), rows_of(kind, "dev")[:2])
     cli("train", "t", status=None)
-    row, chat = rows_of(kind, "train")[1], Chat(AutoTokenizer.from_pretrained(tiny))
+    row, chat = rows_of(kind, "train")[1], ChatTokenizer(AutoTokenizer.from_pretrained(tiny))
     system = cli.json("show", "t", "--messages")["messages"][0]["content"]
     prompt = chat.prompt([("system", system), ("user", f"language: de\n{row['text']}")])
     [answer] = [s.answer for batch in taught for s in batch if s.prompt == prompt]
@@ -86,14 +87,14 @@ def test_an_interrupted_fit_goes_on_to_the_same_weights(cli, start, taught, monk
     whole, steps = kept(), len(taught)
     monkeypatch.chdir("../twin")
     taught.clear()
-    run = hf.run
+    run = fit.run_trainer
 
     def interrupted(trainer, job, *others):
-        job.say = lambda line: "step 11/" in line and job.stopping.set()
+        job.on_status = lambda line: "step 11/" in line and job.stopping.set()
         run(trainer, job, *others)
 
     with monkeypatch.context() as patch:
-        patch.setattr(hf, "run", interrupted)
+        patch.setattr(fit, "run_trainer", interrupted)
         assert "same command" in cli.refused("train", "t", status=1)
     cli("train", "t")
     assert (kept(), len(taught)) == (whole, steps)
@@ -142,16 +143,16 @@ def test_no_translation_is_bought_for_a_task_that_cannot_learn_from_it(cli, serv
 
 
 def test_saving_asks_the_hub_nothing(cli, start, monkeypatch):
-    asked, adapt = [], lora_fit._with_adapter
+    asked, adapt = [], fit._with_adapter
 
     def as_if_downloaded(model, lora):
         model.name_or_path = "someone/tiny"
         return adapt(model, lora)
 
-    monkeypatch.setattr(lora_fit, "_with_adapter", as_if_downloaded)
+    monkeypatch.setattr(fit, "_with_adapter", as_if_downloaded)
     look_up = "peft.utils.save_and_load.check_file_exists_on_hf_hub"
     monkeypatch.setattr(look_up, lambda name, file: asked.append(name))
-    monkeypatch.setattr(hf, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(trainer, "SAVE_SECONDS", 0)
     start("lora", "prompt.lora.epochs=1", "prompt.lora.batch_size=64")
     cli("train", "t")
     [config] = Path("weights").rglob("adapter_config.json")

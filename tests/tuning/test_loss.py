@@ -9,9 +9,9 @@ import torch
 
 from promptopt.errors import InputError
 from promptopt.models import Adapter
-from promptopt.models.local_adapters import Adapters
-from promptopt.models.local_packed import ARCHITECTURES
-from promptopt.training.lora_loss import Sample, answer_loss, passes, share_starts
+from promptopt.models.engines.local.adapters import Adapters
+from promptopt.models.engines.local.packed import ARCHITECTURES
+from promptopt.training.lora.loss import TokenizedExample, answer_loss, passes, share_starts
 from tests.models.test_local_runners import tiny
 
 
@@ -22,7 +22,7 @@ def samples(seed, shared):
         return tuple(dice.choices(range(3, 50), k=dice.choice(lengths)))
 
     start = some(shared)
-    return [Sample(start + some(n), some(1, 4)) for n in (1, 30, 5, 70, 420, 1, 12)]
+    return [TokenizedExample(start + some(n), some(1, 4)) for n in (1, 30, 5, 70, 420, 1, 12)]
 
 
 def plain_loss(model, batch):
@@ -78,7 +78,7 @@ def test_adapters_take_turns_on_one_model_and_agree_with_peft(tmp_path, architec
     model, ids = tiny(architecture), torch.tensor([[5, 9, 30, 7]])
     adapters = Adapters(model)
     for reference, adapter in (first, second, (tiny(architecture), None), first):
-        adapters.wear(adapter)
+        adapters.activate(adapter)
         torch.testing.assert_close(model(ids).logits, reference(ids).logits, atol=1e-4, rtol=0)
 
 
@@ -86,8 +86,8 @@ def test_an_adapter_that_cannot_be_applied_whole_is_refused(tmp_path):
     _, adapter = adapted(tmp_path / "a")
     for other in (tiny("llama", intermediate_size=40), tiny("llama", num_hidden_layers=1)):
         with pytest.raises(InputError, match="does not fit"):
-            Adapters(other).wear(adapter)
+            Adapters(other).activate(adapter)
     config = tmp_path / "a" / "adapter_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"use_dora": True}))
     with pytest.raises(InputError, match="use_dora"):
-        Adapters(tiny("llama")).wear(Adapter("b", config.parent))
+        Adapters(tiny("llama")).activate(Adapter("b", config.parent))

@@ -14,8 +14,8 @@ import pytest
 from promptopt.data.rows import Row
 from promptopt.kinds.base import Prediction
 from promptopt.program import yaml_files
-from promptopt.stages.base import Asking, Stage
-from promptopt.stages.vote import Vote, VoteSpec, settled, winner
+from promptopt.stages.base import PredictContext, Stage
+from promptopt.stages.compose.vote import Vote, VoteSpec, settled, winner
 from tests.cascade.conftest import save_encoder
 from tests.conftest import add_rule
 from tests.corpora import SYMPTOMS, find
@@ -39,7 +39,7 @@ class Scripted(Stage):
     def __init__(self, answers):
         self.answers, self.calls = answers, 0
 
-    async def predict(self, rows, asking):
+    async def predict(self, rows, context):
         self.calls += len(rows)
         values = (self.answers[int(row.text)] for row in rows)
         return [Prediction(value, "" if value else "refused") for value in values]
@@ -52,7 +52,7 @@ def test_stopping_early_gives_the_labels_of_a_full_count(seed):
     members = {str(n): Scripted(dice.choices(options, k=60)) for n in range(dice.randint(1, 9))}
     spec = VoteSpec(type="vote", members=[{"type": "prompt"}])
     vote = Vote(spec, [*members.values()], members, [*members])
-    found = asyncio.run(vote.predict([Row(str(n)) for n in range(60)], Asking(None, "")))
+    found = asyncio.run(vote.predict([Row(str(n)) for n in range(60)], PredictContext(None, "")))
     for number, prediction in enumerate(found):
         votes = [v for member in members.values() if (v := member.answers[number])]
         most = max(Counter(votes).values(), default=0)

@@ -10,9 +10,9 @@ from itertools import chain, islice
 from promptopt.data.formulas import unescape
 from promptopt.data.limits import MAX_ROW_CHARACTERS
 from promptopt.data.readers import Record
+from promptopt.data.readers.grid import HEAD_ROWS, find_header, names_a_column, table_records
 from promptopt.data.readers.lines import open_lines
-from promptopt.data.readers.swallowed import Swallowed
-from promptopt.data.readers.table import HEAD_ROWS, find_header, names_a_column, table_records
+from promptopt.data.readers.stray_quotes import StrayQuoteDetector
 from promptopt.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -122,7 +122,7 @@ def _rows(
         try:
             for cells in reader:
                 if lines.number > lines.row_start:
-                    swallowed = swallowed or Swallowed(
+                    swallowed = swallowed or StrayQuoteDetector(
                         _filled_rows(_head(source, _SAMPLE_LINES), separator, _SAMPLE_LINES),
                         separator,
                     )

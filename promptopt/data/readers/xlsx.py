@@ -13,7 +13,7 @@ from zipfile import BadZipFile, ZipFile
 
 from promptopt.data.limits import check_row
 from promptopt.data.readers import Record
-from promptopt.data.readers.table import HEAD_ROWS, names_a_column, table_records
+from promptopt.data.readers.grid import HEAD_ROWS, names_a_column, table_records
 from promptopt.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from promptopt.data.writers.parquet import save_parquet
 from promptopt.data.writers.smm4h import task1_values, task5_values, task7_values
 from promptopt.data.writers.xlsx import check_xlsx, save_xlsx
 from promptopt.errors import InputError, suggestion
-from promptopt.files import replacing
+from promptopt.util.files import replacing
 
 __all__ = ["FORMATS", "PREDICTION_COLUMNS", "Format", "Writer", "open_writer", "output_format"]
 

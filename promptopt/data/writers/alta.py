@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from promptopt.data.coded import MENTION_ID, renumbered
 from promptopt.data.rows import Row
+from promptopt.data.terminology.coded_mentions import MENTION_ID, renumbered
 from promptopt.errors import InputError
 
 type Terms = Sequence[Mapping[str, Any]]

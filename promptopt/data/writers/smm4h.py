@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from promptopt.data.names import candidates, find_column, listed
+from promptopt.data.column_names import candidates, find_column, listed
 from promptopt.data.rows import Row, Span
 from promptopt.data.tags import tags_from_spans
 from promptopt.errors import InputError

@@ -4,17 +4,17 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from promptopt.data.dictionary import Dictionary
-from promptopt.data.mentions import Mention
 from promptopt.data.rows import Row
+from promptopt.data.terminology.dictionary import Dictionary
+from promptopt.data.terminology.mentions import Mention
 from promptopt.errors import Stopped
 from promptopt.kinds.base import Prediction
 from promptopt.models import Models, Request
-from promptopt.stages.base import Asking
-from promptopt.stages.prompt import PromptStage
+from promptopt.stages.base import PredictContext
+from promptopt.stages.prompt.stage import PromptStage
 from promptopt.stages.retrieve.embedding import Embedder
+from promptopt.stages.retrieve.index import names_of
 from promptopt.stages.retrieve.lexical import Scores
-from promptopt.stages.retrieve.phrases import names_of
 
 log = logging.getLogger(__name__)
 
@@ -28,40 +28,40 @@ class TermDescriber(PromptStage):
     """
 
     def __init__(self, stage: PromptStage, size: int) -> None:
-        super().__init__(stage.spec, stage.prompt, stage.lessons, None)
+        super().__init__(stage.spec, stage.prompt, stage.train_pool, None)
         self._size = size
         self._estimated: Models | None = None
         self._scorers: dict[str, Scores] = {}
 
-    def planned(self, rows: Sequence[Row], asking: Asking) -> list[Request]:
-        return super().planned(rows, self._own(asking))
+    def planned(self, rows: Sequence[Row], context: PredictContext) -> list[Request]:
+        return super().planned(rows, self._own(context))
 
     async def scorer(
-        self, dictionary: Dictionary, embedder: Embedder, asking: Asking
+        self, dictionary: Dictionary, embedder: Embedder, context: PredictContext
     ) -> Scores | None:
         """Scores every term for a description. None in a rehearsal, if they are still to write."""
-        names, about = names_of(dictionary), self.wording + (self.spec.model or asking.model)
+        names, about = names_of(dictionary), self.wording + (self.spec.model or context.model)
         if about not in self._scorers:
             if (vectors := embedder.stored(names, about)) is None:
-                if not (texts := await self._descriptions(dictionary, asking)):
+                if not (texts := await self._descriptions(dictionary, context)):
                     return None
-                vectors = await embedder.indexed(names, texts, asking.say, about)
+                vectors = await embedder.indexed(names, texts, context.on_status, about)
             self._scorers[about] = embedder.scorer(vectors)
         return self._scorers[about]
 
-    async def _descriptions(self, dictionary: Dictionary, asking: Asking) -> list[str]:
+    async def _descriptions(self, dictionary: Dictionary, context: PredictContext) -> list[str]:
         """The answer cache makes this resumable."""
         rows = [Row(Mention("", term.names[0], "").text) for term in dictionary.current]
-        if asking.rehearsal:
-            if self._estimated is not asking.models:
-                await self.predict(rows, asking)
+        if context.dry_run:
+            if self._estimated is not context.models:
+                await self.predict(rows, context)
             # A dry run comes here with each chunk of its input, and would pay only once.
-            self._estimated = asking.models if asking.models.dry_run else None
+            self._estimated = context.models if context.models.dry_run else None
             return []
         said: list[Prediction] = []
         for at in range(0, len(rows), step := self._size * REQUESTS_AT_ONCE):
-            asking.say(f"describing the terms: {at:,} of {len(rows):,}")
-            said += await self.predict(rows[at : at + step], self._own(asking))
+            context.on_status(f"describing the terms: {at:,} of {len(rows):,}")
+            said += await self.predict(rows[at : at + step], self._own(context))
             if 2 * len(errors := [p.error for p in said if p.error]) > len(said):
                 raise Stopped(
                     f"The model described under half of the first {len(said):,} terms "
@@ -71,5 +71,5 @@ class TermDescriber(PromptStage):
             log.warning("%d terms got no description, so their names stand in.", len(errors))
         return [str(p.value or row.text) for p, row in zip(said, rows, strict=True)]
 
-    def _own(self, asking: Asking) -> Asking:
-        return replace(asking, pack=self._size, attempt=0, on_train=False)
+    def _own(self, context: PredictContext) -> PredictContext:
+        return replace(context, pack=self._size, attempt=0, on_train=False)

@@ -14,9 +14,9 @@ import numpy as np
 
 from promptopt.data.text import digest, plain
 from promptopt.errors import InputError
-from promptopt.models.local_setup import Weights, find_weights, install_command
+from promptopt.models.hf.weights import Weights, find_weights, install_command
+from promptopt.stages.retrieve.index import Array, Phrases
 from promptopt.stages.retrieve.lexical import Scores
-from promptopt.stages.retrieve.phrases import Array, Phrases
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Embedder:
 
     @cached_property
     def model(self) -> Any:
-        from promptopt.models.local_load import fast_dtype, lay_out_for_cpu
+        from promptopt.models.hf.loading import fast_dtype, lay_out_for_cpu
 
         model = load_model(self.weights)
         model.to(fast_dtype(model.device)).eval()
@@ -63,7 +63,11 @@ class Embedder:
             return np.concatenate([embed(self.model, b).half().cpu().numpy() for b in blocks])
 
     async def indexed(
-        self, phrases: Phrases, texts: Sequence[str], say: Callable[[str], None], about: str = ""
+        self,
+        phrases: Phrases,
+        texts: Sequence[str],
+        on_status: Callable[[str], None],
+        about: str = "",
     ) -> Array:
         """The vectors of `texts`, kept with `phrases`. An interrupted build goes on later."""
         if (found := self.stored(phrases, about)) is not None:
@@ -73,7 +77,7 @@ class Embedder:
         blocks = {}
         for at in range(0, len(texts), BLOCK):
             bar = "━" * (_BAR * at // len(texts))
-            say(f"indexing {bar:·<{_BAR}} {at:,} of {len(texts):,}")
+            on_status(f"indexing {bar:·<{_BAR}} {at:,} of {len(texts):,}")
             part = f"{name}-{at}"
             blocks[part] = phrases.find(part) or phrases.store(
                 part, {"vectors": self.vectors(texts[at : at + BLOCK])}
@@ -128,7 +132,7 @@ _shared = lru_cache(maxsize=3)(Embedder)
 def load_model(weights: Weights) -> Any:
     from sentence_transformers import SentenceTransformer
 
-    from promptopt.models.local_load import no_bars
+    from promptopt.models.hf.loading import no_bars
 
     try:
         with no_bars():

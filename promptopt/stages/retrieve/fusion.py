@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from promptopt.stages.retrieve.evidence import Evidence
-from promptopt.stages.retrieve.phrases import Array
+from promptopt.stages.retrieve.candidates import CandidateScores
+from promptopt.stages.retrieve.index import Array
 
 type Weights = Mapping[str, float]
 
@@ -32,14 +32,14 @@ def first_weights(retrievers: Collection[str]) -> dict[str, float]:
     return weights | sure | {NONE: SHARPNESS * WEAK if shares else 0.0}
 
 
-def weighted(evidence: Evidence, weights: Weights) -> Array:
+def weighted(evidence: CandidateScores, weights: Weights) -> Array:
     logits = np.zeros(len(evidence.terms))
     for name, values in evidence.signals.items():
         logits += weights.get(name, 0.0) * values
     return _chances(logits, weights[NONE])
 
 
-def best(evidence: Evidence, retrievers: Sequence[str]) -> Array:
+def best(evidence: CandidateScores, retrievers: Sequence[str]) -> Array:
     """A tie goes to the retriever that is listed first."""
     scores = np.zeros(len(evidence.terms))
     for number, retriever in enumerate(retrievers):
@@ -53,7 +53,7 @@ def _chances(logits: Array, none: float) -> Array:
     return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, initial=none)))
 
 
-def fit(cases: Sequence[tuple[Evidence, Array]], start: Weights) -> dict[str, float]:
+def fit(cases: Sequence[tuple[CandidateScores, Array]], start: Weights) -> dict[str, float]:
     """The weights under which the marked candidates are likeliest, or none if none is marked."""
     from scipy.optimize import minimize
 
@@ -82,7 +82,7 @@ def fit(cases: Sequence[tuple[Evidence, Array]], start: Weights) -> dict[str, fl
     return {name: round(float(weight), 3) for name, weight in zip(names, found, strict=True)}
 
 
-def _table(evidence: Evidence, names: list[str]) -> Array:
+def _table(evidence: CandidateScores, names: list[str]) -> Array:
     """A line for each candidate, and a last one for "none of these"."""
     table = np.zeros((len(evidence.terms) + 1, len(names)))
     table[-1, names.index(NONE)] = 1

@@ -10,8 +10,8 @@ from rapidfuzz.distance import Levenshtein
 
 from promptopt.data.text import plain
 from promptopt.kinds.stop_words import STOP_WORDS
-from promptopt.models.local_setup import require_extra
-from promptopt.stages.retrieve.phrases import Array, Phrases, Postings
+from promptopt.models.hf.weights import require_extra
+from promptopt.stages.retrieve.index import Array, Phrases, Postings
 
 type Scores = Callable[[Sequence[str]], Iterator[Array | None]]
 """None stands for all zeros, which is the usual result of an exact or an acronym search."""

@@ -7,9 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
-from promptopt.kinds.base import Coded, Kind
-from promptopt.stages.base import NAME, Parts, Place, Stage, StageSpec
-from promptopt.stages.prompt import PromptSpec
+from promptopt.kinds.base import Kind, LinkKind
+from promptopt.stages.base import NAME, BuildContext, Stage, StageNode, StageSpec
+from promptopt.stages.prompt.stage import PromptSpec
 
 Retriever = Literal[
     "generator", "edit", "exact", "overlap", "acronym", "description", "embedding", "ngrams"
@@ -71,18 +71,18 @@ class RetrieveSpec(StageSpec):
         aids = tuple(name for name in self.aids if name != part)
         return self.model_copy(update={"retrievers": retrievers, "aids": aids})
 
-    def build(self, kind: Kind, parts: Parts) -> Stage:
+    def build(self, kind: Kind, parts: BuildContext) -> Stage:
         from promptopt.stages.retrieve.stage import Retrieve
 
         return Retrieve.of(self, coded(kind, "retrieve"), parts)
 
-    def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[Place]:
+    def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[StageNode]:
         """Only the generator has gold to learn from."""
         bare = [row for row in rows if row.gold is None]
         for prompt, own in self.prompts(coded(kind, "retrieve")):
-            yield Place(prompt, own, rows if prompt is self.generator else bare)
+            yield StageNode(prompt, own, rows if prompt is self.generator else bare)
 
-    def prompts(self, kind: Coded) -> Iterator[tuple[PromptSpec, Kind]]:
+    def prompts(self, kind: LinkKind) -> Iterator[tuple[PromptSpec, Kind]]:
         if "description" in self.retrievers:
             yield self.describe_terms, kind.describing()
             yield self.describe_mentions, kind.describing()
@@ -90,7 +90,7 @@ class RetrieveSpec(StageSpec):
             yield self.generator, kind.naming()
 
 
-def coded(kind: Kind, stage: str) -> Coded:
-    if not isinstance(kind, Coded):
+def coded(kind: Kind, stage: str) -> LinkKind:
+    if not isinstance(kind, LinkKind):
         raise InputError(f"A {stage} stage needs a dictionary. Give `init` one with --terms.")
     return kind

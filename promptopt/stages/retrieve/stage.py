@@ -10,24 +10,31 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from promptopt.data.mentions import Mention
 from promptopt.data.rows import Row
+from promptopt.data.terminology.mentions import Mention
 from promptopt.data.text import digest, plain
-from promptopt.kinds.base import Coded, Prediction
-from promptopt.stages.base import Asking, Findings, Parts, Stage, Variant
-from promptopt.stages.lessons import Lessons
-from promptopt.stages.prompt import PromptStage
+from promptopt.kinds.base import LinkKind, Prediction
+from promptopt.stages.base import BuildContext, Findings, PredictContext, Stage, Variant
+from promptopt.stages.prompt.stage import PromptStage
 from promptopt.stages.retrieve import fusion
+from promptopt.stages.retrieve.candidates import (
+    DEPTH,
+    DICTIONARY,
+    TRAIN,
+    CandidateScores,
+    PhraseSource,
+    Searcher,
+)
 from promptopt.stages.retrieve.descriptions import TermDescriber
+from promptopt.stages.retrieve.diagnostics import link_findings
 from promptopt.stages.retrieve.embedding import Embedder, embedder
-from promptopt.stages.retrieve.evidence import DEPTH, DICTIONARY, TRAIN, Evidence, Searcher, Source
-from promptopt.stages.retrieve.findings import link_findings
-from promptopt.stages.retrieve.learnt import Fitted, Learnt, shape_of
+from promptopt.stages.retrieve.fitted import Fitted, FittedRetrieval, shape_of
+from promptopt.stages.retrieve.index import Array, Phrases, names_of
 from promptopt.stages.retrieve.lexical import LEXICAL, Scores
-from promptopt.stages.retrieve.memory import Synonyms
-from promptopt.stages.retrieve.phrases import Array, Phrases, names_of
-from promptopt.stages.retrieve.readings import Query, query_of
+from promptopt.stages.retrieve.query_variants import Query, query_of
 from promptopt.stages.retrieve.spec import RetrieveSpec
+from promptopt.stages.retrieve.train_mentions import Synonyms
+from promptopt.stages.train_pool import TrainPool
 
 log = logging.getLogger(__name__)
 
@@ -39,17 +46,17 @@ type Steps = tuple[Prediction, ...]
 
 
 class Retrieve(Stage):
-    kind: Coded
+    kind: LinkKind
 
     def __init__(
         self,
         spec: RetrieveSpec,
-        kind: Coded,
+        kind: LinkKind,
         prompts: Mapping[str, PromptStage],
-        lessons: Lessons,
-        learnt: Callable[[], Learnt],
+        train_pool: TrainPool,
+        learnt: Callable[[], FittedRetrieval],
     ) -> None:
-        self.spec, self.kind, self.name, self.lessons = spec, kind, spec.name, lessons
+        self.spec, self.kind, self.name, self.train_pool = spec, kind, spec.name, train_pool
         self._prompts, self.learnt = prompts, cache(learnt)
         self.inner = self.prompts = [prompts[prompt.name] for prompt, _ in spec.prompts(kind)]
         self._searcher: Searcher | None = None
@@ -57,67 +64,69 @@ class Retrieve(Stage):
         self._opening: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
     @classmethod
-    def of(cls, spec: RetrieveSpec, kind: Coded, parts: Parts) -> Self:
+    def of(cls, spec: RetrieveSpec, kind: LinkKind, parts: BuildContext) -> Self:
         prompts = {p.name: p.prompt_stage(own, parts) for p, own in spec.prompts(kind)}
         if (name := spec.describe_terms.name) in prompts:
             prompts[name] = TermDescriber(prompts[name], spec.terms_a_request)
 
-        def learnt() -> Learnt:
+        def learnt() -> FittedRetrieval:
             shape = shape_of(spec, kind.dictionary().sha256)
             if (fit := parts.fitted.get(spec.name)) is None:
-                if spec.learns and stage.lessons.rows:
+                if spec.learns and stage.train_pool.rows:
                     log.warning("Until `promptopt train` is run, %r uses no train row.", spec.name)
-                return Learnt(Fitted(shape=shape))
+                return FittedRetrieval(Fitted(shape=shape))
             if (fitted := fit.read(Fitted, spec.name)).shape != shape:
                 raise stage.untrained()
-            return Learnt.load(fitted, fit, parts.weights)
+            return FittedRetrieval.load(fitted, fit, parts.weights)
 
-        stage = cls(spec, kind, prompts, parts.lessons[spec.name], learnt)
+        stage = cls(spec, kind, prompts, parts.train_pool[spec.name], learnt)
         return stage
 
-    def having(self, spec: RetrieveSpec, learnt: Learnt) -> Retrieve:
-        return Retrieve(spec, self.kind, self._prompts, self.lessons, lambda: learnt)
+    def having(self, spec: RetrieveSpec, learnt: FittedRetrieval) -> Retrieve:
+        return Retrieve(spec, self.kind, self._prompts, self.train_pool, lambda: learnt)
 
     @cached_property
     def base(self) -> Embedder:
         return embedder(self.spec.embedding_model, self.learnt().fitted.commit)
 
-    async def predict(self, rows: Sequence[Row], asking: Asking) -> list[Prediction]:
+    async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
         """Rows that read alike are searched once, unless a prompt or their kin sets them apart."""
-        alike = not (self.prompts or asking.on_train)
+        alike = not (self.prompts or context.on_train)
         keys = [query_of(r.text, self.spec.aids) if alike else at for at, r in enumerate(rows)]
         if len(self._recent) > REMEMBERED:
             self._recent.clear()
         decided = {
             key: known
             for key, row in zip(keys, rows, strict=True)
-            if (known := self._recent.get(key) or self._without_search(row, asking))
+            if (known := self._recent.get(key) or self._without_search(row, context))
         }
         new = {key: row for key, row in zip(keys, rows, strict=True) if key not in decided}
-        found = await self.gather([*new.values()], asking)
+        found = await self.gather([*new.values()], context)
         for key, (evidence, steps) in zip(new, found, strict=True):
             decided[key] = self._decide(self.chances(evidence), steps)
         self._recent.update(decided if alike else {})
         return [decided[key] for key in keys]
 
-    def _without_search(self, row: Row, asking: Asking) -> Prediction | None:
+    def _without_search(self, row: Row, context: PredictContext) -> Prediction | None:
         if not row.text.strip():
             return Prediction(None, "the text is empty", stage=self.name)
-        held_out = self.learnt().memory.held_out if asking.on_train else None
+        held_out = self.learnt().memory.held_out if context.on_train else None
         chances = held_out.get(digest(row.text)) if held_out else None
         return None if chances is None else self._decide(chances, ())
 
-    async def gather(self, rows: Sequence[Row], asking: Asking) -> list[tuple[Evidence, Steps]]:
+    async def gather(
+        self, rows: Sequence[Row], context: PredictContext
+    ) -> list[tuple[CandidateScores, Steps]]:
         """What the retrievers find for each row, and what its prompts said."""
         spec, dictionary, describer = self.spec, self.kind.dictionary(), None
         async with self._opening.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-            searcher = self._searcher = self._searcher or await self._open(asking)
+            searcher = self._searcher = self._searcher or await self._open(context)
             for stage in self.prompts:
                 if isinstance(stage, TermDescriber):
-                    describer = await stage.scorer(dictionary, self.base, asking)
+                    describer = await stage.scorer(dictionary, self.base, context)
         asked = (stage for stage in self.prompts if not isinstance(stage, TermDescriber))
-        said = {stage.name: await stage.predict(rows, asking) for stage in asked}
-        found: list[Evidence] = []
+        said = {stage.name: await stage.predict(rows, context) for stage in asked}
+        found: list[CandidateScores] = []
         for at in range(0, len(rows), BATCH):
             batch = rows[at : at + BATCH]
             by_term: dict[str, Iterator[Array | None]] = {}
@@ -129,12 +138,12 @@ class Retrieve(Stage):
                     said[spec.describe_mentions.name][at : at + BATCH], queries, strict=True
                 )
                 by_term["description"] = describer([str(p.value or q.phrase) for p, q in lines])
-            hidden = [self.kin(row) if asking.on_train else () for row in batch]
+            hidden = [self.kin(row) if context.on_train else () for row in batch]
             found += searcher.search(queries, hidden, by_term)
             await asyncio.sleep(0)  # Ctrl-C is seen only in a wait.
         return [(one, tuple(own[at] for own in said.values())) for at, one in enumerate(found)]
 
-    def chances(self, evidence: Evidence) -> dict[str, float]:
+    def chances(self, evidence: CandidateScores) -> dict[str, float]:
         """The best candidates, in order. Terms that score as one concept pool their chances."""
         if self.spec.fusion == "best":
             chances = fusion.best(evidence, self.spec.retrievers)
@@ -156,7 +165,11 @@ class Retrieve(Stage):
         return dict(sorted(pooled.items(), key=lambda pair: -pair[1]))
 
     def kin(self, row: Row) -> tuple[str, ...]:
-        return tuple(sorted(digest(repr(key)) for key in self.lessons.kin(row) if key[0] != "row"))
+        return tuple(
+            sorted(
+                digest(repr(key)) for key in self.train_pool.leakage_keys(row) if key[0] != "row"
+            )
+        )
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
         rows, held_out = super().unseen(rows), self.learnt().memory.held_out
@@ -171,35 +184,35 @@ class Retrieve(Stage):
             yield Variant(
                 f"without {part}", self.having(spec.without(part), replace(learnt, fitted=fitted))
             )
-        untrained = Learnt(Fitted(shape="", commit=learnt.fitted.commit))
+        untrained = FittedRetrieval(Fitted(shape="", commit=learnt.fitted.commit))
         for name in spec.retrievers:
             alone = spec.model_copy(update={"retrievers": (name,), "aids": (), "fusion": "best"})
             yield Variant(f"{name} alone", self.having(alone, untrained))
 
     def findings(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> Findings:
-        seen = {plain(Mention.of(row.text).phrase) for row in self.lessons.rows}
+        seen = {plain(Mention.of(row.text).phrase) for row in self.train_pool.rows}
         return link_findings(self.kind, rows, predictions, seen)
 
-    async def _open(self, asking: Asking) -> Searcher:
+    async def _open(self, context: PredictContext) -> Searcher:
         spec, learnt, dictionary = self.spec, self.learnt(), self.kind.dictionary()
         phrases: dict[str, Phrases] = {DICTIONARY: names_of(dictionary)}
         synonyms = Synonyms(learnt.memory.mentions if "mentions" in spec.aids else (), dictionary)
         if synonyms.phrases.texts:
             phrases[TRAIN] = synonyms.phrases
-        asking.say("opening the index")
+        context.on_status("opening the index")
         retrievers: dict[str, dict[str, Scores]] = {
             source: {name: LEXICAL[name](own) for name in spec.retrievers if name in LEXICAL}
             for source, own in phrases.items()
         }
         if "embedding" in spec.retrievers:
             names, mentions = phrases[DICTIONARY], learnt.tuned or self.base
-            vectors = await self.base.indexed(names, names.texts, asking.say)
+            vectors = await self.base.indexed(names, names.texts, context.on_status)
             vectors = learnt.shifts.applied(vectors, names) if learnt.shifts else vectors
             retrievers[DICTIONARY]["embedding"] = mentions.scorer(vectors)
             if TRAIN in phrases and learnt.vectors is not None:
                 retrievers[TRAIN]["embedding"] = mentions.scorer(learnt.vectors)
-        asking.say("coding the mentions")
-        sources = {source: Source(own, retrievers[source]) for source, own in phrases.items()}
+        context.on_status("coding the mentions")
+        sources = {source: PhraseSource(own, retrievers[source]) for source, own in phrases.items()}
         return Searcher(sources, synonyms, max(DEPTH, spec.candidates))
 
     def _marked(self, named: Prediction) -> Array:

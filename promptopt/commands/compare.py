@@ -1,0 +1,111 @@
+"""`compare` and `diff --rows`: two versions or models, side by side on the same rows."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from promptopt.errors import InputError
+from promptopt.scoring.evaluation import Evaluation, fingerprint
+from promptopt.session import Session
+from promptopt.stages.base import PredictContext
+from promptopt.task.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+WORKING = "working"
+DEV_TEXT = "This is dev text. A prompt edited with it in mind has an inflated dev score."
+
+
+class Side(NamedTuple):
+    version: str | None
+    """None for the working copy."""
+    model: str | None
+
+    @classmethod
+    def named(cls, name: str) -> Side:
+        """From `v3`, `working`, `PROVIDER:MODEL` or `v3@PROVIDER:MODEL`."""
+        match = re.fullmatch(r"(?:(\w+)@)?([^@:]+:.+)", name)
+        version, model = match.groups() if match else (name, None)
+        return cls(None if version == WORKING else version, model)
+
+
+async def score_both(session: Session, sides: Sequence[Side], split: str) -> dict[str, Any]:
+    """A side that names no model takes the working copy's, so that two versions share one."""
+    history, usual = session.history, session.model(session.working, session.unedited)
+    versions = [session.unedited if s.version is None else history.find(s.version) for s in sides]
+    pipelines = [session.pipeline(history.snapshot(v) if v else session.working) for v in versions]
+    names = [side.model or usual for side in sides]
+    _check(session, pipelines, names)
+    rows, _ = (session.rows(split, pipeline) for pipeline in pipelines)  # Each may refuse.
+    if split == "train" and not (rows := pipelines[0].unseen(pipelines[1].unseen(rows))):
+        raise InputError("Every train row is an example in a prompt, so none is left to test on.")
+    scored = []
+    async with session.models() as models:
+        for name in names:
+            models.get(name)  # A wrong second name is refused before the first is paid.
+        for pipeline, name in zip(pipelines, names, strict=True):
+            context = PredictContext(models, name, on_train=split == "train")
+            scored.append(await session.evaluate(pipeline, rows, context))
+            session.record_scoring(split, pipeline.snapshot, name)
+    a, b = scored
+    low, high = a.scorer.gain_interval(a.counts, b.counts)
+    return {
+        "task": session.task,
+        "split": split,
+        "objective": a.scorer.objective,
+        "rows": len(rows),
+        **{
+            key: {"version": version and version.number, "model": name, **_scores(evaluation)}
+            for key, version, name, evaluation in zip("ab", versions, names, scored, strict=True)
+        },
+        "gain": b.score - a.score,
+        "gain_interval": (low, high),
+        "better": "b" if low > 0 else "a" if high < 0 else None,
+        "fixed": len({*a.wrong} - {*b.wrong}),
+        "broken": len({*b.wrong} - {*a.wrong}),
+        **models.report(),
+    }
+
+
+def changed_rows(session: Session, diff: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """The dev rows behind a diff's numbers, which mean something only in the data as scored."""
+    if not diff["dev"]:
+        raise InputError(
+            "These versions have no dev scores from the same model and data, so no rows are on "
+            f"record. `promptopt compare {session.task} A B` scores them."
+        )
+    kind, rows = session.spec.build(), session.dataset.scored("dev", session.spec)
+    if fingerprint(rows) != diff["dev"]["data"]:
+        raise InputError(
+            "The dev rows, their gold or the exclusions have changed since these versions were "
+            "scored, so the row numbers no longer name the same rows."
+        )
+    log.warning(DEV_TEXT)
+    return {
+        name: [
+            {
+                "number": number,
+                "where": (row := rows[number - 1]).where,
+                "text": row.text,
+                "gold": kind.example(row, row.gold or ()),
+            }
+            for number in diff[name]
+        ]
+        for name in ("fixed", "broken")
+    }
+
+
+def _check(session: Session, pipelines: Sequence[Pipeline], models: Sequence[str]) -> None:
+    a, b = pipelines
+    if a.kind.labels != b.kind.labels:
+        raise InputError("The two have different labels, so their scores cannot be compared.")
+    if a.snapshot.hash == b.snapshot.hash and models[0] == models[1]:
+        raise InputError(f"Both sides are the same prompt with the same model, {models[0]}.")
+    if any(session.checks.contamination(pipeline.snapshot) for pipeline in pipelines):
+        log.warning("A prompt here holds held-out text, so its score is inflated.")
+
+
+def _scores(evaluation: Evaluation) -> dict[str, Any]:
+    summary = evaluation.summary()
+    return {key: summary[key] for key in ("score", "interval", "metrics", "failed")}

@@ -1,0 +1,101 @@
+"""`eval` and `errors`: one pass of a snapshot over a split."""
+
+import logging
+from random import Random
+from typing import Any, NamedTuple
+
+from promptopt.data.phrase_index import PhraseIndex
+from promptopt.data.rows import Row
+from promptopt.errors import InputError
+from promptopt.history.version import Version
+from promptopt.optimize.error_report import error_report, study_sample
+from promptopt.optimize.train_views import Concordance, Evidence
+from promptopt.scoring.scorer import group_rows
+from promptopt.session import Session, improvable
+from promptopt.stages.base import PredictContext
+from promptopt.util.arguments import require_at_least
+
+log = logging.getLogger(__name__)
+
+
+class Listing(NamedTuple):
+    """Which errors to list. A blank category or label matches any."""
+
+    category: str
+    label: str
+    page: int
+    limit: int
+
+
+async def evaluate(
+    session: Session,
+    version: Version | None,
+    split: str,
+    limit: int | None,
+    by: str | None,
+    pack: int,
+) -> dict[str, Any]:
+    """Of a version, or else of the working copy."""
+    snapshot = session.history.snapshot(version) if version else session.working
+    version = version or session.unedited
+    pipeline, model = session.pipeline(snapshot), session.model(snapshot, version)
+    rows = session.rows(split, pipeline)
+    if split == "train":
+        if not (rows := pipeline.unseen(rows)):
+            raise InputError(
+                "Every train row was trained on, or is an example in the prompt or of an "
+                "example's group, so none is left to score."
+            )
+    elif session.checks.contamination(snapshot):
+        log.warning(
+            "This prompt holds held-out text, so its score is inflated. See `promptopt check`."
+        )
+    rows = sample_rows(rows, limit)
+    if by:
+        group_rows(rows, by)  # A wrong column is refused before anything is spent.
+    async with session.models() as models:
+        context = PredictContext(models, model, pack=pack, on_train=split == "train")
+        evaluation = await session.evaluate(pipeline, rows, context)
+    session.record_scoring(split, snapshot, model)
+    about = {
+        "task": session.task,
+        "version": version and version.number,
+        "split": split,
+        "looks": session.times_scored(split),
+    }
+    findings = pipeline.root.findings(rows, evaluation.predictions)
+    asked = {"model": model if pipeline.prompts else None, **models.report()}
+    return {**about, **evaluation.summary(by), "findings": findings, **asked}
+
+
+def sample_rows(rows: list[Row], limit: int | None) -> list[Row]:
+    """Drawn at random, because files are often sorted by label."""
+    require_at_least(1, limit=limit)
+    if limit is None or limit >= len(rows):
+        return rows
+    return [rows[index] for index in sorted(Random(0).sample(range(len(rows)), limit))]
+
+
+async def errors(
+    session: Session, stage: str | None, rows: int, seed: int, listing: Listing
+) -> dict[str, Any]:
+    """The working copy's train error report, as the analyst would get it."""
+    pipeline = session.pipeline(session.working)
+    prompt = pipeline.prompt(stage) if stage else improvable(pipeline, stage)
+    async with session.models() as models:
+        context = PredictContext(models, session.model(session.working, session.unedited))
+        sample = await study_sample(
+            pipeline, prompt, session.error_pool(prompt), context, rows, seed
+        )
+        report = await error_report(prompt, sample, context, seed, session.spec.objective)
+    evidence = Evidence(report, Concordance(prompt.kind, PhraseIndex(prompt.train_pool.rows)))
+    found = {**report.as_dict(), "habits": evidence.habits(), **evidence.errors(*listing)}
+    return {"task": session.task, **found, **models.report()}
+
+
+def search(
+    session: Session, stage: str | None, phrase: str, page: int, limit: int
+) -> dict[str, Any]:
+    prompt = session.pipeline(session.working).prompt(stage)
+    train = Concordance(prompt.kind, PhraseIndex(prompt.train_pool.rows))
+    return {"task": session.task, "stage": prompt.name, **train.search(phrase, page, limit)}

@@ -1,0 +1,170 @@
+"""`init`: from labelled files to a committed v1."""
+
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+from promptopt.commands.agent_guide import write_guide
+from promptopt.errors import CheckFailed, InputError
+from promptopt.gate.checks import Checks
+from promptopt.history.version import Origin
+from promptopt.history.versions import History
+from promptopt.scoring.scorer import Scorer
+from promptopt.session import ignore_data
+from promptopt.task.create import draft_task, positives, rows_folder
+from promptopt.task.dataset import Dataset
+from promptopt.task.options import TaskOptions
+from promptopt.task.pipeline import Pipeline
+from promptopt.task.recipe import Wording, recipe
+from promptopt.task.snapshot import Snapshot, program_folder
+from promptopt.task.starter import starter_program
+from promptopt.task.workspace import Workspace, check_task_name
+from promptopt.training.registry import needs_training
+from promptopt.util.files import read_text
+
+log = logging.getLogger(__name__)
+
+FEW_POSITIVES, FEW_A_CLASS = 25, 3
+GUIDELINE_LIMIT = 200_000
+"""Characters. The guideline is sent with every row."""
+
+
+def init(task: str, options: TaskOptions) -> dict[str, Any]:
+    check_task_name(task)
+    workspace = Workspace(Path(options.workspace).expanduser().resolve())
+    workspace.root.mkdir(parents=True, exist_ok=True)
+    history = History(workspace, task)
+    history.check_ready()
+    if history.versions or workspace.working_copy(task).files:
+        raise InputError(f"The task {task!r} exists already. Choose another name.")
+    saved = rows_folder(workspace.root, task)
+    was_there = saved.exists()
+    try:
+        return _commit_first(history, options)
+    except BaseException:
+        if not was_there and not History(workspace, task).versions:
+            shutil.rmtree(saved, ignore_errors=True)  # A copy of the corpus that nothing names.
+        raise
+
+
+def _commit_first(history: History, options: TaskOptions) -> dict[str, Any]:
+    workspace, task = history.workspace, history.task
+    guideline, guideline_name = _guideline(options.guideline) if options.guideline else ("", "")
+    snapshot, dataset = draft_task(workspace.root, task, options, guideline)
+    spec, checks = snapshot.spec, Checks(dataset)
+    if spec.data.train:  # A dictionary alone makes a task too.
+        for split in ("dev", "test") if dataset.has_test else ("dev",):
+            # Or fail now, unpaid.
+            Scorer(spec.build(), dataset.scored(split, spec), spec.objective)
+        dataset.scored("train", spec)
+    guideline = _vetted(guideline, guideline_name, checks)
+    snapshot = _with_programs(snapshot, dataset, checks, options, guideline)
+    pipeline = Pipeline.over(snapshot, dataset)
+    checks.require_clean(snapshot)
+    origin = Origin(proposer="person", gate="initial", reason="Start from the labels")
+    with workspace.lock(task):
+        version = history.add(snapshot, origin, seen=Snapshot(task, {}))
+    ignore_data(history, spec.data)
+    for source in filter(None, (spec.data.train, spec.data.dev, spec.data.test, spec.data.terms)):
+        if history.repository and history.repository.tracks(workspace.root / source):
+            log.warning("Git tracks %s. If its terms forbid that, see `git rm --cached`.", source)
+    guide = write_guide(workspace.root)
+    return {
+        "task": task,
+        "version": version.number,
+        "agents_guide": guide,
+        **_describe(dataset),
+        **_next_steps(pipeline),
+    }
+
+
+def _next_steps(pipeline: Pipeline) -> dict[str, bool]:
+    return {"has_prompts": bool(pipeline.prompts), "needs_training": needs_training(pipeline)}
+
+
+def _with_programs(
+    snapshot: Snapshot, dataset: Dataset, checks: Checks, options: TaskOptions, guideline: str
+) -> Snapshot:
+    spec, task = snapshot.spec, snapshot.task
+    kind = spec.build()
+    prompts = recipe(options.recipe or kind.default_recipe).prompts
+    # An adapter learns from all of train, and each step would read the examples again.
+    tuned = {own.name for own, *_ in spec.pipeline.walk(kind, []) if getattr(own, "lora", None)}
+    for stage, own_kind, _ in spec.pipeline.train_pool(kind, []):
+        program = starter_program(
+            program_folder(task, stage),
+            own_kind,
+            dataset.train_pool(spec)[stage],
+            own=prompts.get(stage, Wording(guideline=True, from_train=stage not in tuned)),
+            task=task,
+            guideline=guideline,
+            seed=options.seed,
+            is_clean=checks.is_clean,
+        )
+        snapshot = snapshot.with_program(program)
+    return snapshot
+
+
+def _guideline(given: str | Path) -> tuple[str, str]:
+    """Its text, and its name in messages."""
+    is_text = isinstance(given, str) and "\n" in given
+    name = "guideline" if is_text else str(given)
+    text = str(given) if is_text else read_text(Path(given).expanduser())
+    if not text.strip():
+        raise InputError(f"{name}: the guideline is empty.")
+    if len(text) > GUIDELINE_LIMIT:
+        raise InputError(
+            f"{name}: over the limit of {GUIDELINE_LIMIT:,} characters for a guideline."
+        )
+    return text, name
+
+
+def _vetted(text: str, name: str, checks: Checks) -> str:
+    if matches := checks.file_matches(text, name):
+        listed = "".join(f"\n  {m.where}: {m.phrase!r} ({m.split})" for m in matches)
+        raise CheckFailed(
+            f"The guideline holds held-out text, which would inflate the scores. Reword:{listed}"
+        )
+    referenced = checks.with_references(text)
+    if referenced != text:
+        log.info("The guideline quotes train. Git gets references, and the model gets the words.")
+    return referenced
+
+
+def _describe(dataset: Dataset) -> dict[str, Any]:
+    spec, splits = dataset.spec, dataset.splits
+    kind = spec.build()
+    if splits["dev"] and (found := positives(kind, splits["dev"])) < FEW_POSITIVES:
+        log.warning(
+            "Dev has only %d positive rows, too few to tell a better prompt from luck. Aim for "
+            "%d or more.",
+            found,
+            FEW_POSITIVES,
+        )
+    elif spec.objective != "accuracy" and 0 < len(splits["dev"]) < FEW_A_CLASS * len(kind.choices):
+        log.warning(
+            "Dev has only %d rows for %d classes, so a mean over the classes is mostly luck. Add "
+            "rows, or give --objective accuracy.",
+            len(splits["dev"]),
+            len(kind.choices),
+        )
+    return {
+        **spec.model_dump(
+            mode="json", include={"kind", "labels", "positive", "model", "objective"}
+        ),
+        "style": spec.style,
+        "dictionary": dataset.dictionary and dataset.dictionary.about(),
+        "columns": spec.data.columns.model_dump(exclude_none=True),
+        "splits": {
+            split: {
+                "rows": len(rows),
+                "positives": positives(kind, rows) if rows[0].gold is not None else None,
+                "source": getattr(spec.data, split) or "drawn from train",
+            }
+            for split, rows in splits.items()
+            if rows
+        },
+        "shared": dataset.shared_rows(),
+        "withheld": len(splits["train"]) - len(dataset.train),
+    }

@@ -1,0 +1,136 @@
+"""Versions that a person makes: submitted to the gate, found in the working copy, or restored."""
+
+import logging
+from typing import Any
+
+from promptopt.errors import CheckFailed, InputError
+from promptopt.gate.checks import size_fault
+from promptopt.gate.dev import challenge
+from promptopt.history.repository import replace_unchanged
+from promptopt.history.version import Origin, Version
+from promptopt.history.versions import History
+from promptopt.models import Usage
+from promptopt.session import (
+    Session,
+    commit_working_copy,
+    ignore_data,
+    limits_llm_rows,
+    margin,
+    rejection_note,
+    score_record,
+)
+from promptopt.stages.base import PredictContext
+from promptopt.task.pipeline import Pipeline
+from promptopt.task.snapshot import Snapshot
+from promptopt.util.files import write_text
+
+log = logging.getLogger(__name__)
+
+
+async def submit(session: Session, why: str, *, force: bool) -> dict[str, Any]:
+    """Gates the working copy against the latest version. A rejected one is left as it is."""
+    session.history.check_ready()
+    if session.unedited:
+        return _verdict(None, f"the working copy is the same as {session.unedited.name}")
+    candidate = session.pipeline(session.working)
+    ignore_data(session.history, session.spec.data)
+    try:
+        session.checks.require_clean(session.working)
+    except CheckFailed as fault:
+        return _verdict(None, str(fault))
+    why = session.checks.redact(why) or "Hand edits"
+    if force or session.history.latest is None:
+        version = commit_working_copy(
+            session, "forced" if session.history.latest else "initial", why
+        )
+        return _verdict(version, "committed without the dev comparison")
+    verdict = await _compare(session, candidate, why)
+    if not verdict["accepted"]:
+        write_text(rejection_note(session), verdict["reason"] + "\n")
+    return verdict
+
+
+async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str, Any]:
+    latest = session.history.find(None)
+    current = session.pipeline(session.history.snapshot(latest))
+    if current.kind.labels != candidate.kind.labels:
+        return _verdict(None, "the labels have changed, so the scores cannot be compared")
+    for stage in candidate.prompts.keys() & current.prompts.keys():
+        if fault := size_fault(candidate, current, stage):
+            return _verdict(None, fault)
+    model = session.model(session.working, None)
+    async with session.models() as models:
+        context = PredictContext(models, model, optimizing=True)
+        before = await session.evaluate(current, session.rows("dev", candidate), context)
+        session.record_scoring("dev", current.snapshot, model)
+        session.record_scoring("dev", candidate.snapshot, model)
+        comparison = await challenge(
+            before,
+            lambda rows: candidate.predict(rows, context),
+            margin=await margin(current, before, context),
+            hasty=False,
+        )
+        after, version = comparison.evaluation, None
+        if comparison.won and after:
+            before = await session.reported_evaluation(current, before, context)
+            after = await session.reported_evaluation(candidate, after, context)
+    if comparison.won and after:
+        gain = before.scorer.gain_interval(before.counts, after.counts)
+        version = session.history.add(
+            session.working.with_settings({"model": model}),
+            Origin(
+                proposer="person",
+                gate="accepted",
+                reason=why,
+                gain=gain,
+                dev_looks=session.times_scored("dev"),
+            ),
+            seen=session.working,
+            scores=[score_record(after, "dev", model)],
+            rescored=[latest.scored(score_record(before, "dev", model))],
+        )
+        if limits_llm_rows(candidate):
+            log.info("Run `promptopt train` to fit the route to this prompt.")
+    dev = {"before": before.score, "after": after.score if after else None}
+    return _verdict(version, comparison.reason) | {"dev": dev, "usage": models.usage.as_dict()}
+
+
+def restore(history: History, version: Version) -> dict[str, Any]:
+    """Makes a version the latest. Uncommitted edits are put aside, and `local_only` stays."""
+    history.check_ready()
+    workspace, task, latest = history.workspace, history.task, history.find(None)
+    snapshot, working = history.snapshot(version), workspace.working_copy(task)
+    if version.hash != latest.hash and _is_local_only(working):
+        snapshot = snapshot.with_settings({} if _is_local_only(snapshot) else {"local_only": True})
+    saved = None
+    if working.files and working.hash not in {known.hash for known in history.versions}:
+        saved = workspace.runs / "saved" / f"{task}-{working.hash[:8]}"
+        for path, text in working.files.items():
+            write_text(saved / path, text)
+        log.warning("Your uncommitted edits are saved in %s.", saved.relative_to(workspace.root))
+    if snapshot.hash == latest.hash:
+        for path in {*working.files, *snapshot.files}:
+            replace_unchanged(
+                workspace.root / path, working.files.get(path), snapshot.files.get(path)
+            )
+    else:
+        origin = Origin(proposer="person", gate="restored", reason=f"Restore {version.name}")
+        latest = history.add(snapshot, origin, seen=working, scores=version.scores)
+    return {"version": latest.number, "restored": version.number, "saved": saved and str(saved)}
+
+
+def _is_local_only(snapshot: Snapshot) -> bool:
+    try:
+        return snapshot.spec.model_settings.local_only
+    except InputError:  # Restoring is the way out of a broken task file.
+        return False
+
+
+def _verdict(version: Version | None, reason: str) -> dict[str, Any]:
+    return {
+        "accepted": version is not None,
+        "reason": reason,
+        "version": version and version.number,
+        "dev": None,
+        "usage": Usage().as_dict(),
+    }

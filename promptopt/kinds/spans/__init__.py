@@ -1,0 +1,1 @@
+"""The kind of task that marks spans in a text."""

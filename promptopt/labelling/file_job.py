@@ -1,0 +1,70 @@
+"""One chain, one input file and one output file, and the accounts given of them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from promptopt.data.text import digest
+from promptopt.labelling.job import LabelJob
+from promptopt.labelling.journal import Breakdown, Journal
+from promptopt.labelling.output import Output
+from promptopt.labelling.output_files import OutputFiles, differences
+from promptopt.models import Usage
+from promptopt.models.usage import itemised
+
+
+@dataclass(frozen=True)
+class FileJob(LabelJob):
+    output: Output
+    place: OutputFiles
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return {
+            "prompt_sha256": self.chain.hash,
+            "model": self.chain.model,
+            "input_sha256": self.source.digest,
+        }
+
+    @property
+    def name(self) -> str:
+        return "label " + digest(json.dumps([self.place.journal.name, self.identity]))
+
+    def is_finished(self, record: Mapping[str, Any]) -> bool:
+        """Whether the side file tells of just this output, with no row worth another try."""
+        return (
+            not differences(record, self.identity)
+            and record.get("failed") == self.source.empty
+            and record.get("written_as") == self.output.settings
+            and self.place.is_intact(record)
+        )
+
+    def record(self, journal: Journal, spent: Usage) -> dict[str, Any]:
+        """For the side file: the whole job, over all its runs."""
+        return {
+            **self.chain.about(),
+            **self.identity,
+            "rows": self.source.rows,
+            "failed": self.source.rows - journal.labelled,
+            "empty": self.source.empty,
+            "errors": journal.errors,
+            "first_failed": self.first_failed(journal),
+            "pack": journal.packs,
+            "usage": (spent + journal.remote_usage).as_dict(),
+            "dropped_parameters": journal.dropped,
+            "written_as": self.output.settings,
+        }
+
+    def result(self, record: Mapping[str, Any], used: Breakdown) -> dict[str, Any]:
+        counts = ("rows", "failed", "empty", "errors", "first_failed")
+        copied = (*counts, "model", "dictionary", "dropped_parameters")
+        return {
+            **{name: record.get(name) for name in copied},
+            "output": str(self.place.output),
+            "side_file": str(self.place.side),
+            "usage": sum(used.values(), Usage()).as_dict(),
+            "breakdown": itemised(used),
+            "total_usage": record["usage"],
+        }

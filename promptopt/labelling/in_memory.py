@@ -1,0 +1,60 @@
+"""Labels rows that are in memory, and remembers every text for the calls that follow."""
+
+import logging
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from promptopt.data.in_memory import Labelled
+from promptopt.data.records import InMemory
+from promptopt.data.writers.columns import with_prediction
+from promptopt.kinds.base import Prediction
+from promptopt.labelling.chain import Chain
+from promptopt.labelling.dispatch import LabelRun
+from promptopt.labelling.input import Source, columns_for
+from promptopt.labelling.job import LabelJob, SharedResources
+from promptopt.labelling.journal import Journal
+from promptopt.labelling.options import LabelOptions
+from promptopt.labelling.output import predicted
+from promptopt.models.cache import Cache
+
+log = logging.getLogger(__name__)
+
+
+class InMemoryLabelling:
+    """Its predictions hold offsets, labels and hashes of texts, but no text."""
+
+    def __init__(self, chain: Chain, cache: Path | Cache, kept: SharedResources) -> None:
+        self._chain, self._cache, self._kept = chain, cache, kept
+        self._journal = Journal(None)
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def label(self, rows: InMemory, options: LabelOptions) -> Labelled:
+        work, journal, kind = self._work(rows, options), self._journal, self._chain.kind
+        LabelRun(work, journal).ask()
+        errors = journal.errors
+        for error, where in work.first_failed(journal).items():
+            share = f"{errors[error]:,} of {work.source.rows:,}"
+            log.warning("%s rows failed: %s. The first is %s.", share, error, where)
+        entries = [entry for page in work.source.pages() for entry in page]
+        return Labelled(
+            [with_prediction(r, predicted(kind, journal.prediction(k))) for _, k, r in entries],
+            [entry.row.where for entry in entries],
+            [*predicted(kind, Prediction(None))],
+        )
+
+    def estimate(self, rows: InMemory, options: LabelOptions) -> dict[str, Any]:
+        work = self._work(rows, options)
+        run = LabelRun(work, self._journal)
+        run.ask()
+        return work.estimate(self._journal, run.used, run.reaching)
+
+    def _work(self, rows: InMemory, options: LabelOptions) -> LabelJob:
+        chain = self._chain
+        source = Source(rows, BytesIO(), chain.context, chain.optional_columns)
+        if rows.records:
+            source.read(columns_for(rows, chain.columns, options), None, lambda entry: None)
+        self._journal.go_on(source.pages())
+        return LabelJob(chain, source, options, self._cache, self._kept)

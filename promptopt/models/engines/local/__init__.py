@@ -1,0 +1,1 @@
+"""The `local:` engine, built on transformers."""

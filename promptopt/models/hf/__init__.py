@@ -1,0 +1,1 @@
+"""Hugging Face weights: finding them, loading them and sharing a GPU."""

@@ -1,0 +1,102 @@
+"""Anthropic's Messages API. It has no temperature, seed or log-probabilities."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from promptopt.models.cache_keys import to_json
+from promptopt.models.http.negotiation import Call, encode, splice
+from promptopt.models.http.openai_chat import given
+from promptopt.models.request import Answer, Finish, Message, Tokens
+
+_FINISHES: dict[str | None, Finish] = {
+    None: "stop",
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "cut_off",
+    "refusal": "refused",
+    "model_context_window_exceeded": "too_long",
+    "schema_enforcement_failed": "invalid",
+    "tool_use": "invalid",
+    "pause_turn": "invalid",
+}
+_NEAREST_EFFORT: dict[str | None, str] = {"none": "low", "minimal": "low"}
+
+
+@dataclass(frozen=True)
+class Messages:
+    model: str
+    effort: str | None
+
+    def write(self, call: Call) -> None:
+        request = call.request
+        if request.reasoning:
+            thinking = call.pick("thinking", "adaptive")
+            effort = call.pick("effort", _NEAREST_EFFORT.get(self.effort, self.effort))
+        else:
+            # With no tools in the request, `between_tools` also turns thinking off.
+            thinking = call.pick("thinking", "disabled", "between_tools")
+            effort = None if thinking else call.pick("effort", "low")
+        schema = request.schema and call.pick("schema", to_json(request.schema))
+        output = given({"effort": effort, "format": _format(schema) if schema else None})
+        system, examples = _prefix(request.prefix, bool(call.pick("prompt_cache", True)))
+        fields = {
+            "model": self.model,
+            "max_tokens": call.cap_output(reasons=not thinking),
+            "thinking": thinking and {"type": thinking},
+            "output_config": output or None,
+            "system": system + _system(request.turns) or None,
+        }
+        call.path = "/v1/messages"
+        call.body = lambda: splice(given(fields), "messages", examples, _turns(request.turns))
+
+    def read(self, reply: Any, choices: Sequence[str]) -> Answer:
+        text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
+        finish = _FINISHES.get(reply.get("stop_reason"), "invalid")
+        tokens = _tokens(reply.get("usage") or {})
+        return Answer("" if finish == "invalid" else text, finish, tokens=tokens)
+
+
+@lru_cache(maxsize=64)
+def _format(schema: Any) -> dict[str, Any]:
+    from anthropic import transform_schema
+
+    return {"type": "json_schema", "schema": transform_schema(json.loads(schema))}
+
+
+@lru_cache(maxsize=64)
+def _prefix(prefix: tuple[Message, ...], marked: bool) -> tuple[list[dict[str, Any]], bytes]:
+    system, turns = _system(prefix), _turns(prefix)
+    blocks = system + [turn["content"][0] for turn in turns]
+    if marked and blocks:
+        blocks[-1]["cache_control"] = {"type": "ephemeral"}
+    return system, encode(turns)[1:-1]
+
+
+def _system(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    return [_block(text) for role, text in messages if role == "system" and text.strip()]
+
+
+def _turns(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    return [
+        {"role": role, "content": [_block(text)]} for role, text in messages if role != "system"
+    ]
+
+
+def _block(text: str) -> dict[str, Any]:
+    """The API rejects a blank block, and one blank row must not stop a job."""
+    return {"type": "text", "text": text if text.strip() else '""'}
+
+
+def _tokens(usage: Mapping[str, Any]) -> Tokens:
+    cached = int(usage.get("cache_read_input_tokens") or 0)
+    writes = int(usage.get("cache_creation_input_tokens") or 0)
+    return Tokens(
+        input=int(usage.get("input_tokens") or 0) + cached + writes,
+        cached=cached,
+        cache_writes=writes,
+        output=int(usage.get("output_tokens") or 0),
+        reasoning=int((usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0),
+    )

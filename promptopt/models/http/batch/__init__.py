@@ -1,0 +1,1 @@
+"""The providers' batch APIs, which answer later at half the price."""

@@ -1,0 +1,200 @@
+"""Gathers the requests that callers are waiting on, and sends them as batches."""
+
+import asyncio
+import secrets
+import tempfile
+from collections import deque
+from collections.abc import Coroutine
+from typing import IO, Any
+
+from promptopt.errors import Stopped
+from promptopt.models.cache_keys import prefix_key
+from promptopt.models.http.batch.jobs import BatchItem, Jobs, Outcome
+from promptopt.models.http.errors import ApiError, RebuildRequest, Transient, UnknownRejection
+from promptopt.models.http.sender import HttpSender
+from promptopt.models.http.throttle import PrefixWarmUp
+from promptopt.models.pending import PendingRequest
+from promptopt.models.request import Answer
+
+QUIET_SECONDS = 0.2
+"""A batch is sent once no request has arrived for this long."""
+TRIAL_FROM = 500
+"""Before so many requests, one goes as an ordinary call, to find faults now and not tomorrow."""
+
+_WIDTH = 100_000
+_ROUNDS = 4
+_OVER_QUEUE_LIMIT = "token_limit_exceeded"
+
+
+class Batched:
+    """When not `on`, it asks directly, except for requests that an open batch already holds."""
+
+    def __init__(self, direct: HttpSender, jobs: Jobs, *, on: bool) -> None:
+        self.identity = direct.identity
+        self.width = _WIDTH if on else direct.width
+        self._direct = direct
+        self._jobs = jobs
+        self._on = on
+        self._left_open = bool(jobs.left_open())
+        self._resuming = asyncio.Lock()
+        self._trial = PrefixWarmUp()
+        self._arrivals = 0
+        self._queue: deque[BatchItem] = deque()
+        self._flushing = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._most_rows = jobs.api.most_rows
+
+    async def send(self, flight: PendingRequest) -> Answer:
+        if self._left_open and (self._on or self._jobs.holds(flight.key)):
+            await self._resume(flight)
+            if answer := self._jobs.account.cache.get(flight.key):
+                return answer
+        if not self._on:
+            return await self._direct.send(flight)
+        self._jobs.lock()
+        self._arrivals += 1
+        return await self._trial_answer(flight) or await self._batched(flight)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._jobs.unlock()
+        await self._direct.close()
+
+    async def _resume(self, flight: PendingRequest) -> None:
+        async with self._resuming:
+            flight.check()
+            if self._left_open:
+                self._jobs.lock()
+                for job in self._jobs.left_open():
+                    await self._jobs.resume(job)
+                self._left_open = False
+
+    async def _trial_answer(self, flight: PendingRequest) -> Answer | None:
+        async def trial(first: bool) -> Answer | None:
+            before = self._arrivals - 1
+            if first and await self._gathered() - before >= TRIAL_FROM:
+                return await self._direct.send(flight)
+            return None
+
+        return await self._trial(prefix_key(flight.request.prefix), trial)
+
+    async def _gathered(self) -> int:
+        while True:
+            before = (self._arrivals, len(self._queue))
+            await asyncio.sleep(QUIET_SECONDS)
+            if before == (self._arrivals, len(self._queue)):
+                return self._arrivals
+
+    async def _batched(self, flight: PendingRequest) -> Answer:
+        server, squeeze, failures = self._jobs.server, 0, 0
+        while True:
+            row = await self._enqueue(flight, squeeze)
+            await row.done
+            if isinstance(row.outcome, Answer):
+                return row.outcome
+            if isinstance(row.outcome, Exception):
+                raise row.outcome.with_traceback(None)
+            try:
+                if row.outcome:
+                    return server.judge(row.call, row.outcome)
+            except RebuildRequest as redraft:
+                squeeze = redraft.squeeze
+            except UnknownRejection as rejection:
+                raise Stopped(
+                    f"{server.fault(rejection.complaint)} Without --batch, a text that is "
+                    "rejected fails alone."
+                ) from None
+            except Transient as fault:
+                if (failures := failures + 1) == _ROUNDS:
+                    raise Stopped(
+                        f"{server.endpoint.name} left a request unanswered in {_ROUNDS} batches "
+                        f"({fault}). Run the command again, or leave --batch out."
+                    ) from None
+
+    async def _enqueue(self, flight: PendingRequest, squeeze: int) -> BatchItem:
+        flight.check()
+        account = self._jobs.account
+        call = self._jobs.server.draft(flight.request, squeeze)
+        bound = account.bound(call.request, call.most_output)
+        await account.ledger.reserve(bound)
+        row = BatchItem(flight, call, bound, asyncio.get_running_loop().create_future())
+        self._queue.append(row)
+        if not self._flushing:
+            self._flushing = True
+            self._start(self._flush())
+        return row
+
+    async def _flush(self) -> None:
+        try:
+            await self._gathered()
+            while self._queue:
+                job = self._start(self._run(*self._spool()))
+                # After the provider's queue has overflowed, one batch runs at a time.
+                await (job if self._most_rows < self._jobs.api.most_rows else asyncio.sleep(0))
+        except OSError as error:
+            fault = Stopped(f"Cannot write a batch to a temporary file: {error}. Free some room.")
+            while self._queue:
+                self._release(self._queue.popleft(), fault)
+        finally:
+            self._flushing = False
+
+    def _spool(self) -> tuple[str, dict[bytes, BatchItem], IO[bytes]]:
+        """Moves as many rows as one batch can hold from the queue to a file."""
+        api, token = self._jobs.api, secrets.token_hex(8)
+        rows: dict[bytes, BatchItem] = {}
+        folder = self._jobs.account.cache.path.parent
+        lines = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (`_run` closes it)
+        path = self._queue[0].call.path
+        try:
+            while self._queue and len(rows) < self._most_rows:
+                row = self._queue[0]
+                line = api.line(token + row.flight.key.hex(), row.call)
+                if rows and (lines.tell() + len(line) > api.most_bytes or row.call.path != path):
+                    break
+                if row.flight.halt.error or row.done.cancelled():
+                    self._release(row, None)
+                else:
+                    lines.write(line)
+                    rows[row.flight.key] = row
+                    row.flight.submitted = True
+                self._queue.popleft()
+            lines.flush()
+        except OSError:
+            self._queue.extend(rows.values())
+            raise
+        return token, rows, lines
+
+    async def _run(self, token: str, rows: dict[bytes, BatchItem], lines: IO[bytes]) -> None:
+        fault = None
+        try:
+            with lines:
+                if rows:
+                    await self._jobs.run(token, rows, lines)
+        except Exception as error:
+            fault, self._left_open = error, True
+        for row in rows.values():
+            if row.outcome is None:  # Its batch may yet be billed.
+                self._jobs.account.ledger.charge(1, row.bound)
+            self._release(row, self._unless_too_many(row.outcome or fault, len(rows)))
+
+    def _unless_too_many(self, outcome: Outcome | None, size: int) -> Outcome | None:
+        """A batch over the account's limit on queued tokens is sent again in halves."""
+        if isinstance(outcome, ApiError) and _OVER_QUEUE_LIMIT in outcome.codes and size > 1:
+            self._most_rows = min(self._most_rows, size // 2)
+            return None
+        return outcome
+
+    def _release(self, row: BatchItem, outcome: Outcome | None) -> None:
+        """With no outcome, the row is queued again if it is still wanted."""
+        self._jobs.account.ledger.release(row.bound)
+        row.outcome, row.flight.submitted = outcome, False
+        if not row.done.cancelled():
+            row.done.set_result(None)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task

@@ -1,0 +1,75 @@
+"""One request on its way to a model, shared by everyone who asks the same thing meanwhile."""
+
+import asyncio
+from contextlib import suppress
+from typing import Protocol
+
+from promptopt.models.request import Answer, Request
+
+
+class AbortSignal:
+    """Shared by the requests under way. Once one of them fails, none of the rest is sent."""
+
+    def __init__(self) -> None:
+        self.error: Exception | None = None
+        self._event = asyncio.Event()
+
+    def set(self, error: Exception) -> None:
+        self.error = self.error or error
+        self._event.set()
+
+    def check(self) -> None:
+        if self.error:
+            # One error is raised in thousands of tasks, and would gather all their tracebacks.
+            raise self.error.with_traceback(None)
+
+    async def sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._event.wait(), seconds)
+        self.check()
+
+
+class PendingRequest:
+    __slots__ = ("billing", "halt", "key", "request", "submitted", "task", "waiters")
+
+    task: asyncio.Task[Answer]
+
+    def __init__(self, key: bytes, request: Request, halt: AbortSignal) -> None:
+        self.key = key
+        self.request = request
+        self.halt = halt
+        self.waiters = 0
+        self.billing = False
+        """True while a server is working on the request. It then outlives its callers."""
+        self.submitted = False
+        """True while it is in a batch, which a later run can collect."""
+
+    async def join(self) -> Answer:
+        self.waiters += 1
+        try:
+            return await asyncio.shield(self.task)
+        finally:
+            self.waiters -= 1
+            if not (self.waiters or self.billing or self.submitted):
+                self.task.cancel()
+
+    def check(self) -> None:
+        """Raises if the request should no longer be sent."""
+        self.halt.check()
+        if not self.waiters:
+            raise asyncio.CancelledError
+
+
+class Sender(Protocol):
+    """Gets the answer to a request that is not cached, within the caps, and records it."""
+
+    @property
+    def identity(self) -> str: ...
+
+    @property
+    def width(self) -> int:
+        """How many requests it can usefully hold at once."""
+
+    async def send(self, flight: PendingRequest) -> Answer: ...
+
+    async def close(self) -> None: ...

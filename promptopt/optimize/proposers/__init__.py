@@ -1,0 +1,1 @@
+"""What proposes the candidates that the loop tries."""

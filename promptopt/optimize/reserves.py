@@ -1,0 +1,96 @@
+"""What a run will cost, and how much of its caps to keep for the closing test passes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from promptopt.data.rows import Row
+from promptopt.errors import BudgetSpent, InputError
+from promptopt.models import Models, Usage
+from promptopt.stages.base import PredictContext
+from promptopt.task.pipeline import Pipeline
+from promptopt.util.sync import result_of
+
+DEFAULT_DOLLARS, DEFAULT_CALLS = 5.0, 5000
+"""The cap on a paid run when the user sets none: in calls if a price is unknown."""
+
+SAMPLE = 32
+SPARE_CALLS, SPARE_COST = 0.03, 0.25
+
+
+def default_caps(models: Models, names: Iterable[str]) -> dict[str, Any]:
+    paid = [model for model in map(models.get, names) if model.paid]
+    if not paid:
+        return {}
+    priced = all(model.priced for model in paid)
+    return {"max_cost": DEFAULT_DOLLARS} if priced else {"max_calls": DEFAULT_CALLS}
+
+
+def scaled(usage: Usage, factor: float) -> Usage:
+    counts = {
+        k: math.ceil(v * factor - 1e-9) for k, v in usage.as_dict().items() if k != "cost" and v
+    }
+    return Usage(**counts, cost=None if usage.cost is None else usage.cost * factor)
+
+
+class Costs:
+    def __init__(
+        self, context: PredictContext, first: Pipeline, dev: Sequence[Row], test: Sequence[Row]
+    ) -> None:
+        self._asking, self._models = context, context.models
+        self._rows = {"dev": dev, "test": test}
+        self._first_test = first.estimate(test, context)
+        self._passes: dict[tuple[str, str], Usage] = {}
+
+    def full_pass(self, pipeline: Pipeline, split: str) -> Usage:
+        if (key := (pipeline.snapshot.hash, split)) not in self._passes:
+            self._passes[key] = self.of_rows(pipeline, self._rows[split])
+        return self._passes[key]
+
+    def require_dev_pass(self, candidate: Pipeline) -> None:
+        """An exact count builds every request, so it is made only when the cap is near."""
+        try:
+            self._models.require(scaled(self.full_pass(candidate, "dev"), 2))
+        except BudgetSpent:
+            self._models.require(candidate.estimate(self._rows["dev"], self._asking))
+
+    def of_rows(self, pipeline: Pipeline, rows: Sequence[Row]) -> Usage:
+        """With none of it cached, as for a prompt that is not written yet."""
+        usage = Usage()
+        for stage, seen in result_of(pipeline.rehearse(rows, self._asking)):
+            sample = stage.planned(seen[:: max(1, len(seen) // SAMPLE)], self._asking)
+            some = stage.model(self._asking).estimate(sample, cached=False)
+            usage += scaled(some, len(seen) / max(some.calls, 1))
+        return usage
+
+    def reserve(self, last: Pipeline, repeats: float = 0, call_cost: float = 0) -> Usage:
+        """The test passes of the first and last versions, by the run's experience so far.
+
+        `repeats` are extra calls for each one planned. Reasoning can make a real call dearer than
+        any estimate, so none counts for less than `call_cost`.
+        """
+        passes = self._first_test + self.full_pass(last, "test")
+        padded = scaled(passes, 1 + SPARE_CALLS + 2 * repeats)
+        if padded.cost is None:
+            return padded
+        return replace(padded, cost=max(padded.cost, padded.calls * call_cost) * (1 + SPARE_COST))
+
+    def call_cost(self) -> float:
+        """The mean of the labelling calls that this process has made."""
+        asked = (u for (_, stage), u in self._models.breakdown.items() if stage != "analyst")
+        seen = sum(asked, Usage())
+        return (seen.cost or 0) / max(seen.calls, 1)
+
+    def require_room(self, needed: Usage) -> None:
+        calls, dollars = self._models.left
+        if calls is not None and needed.calls > calls:
+            short = f"--max-calls to at least {needed.calls}"
+        elif dollars is not None and (needed.cost or 0) > dollars:
+            short = f"--max-cost to at least {math.ceil((needed.cost or 0) * 100) / 100:.2f}"
+        else:
+            return
+        raise InputError(
+            "The cap leaves no room for one round and the closing test passes, so nothing was "
+            f"spent. Raise {short}."
+        )

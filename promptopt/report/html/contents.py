@@ -1,0 +1,61 @@
+"""Everything that the page shows, as JSON. What is not put here is not in the file."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from promptopt.history.version import Version
+from promptopt.report.html.cascade import cascades
+from promptopt.report.html.prompts import Prompts
+from promptopt.report.html.record import Record
+from promptopt.report.html.results import Results
+from promptopt.report.html.trajectory import steps
+from promptopt.session import Session
+from promptopt.task.snapshot import Snapshot
+
+SPLITS = ("dev", "test")
+
+_ORIGIN = {"hash", "created", "proposer", "gate", "analyst", "gain"}
+
+
+def contents(session: Session, version: Version, *, text: bool, test_rows: bool) -> dict[str, Any]:
+    """Versions refer to each other, and to the pools of items and errors, by index."""
+    record = Record(session, text)
+    shown, prompts = record.versions.index(version), Prompts(record)
+    results = {name: Results(record, name, shown, name == "dev" or test_rows) for name in SPLITS}
+    versions = [
+        {
+            "name": each.name,
+            **each.model_dump(include=_ORIGIN),
+            "reason": each.reason if text or each.proposer != "analyst" else None,
+            "scores": [score for split in results.values() for score in split.scores(at)],
+            **prompts.of(at),
+        }
+        for at, each in enumerate(record.versions)
+    ]
+    dev, snapshot = results["dev"], record.snapshots[shown]
+    if not session.unedited:
+        record.lacks("The working copy has edits that are in no version yet.")
+    return {
+        "task": session.task,
+        "made": f"{datetime.now(UTC):%Y-%m-%d}",
+        "text": text,
+        "shown": shown,
+        "versions": versions,
+        "asks_model": not snapshot or _has_prompt(snapshot),
+        "headline": {name: split.headline() for name, split in results.items()},
+        "looks": {name: session.times_scored(name) for name in SPLITS},
+        "steps": steps(record, prompts),
+        "cascades": [*cascades(snapshot.spec, dev.split, dev.passes.get(shown))]
+        if snapshot
+        else [],
+        "items": prompts.items.values,
+        "files": prompts.files.values,
+        "rows": {name: r.errors.rows if r.errors else {} for name, r in results.items()},
+        "errors": {name: r.errors.pool.values if r.errors else [] for name, r in results.items()},
+        "missing": record.missing,
+    }
+
+
+def _has_prompt(snapshot: Snapshot) -> bool:
+    spec = snapshot.spec
+    return any(spec.pipeline.train_pool(spec.build(), []))

@@ -1,0 +1,1 @@
+"""Scores, with their intervals, for the predictions of any kind of task."""

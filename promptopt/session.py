@@ -1,0 +1,242 @@
+"""A task opened for work: its working copy, rows, history and checks."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from promptopt.data.rows import Row
+from promptopt.data.text import digest
+from promptopt.errors import CheckFailed, InputError
+from promptopt.gate.checks import Checks
+from promptopt.gate.noise import noise_margin
+from promptopt.history.version import Gate, Origin, Score, Version
+from promptopt.history.versions import History
+from promptopt.models import Budget, Models
+from promptopt.program.render import MissingRows
+from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.scorer import Scorer, is_excluded, metrics
+from promptopt.stages.base import PredictContext
+from promptopt.stages.prompt.stage import PromptStage
+from promptopt.task.dataset import Dataset
+from promptopt.task.pipeline import Pipeline
+from promptopt.task.snapshot import Snapshot, splits_path
+from promptopt.task.spec import DataSpec, TaskSpec
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """Data, objective and model settings always come from the working copy's task file.
+
+    `settings` are keys of that file given anew for this command, such as `model`.
+    """
+
+    def __init__(self, history: History, settings: Mapping[str, Any] | None = None) -> None:
+        self.history, self.workspace, self.task = history, history.workspace, history.task
+        self.working = self.workspace.working_copy(self.task)
+        self.settings = {key: value for key, value in (settings or {}).items() if value}
+        self.spec: TaskSpec = self.working.with_settings(self.settings).spec
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        path, repository = splits_path(self.task), self.history.repository
+        recorded = repository.read("HEAD", path).get(path) if repository else None
+        if recorded not in (None, self.working.files.get(path)):
+            raise InputError(
+                f"{path} was changed or deleted, which would move held-out rows into train. "
+                f"Put it back with `git restore {path}`."
+            )
+        return Dataset.load(self.workspace.root, self.working)
+
+    @cached_property
+    def checks(self) -> Checks:
+        return Checks(self.dataset)
+
+    @property
+    def unedited(self) -> Version | None:
+        """The latest version, if the working copy is exactly that."""
+        latest = self.history.latest
+        return latest if latest and latest.hash == self.working.hash else None
+
+    def model(self, snapshot: Snapshot, version: Version | None) -> str:
+        """The one named now, or else the one last scored with, or else the task file's.
+
+        Edits go on with the model of the version that they began from, unless they name another.
+        """
+        if version is None and (latest := self.history.latest) and latest.scores:
+            with suppress(InputError):  # Git may no longer hold it.
+                if self.history.snapshot(latest).spec.model == snapshot.spec.model:
+                    version = latest
+        scored = version.scores[-1].model if version and version.scores else None
+        return str(self.settings.get("model") or scored or snapshot.spec.model)
+
+    def models(self, budget: Budget | None = None, *, dry_run: bool = False) -> Models:
+        settings = self.spec.model_settings
+        return Models(self.workspace.cache, settings, budget or Budget(), dry_run=dry_run)
+
+    def pipeline(self, snapshot: Snapshot) -> Pipeline:
+        if snapshot.spec.labels == self.spec.labels:
+            return Pipeline.over(snapshot, self.dataset)
+        return Pipeline.over(snapshot, self._relabelled(snapshot))
+
+    def pipeline_without_data(self, snapshot: Snapshot) -> Pipeline:
+        """For rendering alone, which needs the data only if the programs refer to it."""
+        try:
+            return Pipeline(snapshot, weights=self.workspace.weights)
+        except MissingRows as missing:
+            try:
+                self.dataset  # noqa: B018 (loads it)
+            except InputError as cause:
+                raise InputError(f"{cause}\n{missing}") from None
+        return self.pipeline(snapshot)
+
+    def rows(self, split: str, pipeline: Pipeline) -> list[Row]:
+        if split == "dev" and any(fit.final for fit in pipeline.spec.fitted.values()):
+            raise InputError(
+                "`train --final` taught this version from dev too, so dev cannot judge it. Score "
+                "it with `eval --split test`, or restore the version before it to go on improving."
+            )
+        same = pipeline.spec.labels == self.spec.labels
+        dataset = self.dataset if same else self._relabelled(pipeline.snapshot)
+        return dataset.scored(split, self.spec)
+
+    def error_pool(self, stage: PromptStage) -> Sequence[Row]:
+        """The lessons in which errors are sought: those of a sort that the score counts."""
+        if not (exclude := self.spec.exclude):
+            return stage.train_pool.rows
+        if not (rows := [row for row in stage.train_pool.rows if not is_excluded(row, exclude)]):
+            raise InputError("Every train row is excluded, so none is left to find errors in.")
+        return rows
+
+    def record_scoring(self, split: str, snapshot: Snapshot, model: str) -> None:
+        """Notes that a split has scored this prompt. Looking again counts once."""
+        note = self.scoring_note(split, snapshot, model)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.touch()
+
+    def scoring_note(self, split: str, snapshot: Snapshot, model: str) -> Path:
+        """The file that exists once the split has scored this prompt."""
+        return self.workspace.runs / "looks" / self.task / split / digest(snapshot.hash + model)
+
+    def times_scored(self, split: str) -> int:
+        """How many prompts the split has scored in this workspace."""
+        return len(list(self.workspace.runs.glob(f"looks/{self.task}/{split}/*")))
+
+    async def evaluate(
+        self, pipeline: Pipeline, rows: Sequence[Row], context: PredictContext
+    ) -> Evaluation:
+        scorer = Scorer(pipeline.kind, rows, self.spec.objective)
+        predictions = await pipeline.predict(rows, context)
+        if causes := Counter(p.error for p in predictions if p.value is None):
+            commonest = "; ".join(f"{cause} ({count:,})" for cause, count in causes.most_common(3))
+            log.warning("%s", f"{causes.total():,} of {len(rows):,} rows failed: {commonest}.")
+        return Evaluation(scorer, predictions)
+
+    async def reported_evaluation(
+        self, pipeline: Pipeline, found: Evaluation, context: PredictContext
+    ) -> Evaluation:
+        """An evaluation made while learning, as `eval` would give it. It needs no new answer."""
+        if not limits_llm_rows(pipeline):
+            return found
+        return await self.evaluate(pipeline, found.rows, replace(context, optimizing=False))
+
+    def _relabelled(self, snapshot: Snapshot) -> Dataset:
+        """Today's data under an earlier version's labels."""
+        kind = snapshot.spec.model_dump(
+            mode="json", include={"kind", "labels", "positive", "names"}
+        )
+        return Dataset.load(self.workspace.root, self.working.with_settings(kind))
+
+
+def limits_llm_rows(pipeline: Pipeline) -> bool:
+    return any(stage.limits_llm_rows for stage in pipeline.root.walk())
+
+
+def is_hosted(pipeline: Pipeline, context: PredictContext) -> bool:
+    return any(context.models.get(name).paid for name in pipeline.model_names(context.model))
+
+
+async def margin(pipeline: Pipeline, dev: Evaluation, context: PredictContext) -> float:
+    """The gain that the gate demands, since hosted models do not repeat themselves."""
+    if not is_hosted(pipeline, context):
+        return 0.0
+    again = replace(context, attempt=1)
+    if noise := await noise_margin(dev, lambda rows: pipeline.predict(rows, again)):
+        log.info("The model's answers vary, so a gain must exceed %.3f.", noise)
+    return noise
+
+
+def improvable(pipeline: Pipeline, name: str | None) -> PromptStage:
+    """The prompt stage of this name, or else the last one that edits can improve."""
+    free = [s for s in pipeline.prompts.values() if s.train_pool.rows and not s.spec.lora]
+    stage = free[-1] if name is None and free else pipeline.prompt(name)
+    if stage.spec.lora:
+        raise InputError(
+            f"The stage {stage.name!r} is fine-tuned on its prompt, so any edit makes its adapter "
+            "stale. Edit it by hand and run `promptopt train`."
+        )
+    if not stage.train_pool.rows:
+        raise InputError(f"Train has no gold answers for the stage {stage.name!r} to learn from.")
+    return stage
+
+
+def score_record(evaluation: Evaluation, split: str, model: str) -> Score:
+    scorer, counts = evaluation.scorer, evaluation.counts
+    values = [prediction.value for prediction in evaluation.predictions]
+    return Score(
+        split=split,
+        model=model,
+        data=evaluation.fingerprint,
+        wrong=" ".join(str(index + 1) for index in evaluation.wrong) if split == "dev" else "",
+        objective=scorer.objective,
+        score=evaluation.score,
+        interval=scorer.interval(counts),
+        metrics=metrics(scorer.kind, evaluation.official_counts()),
+        rows=len(values),
+        failed=values.count(None),
+    )
+
+
+def ignore_data(history: History, data: DataSpec) -> None:
+    """So that a later `git add -A` does not commit the corpus."""
+    for source in filter(None, (data.train, data.dev, data.test, data.terms)):
+        name = re.split("[:@]", source)[1] if source.startswith("hf:") else source
+        path = history.workspace.root / name
+        if path.exists() and history.repository and history.repository.ignore(path):
+            log.info("Git now ignores %s in this clone, as it holds your data.", name)
+
+
+def adopt(session: Session, *, force: bool) -> Version:
+    """The version that a run starts from. Hand edits become one, without the dev comparison."""
+    session.pipeline(session.working)
+    ignore_data(session.history, session.spec.data)
+    if version := session.unedited:
+        session.checks.require_uncontaminated(session.working)
+        return version
+    session.checks.require_clean(session.working)
+    rejected = rejection_note(session).exists()
+    if rejected and not force:
+        raise CheckFailed(
+            f"`submit` rejected these edits. Undo them with `promptopt restore {session.task}`, "
+            "or keep them with --force."
+        )
+    gate: Gate = "forced" if rejected else "ungated" if session.history.latest else "initial"
+    reason = "Start from the working copy" if gate == "initial" else "Hand edits"
+    version = commit_working_copy(session, gate, reason)
+    log.info("Committed the working copy as %s (%s).", version.name, gate)
+    return version
+
+
+def commit_working_copy(session: Session, gate: Gate, reason: str) -> Version:
+    origin = Origin(proposer="person", gate=gate, reason=reason)
+    return session.history.add(session.working, origin, seen=session.working)
+
+
+def rejection_note(session: Session) -> Path:
+    return session.workspace.runs / "rejected" / f"{session.task}-{session.working.hash}"

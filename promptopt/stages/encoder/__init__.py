@@ -1,0 +1,1 @@
+"""The stage that runs a fine-tuned encoder."""

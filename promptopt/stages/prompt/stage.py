@@ -1,0 +1,281 @@
+"""The stage that asks a language model."""
+
+import copy
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+from pydantic import Field
+
+from promptopt.data.rows import Row
+from promptopt.data.text import digest
+from promptopt.kinds.answers import decode
+from promptopt.kinds.base import UNASKED, Kind, Prediction, SupportsThreshold, Unusable
+from promptopt.kinds.spec import KindSpec
+from promptopt.models import Adapter, Model
+from promptopt.models.request import Answer, Message, Request
+from promptopt.program.items import MAIN
+from promptopt.program.render import Prompt, as_json
+from promptopt.stages.base import NAME, BuildContext, PredictContext, Stage, StageSpec, Threshold
+from promptopt.stages.prompt.lora import Lora, LoraFit, Tuning, settings_of
+from promptopt.stages.prompt.packing import pack, unpack
+from promptopt.stages.train_pool import TrainPool
+
+log = logging.getLogger(__name__)
+
+TRIES = 2
+RETRY_TEMPERATURE = 0.5
+"""At zero, a second try would mostly repeat the first."""
+
+_FAULTS = {
+    "cut_off": "the answer was cut off",
+    "refused": "the model refused",
+    "too_long": "the prompt is too long for the model",
+    "invalid": "the provider gave no valid answer",
+    "unanswered": "the server kept failing on this text, though it answers others",
+}
+
+
+class PromptSpec(StageSpec):
+    type: Literal["prompt"]
+    name: str = Field(MAIN, pattern=NAME)
+    asks: KindSpec | None = None
+    """This stage's own kind, where it differs from the task's."""
+    model: str | None = None
+    context: tuple[str, ...] = ()
+    """Columns that the template may show beside the text."""
+    lora: Lora | None = None
+    """Set, the model answers through an adapter that `train` fits to this very prompt."""
+
+    def own_kind(self, kind: Kind) -> Kind:
+        return self.asks.build() if self.asks else kind
+
+    def build(self, kind: Kind, parts: BuildContext) -> Stage:
+        return self.prompt_stage(kind, parts)
+
+    def prompt_stage(self, kind: Kind, parts: BuildContext) -> PromptStage:
+        train_pool = parts.train_pool[self.name]
+        program = parts.program(self.name)
+        prompt = Prompt(
+            program, self.own_kind(kind), train_pool.by_hash, parts.phrases, self.context
+        )
+        if not self.lora:
+            return PromptStage(self, prompt, train_pool, parts.thresholds.get(self.name))
+        record = parts.fitted.get(self.name)
+        fit, weights = (record.read(LoraFit, self.name), record.weights) if record else (None, {})
+        tuning = Tuning(
+            self.name, fit, weights, parts.weights, parts.group, settings=settings_of(self)
+        )
+        return PromptStage(self, prompt, train_pool, None, tuning)
+
+    def train_pool(
+        self, kind: Kind, rows: Sequence[Row]
+    ) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
+        yield self.name, self.own_kind(kind), rows
+
+
+class PromptStage(Stage):
+    def __init__(
+        self,
+        spec: PromptSpec,
+        prompt: Prompt,
+        train_pool: TrainPool,
+        threshold: Threshold | None,
+        tuning: Tuning | None = None,
+    ) -> None:
+        self.threshold, self.tuning = threshold, tuning
+        self.spec, self.prompt, self.train_pool = spec, prompt, train_pool
+        self.name, self.kind, self.columns = spec.name, prompt.kind, spec.context
+        self.billed_as = spec.name
+        """Its name in accounts of usage."""
+        self.prefix = (Message("system", prompt.system), *self._turns([*prompt.examples.values()]))
+
+    def model(self, context: PredictContext) -> Model:
+        return context.models.get(self.spec.model or context.model)
+
+    @cached_property
+    def wording(self) -> str:
+        """A hash of all that shapes its messages. An adapter holds for one wording alone."""
+        program = self.prompt.program
+        shape = program.template, program.nearest, self.spec.context, self.kind.schema
+        return digest(as_json([self.prefix, *shape]))
+
+    def tuned(self, tuning: Tuning) -> PromptStage:
+        """The same prompt, through another adapter."""
+        stage = copy.copy(self)
+        stage.tuning = tuning
+        return stage
+
+    def voters(self) -> dict[str, Stage]:
+        """For a vote: the stage through each of its checkpoints."""
+        if not (tuning := self.tuning):
+            return {self.name: self}
+        others = range(2, len(tuning.weights) + 1)
+        return {self.name: self} | {
+            f"{self.name}#{place}": self.tuned(replace(tuning, place=place)) for place in others
+        }
+
+    def requests(
+        self, rows: Sequence[Row], *, on_train: bool = False, adapter: Adapter | None = None
+    ) -> list[Request]:
+        """Exactly what is sent for each row."""
+        shown: Sequence[Sequence[Row]] = [()] * len(rows)
+        if count := self.prompt.program.nearest:
+            shown = self.train_pool.nearest(rows, count, leave_out=on_train)
+        return [
+            Request(
+                self.prefix,
+                (*self._turns(examples), Message("user", self.prompt.ask(row))),
+                schema=self.kind.schema,
+                choices=self.kind.choices,
+                max_tokens=self.kind.answer_tokens(row),
+                adapter=adapter,
+                stage=self.billed_as,
+            )
+            for row, examples in zip(rows, shown, strict=True)
+        ]
+
+    def planned(self, rows: Sequence[Row], context: PredictContext) -> list[Request]:
+        """What `predict` would send, if every first answer served."""
+        rows = [row for row in rows if row.text.strip()]
+        asked = self.requests(rows, adapter=self._adapter(context, or_none=True))
+        if context.attempt:
+            model, tries = self.model(context), range(context.attempt * TRIES)
+            answers = ([model.recall(_retry(r, earlier)) for earlier in tries] for r in asked)
+            return [
+                replace(request, temperature=RETRY_TEMPERATURE)  # Or else it would count as cached.
+                for request, row, known in zip(asked, rows, answers, strict=True)
+                if all(self._read(answer, row).error for answer in known if answer)
+            ]
+        size = 1 if self._cut(context) or self.tuning else context.pack
+        groups = (asked[at : at + size] for at in range(0, len(asked), size))
+        return [pack(group) if len(group) > 1 else group[0] for group in groups]
+
+    def shows(self, row: Row) -> bool:
+        """Whether this train row is a fixed example, or akin to one."""
+        return not self._shown.isdisjoint(self.train_pool.leakage_keys(row))
+
+    def unseen(self, rows: Sequence[Row]) -> list[Row]:
+        if self.tuning:
+            rows = self.tuning.unseen(rows, self.train_pool)
+        return [row for row in rows if not self.shows(row)]
+
+    @cached_property
+    def _shown(self) -> set[tuple[str, str]]:
+        return {
+            key
+            for row in self.prompt.examples.values()
+            for key in self.train_pool.leakage_keys(row)
+        }
+
+    async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
+        context.on_rows((self, rows))
+        if context.dry_run:
+            return [Prediction(None, UNASKED, stage=self.name)] * len(rows)
+        model, cut = self.model(context), self._cut(context)
+        if self.tuning:  # An adapter has only ever seen one row at a time.
+            return await self._ask(model, rows, replace(context, pack=1))
+        if not (cut and isinstance(self.kind, SupportsThreshold)):
+            return await self._ask(model, rows, context)
+        if context.pack > 1:
+            log.warning(
+                "%s decides by a probability, which packed rows lack, so it asks singly.", self.name
+            )
+        predictions = await self._ask(model, rows, replace(context, pack=1), probabilities=True)
+        return [self.kind.at_threshold(prediction, cut.at) for prediction in predictions]
+
+    def _cut(self, context: PredictContext) -> Threshold | None:
+        cut = self.threshold
+        return cut if cut and cut.model == (self.spec.model or context.model) else None
+
+    def _adapter(self, context: PredictContext, *, or_none: bool = False) -> Adapter | None:
+        model = self.spec.model or context.model
+        if not self.tuning or (or_none and self.tuning.fault(model, self.wording)):
+            return None
+        return self.tuning.adapter(model, self.wording)
+
+    async def _ask(
+        self,
+        model: Model,
+        rows: Sequence[Row],
+        context: PredictContext,
+        *,
+        probabilities: bool = False,
+    ) -> list[Prediction]:
+        decided = [self._blank()] * len(rows)
+        waiting = [index for index, row in enumerate(rows) if row.text.strip()]
+        texts, adapter = [rows[index] for index in waiting], self._adapter(context)
+        asked = self.requests(texts, on_train=context.on_train, adapter=adapter)
+        if probabilities:
+            asked = [replace(request, needs_probabilities=True) for request in asked]
+        requests = dict(zip(waiting, asked, strict=True))
+        if context.pack > 1 and not context.attempt:
+            for index, prediction in await self._ask_packed(model, rows, requests, context.pack):
+                decided[index] = prediction
+                del requests[index]
+        for earlier in range(context.attempt * TRIES if context.retrying else 0):
+            for index, request in list(requests.items()):
+                if known := model.recall(_retry(request, earlier)):
+                    decided[index] = self._read(known, rows[index])
+                    if not decided[index].error:
+                        del requests[index]
+        for attempt in range(context.attempt * TRIES, (context.attempt + 1) * TRIES):
+            answers = await model.ask_all([_retry(r, attempt) for r in requests.values()])
+            for index, answer in zip(list(requests), answers, strict=True):
+                repeats = decided[index].repeats + attempt % TRIES
+                repeats += _needed_more_room(requests[index], answer)
+                decided[index] = replace(self._read(answer, rows[index]), repeats=repeats)
+                if not decided[index].error or answer.finish not in ("stop", "invalid"):
+                    del requests[index]
+            if not requests:
+                break
+        return decided
+
+    async def _ask_packed(
+        self, model: Model, rows: Sequence[Row], requests: dict[int, Request], size: int
+    ) -> list[tuple[int, Prediction]]:
+        """Predictions for the rows whose packed answer lined up."""
+        same: dict[tuple[Message, ...], list[int]] = {}
+        for index, request in requests.items():
+            same.setdefault(request.turns, []).append(index)
+        twins = list(same.values())
+        packs = [p for at in range(0, len(twins), size) if len(p := twins[at : at + size]) > 1]
+        answers = await model.ask_all([pack([requests[twin[0]] for twin in p]) for p in packs])
+        decided = []
+        for members, answer in zip(packs, answers, strict=True):
+            parts = zip(members, unpack(answer, len(members)), strict=False)
+            read = [(i, self._read(part, rows[i])) for twin, part in parts for i in twin]
+            # A quote that is absent from its row suggests that the answers have shifted.
+            if not any(prediction.error or prediction.dropped for _, prediction in read):
+                decided += read
+        return decided
+
+    def _turns(self, examples: Sequence[Row]) -> Iterator[Message]:
+        for example in examples:
+            yield Message("user", self.prompt.ask(example, example=True))
+            yield Message("assistant", self.prompt.reply(example))
+
+    def _blank(self) -> Prediction:
+        return Prediction(None, "the text is empty", stage=self.name)
+
+    def _read(self, answer: Answer, row: Row) -> Prediction:
+        if answer.finish != "stop":
+            return Prediction(None, _FAULTS[answer.finish], stage=self.name)
+        try:
+            prediction = self.kind.read(decode(answer.text), row, answer.probabilities)
+        except Unusable as error:
+            return Prediction(None, str(error), stage=self.name)
+        return replace(prediction, stage=self.name)
+
+
+def _needed_more_room(request: Request, answer: Answer) -> bool:
+    """Then the model made a second, larger call for it."""
+    visible = answer.tokens.output - answer.tokens.reasoning
+    return answer.finish == "cut_off" or visible > request.max_tokens
+
+
+def _retry(request: Request, attempt: int) -> Request:
+    temperature = RETRY_TEMPERATURE if attempt % TRIES else request.temperature
+    return replace(request, attempt=attempt, temperature=temperature) if attempt else request

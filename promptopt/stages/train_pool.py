@@ -1,0 +1,108 @@
+"""The train rows that one prompt stage may learn from, and a search for those like a new row."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from promptopt.data.columns import column_value
+from promptopt.data.rows import Row
+from promptopt.data.terminology.mentions import Mention
+from promptopt.data.text import digest, duplicate_key
+
+# Similarities are held for this many pairs of rows at once.
+_PAIRS = 4_000_000
+# Every candidate in a run asks about the same dev rows. The bound keeps `label`'s memory flat.
+_REMEMBERED = 20_000
+# A search costs the same for a few more rows, which a later candidate may want.
+_DEPTH = 12
+
+
+class TrainPool:
+    def __init__(self, rows: Sequence[Row], group: str | None = None) -> None:
+        self.rows, self._group = rows, group
+        self._found: dict[object, list[Row]] = {}
+
+    @cached_property
+    def by_hash(self) -> dict[str, Row]:
+        return {digest(row.text): row for row in reversed(self.rows)}
+
+    @cached_property
+    def by_duplicate_key(self) -> dict[str, Row]:
+        """The first of each set of duplicates."""
+        return {duplicate_key(row.text): row for row in reversed(self.rows)}
+
+    def leakage_keys(self, row: Row) -> set[tuple[str, str]]:
+        """Rows that share any of these are one row's windows, duplicates, or of one group."""
+        group = column_value(row, self._group) if self._group and row.columns else ""
+        keys = {("text", duplicate_key(row.text)), ("row", row.where), ("group", group)}
+        return {key for key in keys if key[1]}
+
+    def nearest(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
+        """For each row, the lessons most like it by character TF-IDF, the likest last."""
+        if len(self._found) > _REMEMBERED:
+            self._found.clear()
+        depth = max(count, _DEPTH)
+        keys = [
+            (digest(row.text), depth, *(self.leakage_keys(row) if leave_out else ()))
+            for row in rows
+        ]
+        new = {key: row for key, row in zip(keys, rows, strict=True) if key not in self._found}
+        found = self._search([*new.values()], depth, leave_out=leave_out)
+        self._found.update(zip(new, found, strict=True))
+        return [self._found[key][-count:] for key in keys]
+
+    def _search(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
+        vectorizer, index = self._index
+        found = []
+        step = max(1, _PAIRS // len(self.rows))
+        for start in range(0, len(rows), step):
+            batch = rows[start : start + step]
+            likeness = (vectorizer.transform(map(_subject, batch)) @ index).toarray()
+            likeness[:, self._repeats] = -1
+            for row, scores in zip(batch, likeness, strict=True):
+                for key in self.leakage_keys(row) if leave_out else ():
+                    scores[self._by_kin.get(key, [])] = -1
+                found.append([self.rows[i] for i in _best(scores, count)])
+        return found
+
+    @cached_property
+    def _index(self) -> tuple[Any, Any]:
+        """No n-gram crosses a word's edge, so each distinct word is cut up just once."""
+        from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+        from sklearn.pipeline import make_pipeline
+
+        words = CountVectorizer(tokenizer=str.split, token_pattern=None)
+        grams = CountVectorizer(analyzer="char_wb", ngram_range=(3, 5))
+        weights = TfidfTransformer(sublinear_tf=True)
+        counts = words.fit_transform(map(_subject, self.rows))
+        counts = counts @ grams.fit_transform(words.get_feature_names_out())
+        return make_pipeline(grams, weights), weights.fit_transform(counts).T.tocsr()
+
+    @cached_property
+    def _repeats(self) -> list[int]:
+        first = {id(row) for row in self.by_duplicate_key.values()}
+        return [index for index, row in enumerate(self.rows) if id(row) not in first]
+
+    @cached_property
+    def _by_kin(self) -> dict[tuple[str, str], list[int]]:
+        members: dict[tuple[str, str], list[int]] = {}
+        for index, row in enumerate(self.rows):
+            for key in self.leakage_keys(row):
+                members.setdefault(key, []).append(index)
+        return members
+
+
+def _subject(row: Row) -> str:
+    """A mention's passage would drown it, and bring the other mentions of that passage."""
+    return Mention.of(row.text).phrase
+
+
+def _best(scores: Any, count: int) -> list[int]:
+    """Ties go to the earlier row, so that a prompt is the same on every machine."""
+    count = min(count, len(scores))
+    floor = max(np.partition(scores, -count)[-count], 0)
+    contenders = np.flatnonzero(scores >= floor)
+    order = np.argsort(-scores[contenders], kind="stable")[:count]
+    return [int(index) for index in contenders[order][::-1]]

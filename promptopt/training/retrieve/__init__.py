@@ -1,0 +1,1 @@
+"""Trains the retrieval stage of a linking task."""
