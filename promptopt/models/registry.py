@@ -43,7 +43,7 @@ class Models:
     ) -> None:
         """An open `cache`, and all that is put in `engines`, are the caller's to close.
 
-        `isolate_failing_rows` lets a request fail alone if the server keeps failing on its text only.
+        With `isolate_failing_rows`, a request that the server always fails is failed alone.
         """
         self.settings = settings
         self.budget = budget

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.cascade.conftest import tiny_encoder  # noqa: F401
 from tests.conftest import add_rule
 from tests.corpora import SIZES, SYMPTOMS, labeller, posts, rows_of, write_rows
 from tests.docs.pages import ROOT, blocks, commands
 from tests.fake_server import by_schema
-from tests.linking.conftest import documents, tiny_embedding, write_terms  # noqa: F401
-from tests.tuning.conftest import tiny  # noqa: F401
+from tests.recipes.cascade.conftest import tiny_encoder  # noqa: F401
+from tests.recipes.linking.conftest import documents, tiny_embedding, write_terms  # noqa: F401
+from tests.training.conftest import tiny  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

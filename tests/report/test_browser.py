@@ -3,11 +3,11 @@
 import shutil
 
 from promptopt.report.html.write import html
-from tests.cascade.conftest import oracle
-from tests.cascade.test_route import route  # noqa: F401 (a fixture)
 from tests.conftest import add_rule, git
 from tests.corpora import FALSE_FRIEND, SYMPTOMS, rows_of, write_rows
-from tests.linking import conftest as linking
+from tests.recipes.cascade.conftest import oracle
+from tests.recipes.cascade.test_route import route  # noqa: F401 (a fixture)
+from tests.recipes.linking import conftest as linking
 from tests.report.conftest import PAGE, REASON, errors, score
 
 MARKUP = '</script><!--<script><img src="x.png" onerror="document.title=1"> &amp; {{ 1 }} \\u003c'

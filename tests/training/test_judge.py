@@ -69,8 +69,8 @@ def helper(messages, schema):
 
 @pytest.fixture
 def courses(monkeypatch):
-    seen, follow = [], fit.follow
-    monkeypatch.setattr(fit, "fit_adapter", lambda *a: seen.append(a[4]) or follow(*a))
+    seen, fit_adapter = [], fit.fit_adapter
+    monkeypatch.setattr(fit, "fit_adapter", lambda *a: seen.append(a[4]) or fit_adapter(*a))
     return seen
 
 

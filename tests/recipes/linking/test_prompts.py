@@ -8,7 +8,8 @@ import pytest
 
 from promptopt.stages.retrieve.rerank import mean_rank
 from tests.fake_server import Reply
-from tests.linking.conftest import (
+from tests.optimize.scripts import SINGLE, rule, with_analyst
+from tests.recipes.linking.conftest import (
     CODES,
     LAY,
     SPELLING,
@@ -18,7 +19,6 @@ from tests.linking.conftest import (
     write_corpus,
     write_terms,
 )
-from tests.optimize.scripts import SINGLE, rule, with_analyst
 
 EVERY_TERM = "retrieve.aids=[]", "rerank.take=24", "rerank.earlier=0", "rerank.below=null"
 

@@ -16,12 +16,12 @@ from promptopt.kinds.base import Prediction
 from promptopt.program import yaml_files
 from promptopt.stages.base import PredictContext, Stage
 from promptopt.stages.compose.vote import Vote, VoteSpec, settled, winner
-from tests.cascade.conftest import save_encoder
 from tests.conftest import add_rule
 from tests.corpora import SYMPTOMS, find
 from tests.fake_server import Reply
-from tests.tuning.conftest import SHORT
-from tests.tuning.test_extra import translator
+from tests.recipes.cascade.conftest import save_encoder
+from tests.training.conftest import SHORT
+from tests.training.test_extra import translator
 
 
 def test_settled_means_that_no_votes_to_come_can_change_the_winner():

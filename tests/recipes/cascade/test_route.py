@@ -7,9 +7,9 @@ from random import Random
 
 import pytest
 
-from tests.cascade.conftest import oracle, says
 from tests.corpora import SYMPTOMS, labeller, write_rows
 from tests.fake_server import Reply
+from tests.recipes.cascade.conftest import oracle, says
 
 SIZES = {"train": 120, "dev": 400, "test": 200}
 
