@@ -43,20 +43,18 @@ def demo(
 
 
 def _show(result: dict[str, Any]) -> None:
-    from promptopt.report.terminal.printing import on_status, plain
+    from promptopt.report.terminal.printing import plain, say
     from promptopt.report.terminal.scores import show_run
     from promptopt.report.terminal.versions import show_diff
 
     show_run(result)
-    on_status()
+    say()
     show_diff(result["diff"])
-    on_status("\n", plain("New rows, labelled with the frozen prompt", "bold"))
+    say("\n", plain("New rows, labelled with the frozen prompt", "bold"))
     for row in result["labelled"]:
-        on_status(row["text"])
+        say(row["text"])
         spans = [f"{span['type']}: {span['text']}" for span in row["predicted_spans"] or ()]
-        on_status(
-            plain(f"  {row.get('prediction_error') or '; '.join(spans) or 'no spans'}", "cyan")
-        )
-    on_status("\nThe sample is synthetic and model-labelled, and too small to prove a slight gain.")
-    on_status("--model names another model for the demo. To look around:")
-    on_status(f"  cd {result['workspace']} && promptopt log {result['task']}")
+        say(plain(f"  {row.get('prediction_error') or '; '.join(spans) or 'no spans'}", "cyan"))
+    say("\nThe sample is synthetic and model-labelled, and too small to prove a slight gain.")
+    say("--model names another model for the demo. To look around:")
+    say(f"  cd {result['workspace']} && promptopt log {result['task']}")

@@ -190,7 +190,9 @@ class Repository:
         return _listing(self._git("ls-tree", "-r", "-z", commit, "--", *paths), 2)
 
     def _text(self, blob: str) -> str:
-        content: bytes = self._command.get_object_data(blob)[3]
+        content: bytes = self._command.execute(
+            ["git", "cat-file", "blob", blob], stdout_as_string=False, strip_newline_in_stdout=False
+        )
         return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
     def _head(self) -> str | None:

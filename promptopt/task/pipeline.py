@@ -90,8 +90,8 @@ class Pipeline:
 
     def model_names(self, default: str) -> list[str]:
         """A re-ranker puts one prompt to several models, so `prompts` would miss some."""
-        context = (stage for stage in self.root.walk() if isinstance(stage, PromptStage))
-        return list(dict.fromkeys(stage.spec.model or default for stage in context))
+        prompts = (stage for stage in self.root.walk() if isinstance(stage, PromptStage))
+        return list(dict.fromkeys(stage.spec.model or default for stage in prompts))
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
         """The train rows that no stage has learnt from."""

@@ -7,15 +7,15 @@ from promptopt.report.terminal.printing import (
     abridged,
     between,
     figure,
-    on_status,
     plain,
+    say,
     show_usage,
     table,
 )
 
 
 def show_errors(result: Result) -> None:
-    on_status(
+    say(
         plain(f"{result['wrong']} of {result['rows']} sampled train rows are wrong", "bold"),
         f" ({result['objective']} {figure(result['score'])}; rare labels are oversampled)",
     )
@@ -25,36 +25,36 @@ def show_errors(result: Result) -> None:
     for case in result["errors"]:
         categories = ", ".join(dict.fromkeys(mistake["category"] for mistake in case["mistakes"]))
         show_row(categories, f"row {case['row']}", case)
-        on_status(f"  predicted  {case['error'] or _json(case['predicted'])}")
+        say(f"  predicted  {case['error'] or _json(case['predicted'])}")
         for mistake in (mistake for mistake in case["mistakes"] if "train" in mistake):
             phrase = mistake.get("gold_phrase") or mistake["predicted_phrase"]
-            on_status(plain(f"  in train   {_json(phrase)}: {_tally(mistake['train'])}", "dim"))
+            say(plain(f"  in train   {_json(phrase)}: {_tally(mistake['train'])}", "dim"))
     _show_page(result)
-    on_status()
+    say()
     show_usage(result)
 
 
 def _show_habits(habits: Result) -> None:
     if edges := habits["edges"]:
-        on_status()
+        say()
         lines = ([edge["count"], edge["way"], _tally(edge["words"])] for edge in edges)
         table(["count", "the predicted span", "at the word"], lines)
     if recurring := habits["recurring"]:
-        on_status()
+        say()
         lines = ([h["count"], h["category"], h["phrase"], _tally(h["train"])] for h in recurring)
         table(["count", "category", "recurring phrase", "in all of train"], lines)
 
 
 def show_search(result: Result) -> None:
     found = f"{result['rows']:,} train rows hold {_json(result['phrase'])}"
-    on_status(plain(found, "bold"), f": {_tally(result['treatments'])}" if result["rows"] else "")
+    say(plain(found, "bold"), f": {_tally(result['treatments'])}" if result["rows"] else "")
     for match in result["matches"]:
         show_row(match["treatment"], f"row {match['row']}", match)
     _show_page(result)
 
 
 def show_comparison(result: Result) -> None:
-    on_status(f"{result['task']} on {result['rows']:,} {result['split']} rows")
+    say(f"{result['task']} on {result['rows']:,} {result['split']} rows")
     table(
         ["", "version", "model", result["objective"], "95% interval", "failed"],
         (
@@ -73,37 +73,37 @@ def show_comparison(result: Result) -> None:
     better = result["better"]
     verdict = f"{better.upper()} is better" if better else "These rows cannot tell them apart"
     gain = f"B less A is {result['gain']:+.3f} (paired 95%: {between(result['gain_interval'])})"
-    on_status("\n", plain(verdict, "bold"), f": {gain}")
-    on_status(f"B fixes {result['fixed']:,} rows and breaks {result['broken']:,}.")
+    say("\n", plain(verdict, "bold"), f": {gain}")
+    say(f"B fixes {result['fixed']:,} rows and breaks {result['broken']:,}.")
     if result["split"] == "dev" and result["a"]["version"] != result["b"]["version"]:
-        on_status("Dev chose the versions, so it flatters the later one.")
+        say("Dev chose the versions, so it flatters the later one.")
     show_usage(result)
 
 
 def show_audit(result: Result) -> None:
     found = f"{result['flagged']:,} of {result['rows']:,} train rows are worth a second look"
-    on_status(plain(found, "bold"), f": {_tally(result['counts'])}" if result["flagged"] else "")
+    say(plain(found, "bold"), f": {_tally(result['counts'])}" if result["flagged"] else "")
     for suspect in result["suspects"]:
         show_row(suspect["where"], f"row {suspect['row']}", suspect)
         for sign in suspect["signs"]:
             others = f" (see {sign['compare'][0]})" if sign["compare"] else ""
-            on_status(f"  {sign['check']:<10} {sign['why']}", plain(others, "dim"))
+            say(f"  {sign['check']:<10} {sign['why']}", plain(others, "dim"))
     if more := result["flagged"] - len(result["suspects"]):
-        on_status(f"\nA higher --limit lists the other {more:,}.")
+        say(f"\nA higher --limit lists the other {more:,}.")
     if "usage" in result:
-        on_status()
+        say()
         show_usage(result)
 
 
 def show_row(title: str, place: str, row: Result) -> None:
-    on_status("\n", plain(title, "bold"), plain(f"  {place}", "dim"))
-    on_status(f"  text       {_json(row['text'])}")
-    on_status(f"  gold       {_json(row['gold'])}")
+    say("\n", plain(title, "bold"), plain(f"  {place}", "dim"))
+    say(f"  text       {_json(row['text'])}")
+    say(f"  gold       {_json(row['gold'])}")
 
 
 def _show_page(result: Result) -> None:
     if result["pages"] > 1:
-        on_status(f"\nPage {result['page']} of {result['pages']}; --page gives the others.")
+        say(f"\nPage {result['page']} of {result['pages']}; --page gives the others.")
 
 
 def _tally(counts: dict[str, int]) -> str:

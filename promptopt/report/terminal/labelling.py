@@ -2,8 +2,8 @@
 
 from promptopt.report.terminal.printing import (
     Result,
-    on_status,
     plain,
+    say,
     show_breakdown,
     show_usage,
     table,
@@ -18,43 +18,43 @@ MOST_TERMS = 15
 def show_estimate(result: Result) -> None:
     waiting = f"{result['rows'] - result['labelled']:,} of {result['rows']:,} rows"
     if result["model"] is None:
-        on_status(f"{waiting} would be labelled on this machine, with no language model.")
+        say(f"{waiting} would be labelled on this machine, with no language model.")
         return
-    on_status(f"{waiting} would take about {usage_line(result['estimate'])}")
+    say(f"{waiting} would take about {usage_line(result['estimate'])}")
     show_breakdown(result)
-    on_status(f"Up to {result['llm_rows']:,} rows would reach a language model. Nothing was sent.")
+    say(f"Up to {result['llm_rows']:,} rows would reach a language model. Nothing was sent.")
 
 
 def show_labelled(result: Result) -> None:
     rows, failed = result["rows"], result["failed"]
-    on_status(f"Labelled {rows - failed:,} of {rows:,} rows in {result['output']}")
+    say(f"Labelled {rows - failed:,} of {rows:,} rows in {result['output']}")
     _show_dictionary(result)
     for error, count in result["errors"].items():
         where = (result["first_failed"] or {}).get(error)
         first = f" ({'first: ' * (count > 1)}{where})" if where else ""
-        on_status(plain(f"  {count:,} failed: {error}{first}", "yellow"))
+        say(plain(f"  {count:,} failed: {error}{first}", "yellow"))
     if failed > result["empty"]:
-        on_status("Run the same command again to retry the failed rows.")
+        say("Run the same command again to retry the failed rows.")
     if result["model"]:
         show_usage(result)
     if result["total_usage"] != result["usage"]:
-        on_status(plain(f"With earlier runs: {usage_line(result['total_usage'])}", "dim"))
+        say(plain(f"With earlier runs: {usage_line(result['total_usage'])}", "dim"))
 
 
 def show_chain_scores(result: Result) -> None:
     tasks = " > ".join(f"{t['task']} v{t['version']}" for t in result.get("tasks", [result]))
     pairs = ", on (post, term) pairs" if result["findings"] else ""
-    on_status(tasks, f", with {result['model']}" if result["model"] else "", pairs)
+    say(tasks, f", with {result['model']}" if result["model"] else "", pairs)
     _show_dictionary(result)
     for error, count in result["errors"].items():
-        on_status(plain(f"  {count:,} failed: {error}", "yellow"))
+        say(plain(f"  {count:,} failed: {error}", "yellow"))
     show_scores(result)
 
 
 def show_summary(result: Result) -> None:
     posts = result["labelled"] + result["failed"]
     told = " and ".join(result["distinct"])
-    on_status(f"{result['rows']:,} rows hold {posts:,} distinct posts, told apart by {told}.")
+    say(f"{result['rows']:,} rows hold {posts:,} distinct posts, told apart by {told}.")
     _show_dictionary(result)
     groups = result["groups"]
     _show_group("All posts", result, result["level"])
@@ -62,18 +62,16 @@ def show_summary(result: Result) -> None:
         values = (f"{name}: {value or '(empty)'}" for name, value in group["values"].items())
         _show_group(", ".join(values), group, result["level"])
     if len(groups) > MOST_GROUPS:
-        on_status(
-            f"\n{len(groups) - MOST_GROUPS:,} smaller groups are not shown. -o FILE writes all."
-        )
+        say(f"\n{len(groups) - MOST_GROUPS:,} smaller groups are not shown. -o FILE writes all.")
     if result["output"]:
-        on_status(f"\nWrote the whole table to {result['output']}")
+        say(f"\nWrote the whole table to {result['output']}")
 
 
 def _show_group(title: str, group: Result, level: str) -> None:
     labelled, terms = group["labelled"], group["terms"]
     failed = f"{group['failed']:,} failed"
-    on_status("\n", plain(title, "bold"))
-    on_status(
+    say("\n", plain(title, "bold"))
+    say(
         f"{labelled:,} labelled, {group['with_events']:,} with events; ",
         plain(f"{failed}, left out", "yellow") if group["failed"] else failed,
     )
@@ -89,10 +87,10 @@ def _show_group(title: str, group: Result, level: str) -> None:
         )
         table([level, "id", "posts", "share"], lines, wrap=0)
     if len(terms) > MOST_TERMS:
-        on_status(plain(f"and {len(terms) - MOST_TERMS:,} more. -o FILE writes all.", "dim"))
+        say(plain(f"and {len(terms) - MOST_TERMS:,} more. -o FILE writes all.", "dim"))
 
 
 def _show_dictionary(result: Result) -> None:
     if terms := result.get("dictionary"):
         release = f"release {terms['release']}, " if terms["release"] else ""
-        on_status(f"Dictionary {terms['sha256'][:12]}: {release}{terms['terms']:,} terms")
+        say(f"Dictionary {terms['sha256'][:12]}: {release}{terms['terms']:,} terms")

@@ -23,7 +23,7 @@ def plain(value: object, style: str = "") -> Text:
     return Text(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(value)), style)
 
 
-def on_status(*parts: str | Text) -> None:
+def say(*parts: str | Text) -> None:
     text = Text.assemble(*(part if isinstance(part, Text) else plain(part) for part in parts))
     Console(file=_stdout(), soft_wrap=True).print(text)
 
@@ -75,11 +75,11 @@ def usage_line(usage: dict[str, Any]) -> str:
 
 
 def show_usage(result: Result) -> None:
-    on_status(plain(f"Used {usage_line(result['usage'])}", "dim"))
+    say(plain(f"Used {usage_line(result['usage'])}", "dim"))
     show_breakdown(result, "dim")
 
 
 def show_breakdown(result: Result, style: str = "") -> None:
     if len(parts := result.get("breakdown", ())) > 1:
         for part in parts:
-            on_status(plain(f"  {part['stage']} on {part['model']}: {usage_line(part)}", style))
+            say(plain(f"  {part['stage']} on {part['model']}: {usage_line(part)}", style))

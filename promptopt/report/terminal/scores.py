@@ -5,8 +5,8 @@ from promptopt.report.terminal.printing import (
     abridged,
     between,
     figure,
-    on_status,
     plain,
+    say,
     show_usage,
     table,
     usage_line,
@@ -23,40 +23,32 @@ def show_init(result: Result) -> None:
     from promptopt.task.create import DEFAULT_MODEL
 
     task = result["task"]
-    on_status(plain(f"Committed {task} v{result['version']}.", "bold"))
+    say(plain(f"Committed {task} v{result['version']}.", "bold"))
     positive = f" (positive: {result['positive']})" if result["positive"] else ""
-    on_status(f"  kind       {result['kind']}")
+    say(f"  kind       {result['kind']}")
     if terms := result["dictionary"]:
-        on_status(f"  dictionary {terms['terms']:,} terms, {terms['names']:,} names")
+        say(f"  dictionary {terms['terms']:,} terms, {terms['names']:,} names")
     else:
-        on_status(f"  labels     {abridged(result['labels'])}{positive}")
+        say(f"  labels     {abridged(result['labels'])}{positive}")
     if result["style"] != "quotes":
-        on_status(f"  style      {result['style']}")
-    on_status(
-        "  columns    ", ", ".join(f"{role}={name}" for role, name in result["columns"].items())
-    )
-    on_status(f"  objective  {result['objective']}")
+        say(f"  style      {result['style']}")
+    say("  columns    ", ", ".join(f"{role}={name}" for role, name in result["columns"].items()))
+    say(f"  objective  {result['objective']}")
     for name, split in result["splits"].items():
         found = "unlabelled" if split["positives"] is None else f"{split['positives']:,} positive"
         found = "" if split["positives"] == split["rows"] else f", {found}"
-        on_status(f"  {name:<10} {split['rows']:,} rows{found}; {split['source']}")
+        say(f"  {name:<10} {split['rows']:,} rows{found}; {split['source']}")
     _show_shared(result["shared"])
     if result["has_prompts"]:
-        on_status(f"  model      {result['model']}")
+        say(f"  model      {result['model']}")
         if result["model"] == DEFAULT_MODEL:
-            on_status(
-                "For a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna."
-            )
+            say("For a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
         if result["agents_guide"]:
-            on_status(f"{result['agents_guide']} tells a coding agent how to improve the prompt.")
+            say(f"{result['agents_guide']} tells a coding agent how to improve the prompt.")
     if result["needs_training"]:
-        on_status(
-            f"The stages are set in tasks/{task}.yaml. To fit them, run: promptopt train {task}"
-        )
+        say(f"The stages are set in tasks/{task}.yaml. To fit them, run: promptopt train {task}")
     else:
-        on_status(
-            f"Read and edit the prompt in prompts/{task}/, then run: promptopt optimize {task}"
-        )
+        say(f"Read and edit the prompt in prompts/{task}/, then run: promptopt optimize {task}")
 
 
 def _show_shared(shared: dict[str, int]) -> None:
@@ -64,18 +56,18 @@ def _show_shared(shared: dict[str, int]) -> None:
         first, second = pair.split("/")
         if count:
             withheld = "; withheld from the prompt and its proposers" if first == "train" else ""
-            on_status(f"  shared     {count:,} {first} rows are also in {second}{withheld}")
+            say(f"  shared     {count:,} {first} rows are also in {second}{withheld}")
 
 
 def show_scores(result: Result) -> None:
     if "split" in result:
         name = f"v{result['version']}" if result["version"] else "(edited working copy)"
         model = f", with {result['model']}" if result["model"] else ""
-        on_status(f"{result['task']} {name} on {result['split']}{model}")
+        say(f"{result['task']} {name} on {result['split']}{model}")
     headline = f"{result['objective']} {figure(result['score'])}"
-    on_status(plain(headline, "bold"), f" (95%: {between(result['interval'])})")
+    say(plain(headline, "bold"), f" (95%: {between(result['interval'])})")
     dropped = f", {_counted(result['dropped'], 'item')} dropped" if result["dropped"] else ""
-    on_status(f"{result['rows']:,} rows, {result['failed']:,} failed{dropped}\n")
+    say(f"{result['rows']:,} rows, {result['failed']:,} failed{dropped}\n")
     metrics = result["metrics"].items()
     table(
         ["pooled", "value", "95% interval"],
@@ -87,12 +79,12 @@ def show_scores(result: Result) -> None:
         _show_groups(by["column"], {**by["groups"], f"mean over {by['column']}": by["mean"]})
         if (metric := result["objective"].partition("/")[0]) in by["mean"]:
             ranges = ([name, between(own[metric])] for name, own in by["intervals"].items())
-            on_status()
+            say()
             table([by["column"], f"{metric}, 95% interval"], ranges, wrap=0)
     for title, lines in result.get("findings", {}).items():
         _show_finding(title, lines)
     if result.get("model"):
-        on_status()
+        say()
         show_usage(result)
 
 
@@ -102,7 +94,7 @@ def _show_labels(labels: dict[str, dict[str, float]]) -> None:
     if shown:
         _show_groups("label", shown)
     if absent := len(labels) - len(shown):
-        on_status(f"Left out: {_counted(absent, 'label')} that no gold row has.")
+        say(f"Left out: {_counted(absent, 'label')} that no gold row has.")
 
 
 def _show_finding(title: str, lines: list[Result]) -> None:
@@ -112,7 +104,7 @@ def _show_finding(title: str, lines: list[Result]) -> None:
         return f"{value:,}" if isinstance(value, int) else str(value)
 
     if lines:
-        on_status("\n", plain(title, "bold"))
+        say("\n", plain(title, "bold"))
         table([*lines[0]], ([cell(value) for value in line.values()] for line in lines), wrap=0)
 
 
@@ -123,7 +115,7 @@ def _show_groups(title: str, groups: dict[str, dict[str, float]]) -> None:
         for name in next(iter(groups.values()))
         if not name.startswith("relaxed_") or name == "relaxed_f1"
     ]
-    on_status()
+    say()
     table(
         [title, *(name.replace("strict_p", "p").replace("strict_r", "r") for name in names)],
         (
@@ -136,19 +128,19 @@ def _show_groups(title: str, groups: dict[str, dict[str, float]]) -> None:
 
 def show_matches(result: Result) -> None:
     for match in result["matches"]:
-        on_status(
+        say(
             plain(match["where"], "bold"),
             f": {match['how']} match in {match['split']}, {match['row']}",
         )
-        on_status(f"  {match['phrase']}")
+        say(f"  {match['phrase']}")
     count = len(result["matches"])
-    on_status(f"{count or 'No'} {'match' if count == 1 else 'matches'} with dev or test text.")
+    say(f"{count or 'No'} {'match' if count == 1 else 'matches'} with dev or test text.")
     _show_shared(result["shared"])
 
 
 def show_verdict(result: Result) -> None:
     word = f"Accepted as v{result['version']}" if result["accepted"] else "Not accepted"
-    on_status(plain(word, "bold"), f": {result['reason']}")
+    say(plain(word, "bold"), f": {result['reason']}")
     show_usage(result)
 
 
@@ -158,25 +150,23 @@ def show_run(result: Result) -> None:
         return
     first, last = f"v{result['first_version']}", f"v{result['version']}"
     counts = ", ".join(f"{count} {verdict}" for verdict, count in result["candidates"].items())
-    on_status(
-        f"Stopped after {_counted(result['rounds'], 'round')}: {_STOPPED[result['stopped']]}."
-    )
-    on_status(f"Candidates: {counts or 'none'}. Details are in runs/{result['run']}/.\n")
+    say(f"Stopped after {_counted(result['rounds'], 'round')}: {_STOPPED[result['stopped']]}.")
+    say(f"Candidates: {counts or 'none'}. Details are in runs/{result['run']}/.\n")
     scored = {
         split: result[split] for split in ("dev", "test") if result[split]["after"] is not None
     }
     if first == last:
-        on_status(f"No edit passed the gate, so {first} stands.")
+        say(f"No edit passed the gate, so {first} stands.")
     else:
         _show_movement([result["objective"], first, last], scored)
     split, best = [*scored.items()][-1]
     headline = f"{result['task']} {last}: {split} {result['objective']} {figure(best['after'])}"
     caveat = "" if split == "test" else "; optimistic, since dev chose this version"
-    on_status("\n", plain(headline, "bold"), f" (95%: {between(best['interval'])}){caveat}")
+    say("\n", plain(headline, "bold"), f" (95%: {between(best['interval'])}){caveat}")
     looks = (
         f"{_counted(result['looks']['dev'], 'prompt')} on dev, {result['looks']['test']} on test"
     )
-    on_status(f"{best['failed']:,} of {best['rows']:,} rows failed. Scored so far: {looks}.")
+    say(f"{best['failed']:,} of {best['rows']:,} rows failed. Scored so far: {looks}.")
     show_usage(result)
 
 
@@ -201,22 +191,20 @@ def _show_movement(headers: list[str], scored: dict[str, Result]) -> None:
 
 
 def _show_estimate(result: Result) -> None:
-    on_status("Nothing was sent. At the prompt's present size:")
-    on_status(f"  every round in full  {usage_line(result['estimate'])}")
-    on_status(f"  the smallest run     {usage_line(result['least'])}")
+    say("Nothing was sent. At the prompt's present size:")
+    say(f"  every round in full  {usage_line(result['estimate'])}")
+    say(f"  the smallest run     {usage_line(result['least'])}")
     if "max_calls" in result:
-        on_status(f"The run would stop before {result['max_calls']:,} calls.")
+        say(f"The run would stop before {result['max_calls']:,} calls.")
     if "max_cost" in result:
-        on_status(f"The run would stop before ${result['max_cost']:g}.")
+        say(f"The run would stop before ${result['max_cost']:g}.")
 
 
 def show_frozen(result: Result) -> None:
     model = f", for {result['model']}" if result["model"] else ""
-    on_status(f"Froze {result['task']} v{result['version']} to {result['output']}{model}.")
+    say(f"Froze {result['task']} v{result['version']} to {result['output']}{model}.")
     phrases = f" and {result['train_phrases']} phrases" if result["train_phrases"] else ""
     if result["train_rows"] or phrases:
-        on_status(
-            f"It embeds {result['train_rows']:,} train rows{phrases}: guard it as you do the data."
-        )
+        say(f"It embeds {result['train_rows']:,} train rows{phrases}: guard it as you do the data.")
     else:
-        on_status("It embeds 0 train rows.")
+        say("It embeds 0 train rows.")

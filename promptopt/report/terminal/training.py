@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from promptopt.report.terminal.printing import between, figure, on_status, plain, show_usage, table
+from promptopt.report.terminal.printing import between, figure, plain, say, show_usage, table
 
 type Result = dict[str, Any]
 
@@ -12,18 +12,16 @@ _SHOWN = ("precision", "recall", "acc_at_5", "acc_at_10")
 def show_training(result: Result) -> None:
     extra = {"model-made rows": result["extra"]} if result["extra"] else {}
     for name, summary in (extra | result["stages"]).items():
-        on_status(plain(name, "bold"))
+        say(plain(name, "bold"))
         for note in summary["notes"]:
-            on_status(f"  {note}")
+            say(f"  {note}")
     headline = plain(f"{result['task']} v{result['version']}", "bold")
     if dev := result["dev"]:
         score = f"dev {dev['objective']} {figure(dev['score'])} (95%: {between(dev['interval'])})"
-        on_status("\n", headline, f": {score}; optimistic, since dev chose the fit")
-        on_status(f"{dev['failed']:,} of {dev['rows']:,} rows failed.")
+        say("\n", headline, f": {score}; optimistic, since dev chose the fit")
+        say(f"{dev['failed']:,} of {dev['rows']:,} rows failed.")
     else:
-        on_status(
-            "\n", headline, ": it learnt from dev, so only test can score it" * result["final"]
-        )
+        say("\n", headline, ": it learnt from dev, so only test can score it" * result["final"])
     if result["usage"]["calls"]:
         show_usage(result)
 
@@ -32,7 +30,7 @@ def show_ablation(result: Result) -> None:
     lines = result["variants"]
     name = f"v{result['version']}" if result["version"] else "(edited working copy)"
     model = f", with {result['model']}" if result["model"] else ""
-    on_status(f"{result['task']} {name} on {result['rows']:,} {result['split']} rows{model}\n")
+    say(f"{result['task']} {name} on {result['rows']:,} {result['split']} rows{model}\n")
     metrics = [metric for metric in _SHOWN if metric in lines[0]["metrics"]]
     table(
         ["", lines[0]["objective"], "95%", *metrics, "LLM", "calls", "cost"],
@@ -52,9 +50,7 @@ def show_ablation(result: Result) -> None:
     )
     if by := lines[0].get("by_column"):
         _show_groups(by["column"], lines)
-    on_status(
-        plain("\nCalls and cost are estimates for each line alone, with nothing cached.", "dim")
-    )
+    say(plain("\nCalls and cost are estimates for each line alone, with nothing cached.", "dim"))
     show_usage(result)
 
 
@@ -67,7 +63,7 @@ def _show_groups(column: str, lines: list[Result]) -> None:
     metric = lines[0]["objective"].partition("/")[0]
     metric = metric if metric in lines[0]["metrics"] else next(iter(lines[0]["metrics"]))
     groups = list(lines[0]["by_column"]["groups"])
-    on_status()
+    say()
     table(
         [f"{metric} by {column}", *groups, "mean"],
         (

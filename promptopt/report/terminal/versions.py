@@ -8,8 +8,8 @@ from promptopt.report.terminal.printing import (
     Result,
     between,
     figure,
-    on_status,
     plain,
+    say,
     table,
     verbatim,
 )
@@ -38,24 +38,24 @@ def show_log(result: Result) -> None:
     for basis, group in groupby(scored, key=lambda v: (v["scores"][-1]["objective"], v["model"])):
         numbers = [v["version"] for v in group]
         span = f"v{numbers[0]}" + (f" to v{numbers[-1]}" if len(numbers) > 1 else "")
-        on_status(plain(f"{span}: {basis[0]} with {basis[1]}", "dim"))
+        say(plain(f"{span}: {basis[0]} with {basis[1]}", "dim"))
 
 
 def show_version(result: Result) -> None:
     if result["version"] is None:
-        on_status(plain(f"{result['task']}: the edited working copy", "bold"))
+        say(plain(f"{result['task']}: the edited working copy", "bold"))
     else:
-        on_status(
+        say(
             plain(f"{result['task']} v{result['version']}", "bold"),
             f" {result['hash'][:8]}, {result['created']}",
         )
-        on_status(f"{result['reason']} ({result['proposer']}, {result['gate']})")
+        say(f"{result['reason']} ({result['proposer']}, {result['gate']})")
         for s in result["scores"]:
-            on_status(f"{s['split']} {s['objective']} {figure(s['score'])} with {s['model']}")
+            say(f"{s['split']} {s['objective']} {figure(s['score'])} with {s['model']}")
     for place, items in groupby(result["items"], key=_place):
-        on_status("\n", plain(place, "bold"))
+        say("\n", plain(place, "bold"))
         for item in items:
-            on_status(
+            say(
                 "  ",
                 plain(item["id"] + " (locked)" * item.get("locked", False), "cyan"),
                 f"  {_content(item)}",
@@ -64,24 +64,22 @@ def show_version(result: Result) -> None:
 
 def show_messages(result: Result) -> None:
     for message in chain(result["messages"], *result["later_windows"]):
-        on_status(plain(f"--- {message['role']}", "bold"))
+        say(plain(f"--- {message['role']}", "bold"))
         verbatim(message["content"] + "\n")
 
 
 def show_diff(result: Result) -> None:
-    on_status(plain(f"{result['task']} v{result['from']} -> v{result['to']}", "bold"))
+    say(plain(f"{result['task']} v{result['from']} -> v{result['to']}", "bold"))
     for split in ("dev", "test"):
         if moved := result[split]:
             change = f"{figure(moved['before'])} -> {figure(moved['after'])}"
-            on_status(
-                f"{split} {moved['objective']} {change} ({moved['after'] - moved['before']:+.3f})"
-            )
+            say(f"{split} {moved['objective']} {change} ({moved['after'] - moved['before']:+.3f})")
     if not result["dev"]:
-        on_status("The two have no dev scores from the same model and data.")
+        say("The two have no dev scores from the same model and data.")
     for name in ("fixed", "broken") if result["dev"] else ():
         rows = result[name]
         listed = ", ".join(map(str, rows[:SHOWN_ROWS])) + ", ..." * (len(rows) > SHOWN_ROWS)
-        on_status(f"{len(rows)} dev rows {name}", f": {listed}" if rows else "")
+        say(f"{len(rows)} dev rows {name}", f": {listed}" if rows else "")
     _show_changes(result)
     for name, rows in result.get("rows", {}).items():
         for row in rows:
@@ -89,9 +87,9 @@ def show_diff(result: Result) -> None:
 
 
 def show_candidate(result: Result) -> None:
-    on_status("\n", plain(f"The {result['proposer']} proposes: ", "bold"), result["reason"])
+    say("\n", plain(f"The {result['proposer']} proposes: ", "bold"), result["reason"])
     scores = f"{figure(result['before'])} -> {figure(result['after'])}"
-    on_status(f"dev {result['objective']} {scores} (gain, 95%: {between(result['gain_interval'])})")
+    say(f"dev {result['objective']} {scores} (gain, 95%: {between(result['gain_interval'])})")
     _show_changes(result)
 
 
@@ -99,13 +97,13 @@ def _show_changes(result: Result) -> None:
     for change in result["items"]:
         before, after = change["before"], change["after"]
         place = _place({"stage": change["stage"], **(after or before)})
-        on_status("\n", plain(f"{change['action']} {change['id']}", "bold"), f" in {place}")
+        say("\n", plain(f"{change['action']} {change['id']}", "bold"), f" in {place}")
         if before and change["action"] != "moved":
-            on_status(plain(f"- {_content(before)}", "red"))
+            say(plain(f"- {_content(before)}", "red"))
         if after and change["action"] != "moved":
-            on_status(plain(f"+ {_content(after)}", "green"))
+            say(plain(f"+ {_content(after)}", "green"))
     for patch in result["files"].values():
-        on_status("\n", patch.rstrip("\n"))
+        say("\n", patch.rstrip("\n"))
 
 
 def show_unified(result: Result) -> None:
@@ -113,9 +111,7 @@ def show_unified(result: Result) -> None:
 
 
 def show_restored(result: Result) -> None:
-    on_status(
-        f"The working copy is now v{result['version']}, with the content of v{result['restored']}."
-    )
+    say(f"The working copy is now v{result['version']}, with the content of v{result['restored']}.")
 
 
 def show_blame(result: Result) -> None:
@@ -126,15 +122,15 @@ def show_blame(result: Result) -> None:
 
 
 def show_report(result: Result) -> None:
-    on_status(f"Wrote {result['output']}, the report on {result['task']} v{result['version']}.")
+    say(f"Wrote {result['output']}, the report on {result['task']} v{result['version']}.")
     rows = " and ".join(f"{count:,} {split}" for split, count in result["rows"].items() if count)
     if result["corpus_text"]:
         holds = f"the text of {rows} rows, and any" if rows else "any"
-        on_status(f"It holds {holds} train text that the prompts show. To share it, add --no-text.")
+        say(f"It holds {holds} train text that the prompts show. To share it, add --no-text.")
     else:
-        on_status("It holds no corpus text.")
+        say("It holds no corpus text.")
     for note in result["missing"]:
-        on_status(plain(note, "dim"))
+        say(plain(note, "dim"))
 
 
 def _place(item: Result) -> str:

@@ -12,7 +12,7 @@ from promptopt.models import Message, Model, Request
 from promptopt.models.token_estimates import likely_tokens
 from promptopt.optimize.error_report import ErrorReport
 from promptopt.optimize.proposers.analyst import suggestions
-from promptopt.optimize.proposers.analyst.briefing import briefing, evidence_of, on_status
+from promptopt.optimize.proposers.analyst.briefing import briefing, evidence_of, say
 from promptopt.optimize.proposers.analyst.suggestions import BUNDLE, EDITS, TEXT, list_of, text_of
 from promptopt.optimize.proposers.analyst.tools import (
     DRAFT_ROWS,
@@ -54,7 +54,7 @@ class Conversation:
     @classmethod
     def opening(cls, stage: PromptStage, briefed: str) -> Conversation:
         limits = {"turns": TURNS, "calls": CALLS_A_TURN, "edits": EDITS, "bundle": BUNDLE}
-        system = on_status("agent", draft_rows=DRAFT_ROWS, named_rows=NAMED_ROWS, **limits)
+        system = say("agent", draft_rows=DRAFT_ROWS, named_rows=NAMED_ROWS, **limits)
         first = Message("assistant", as_json(_OPENING))
         return cls(stage, (Message("system", system), Message("user", briefed), first))
 
@@ -85,7 +85,7 @@ async def propose(model: Model, desk: ProposerContext) -> list[Trial] | None:
     slips = 0
     for left in range(TURNS, 0, -1):
         last = left == 1 or talk.room <= sum(map(likely_tokens, results))
-        told = on_status("turn", results=results, left=left, last=last, rows=tools.rows_left)
+        told = say("turn", results=results, left=left, last=last, rows=tools.rows_left)
         talk.turns.append(Message("user", told))
         answer = await model.ask(talk.request(last=last))
         if answer.finish == "too_long":
@@ -94,7 +94,7 @@ async def propose(model: Model, desk: ProposerContext) -> list[Trial] | None:
         try:
             calls, proposals = _read(suggestions.said_in(answer), first=left + slips == TURNS)
         except Unusable as error:
-            slips, results = slips + 1, [on_status("slip", cause=str(error))]
+            slips, results = slips + 1, [say("slip", cause=str(error))]
         else:
             if calls and not last:
                 results = await _run(calls, tools, talk)
@@ -110,7 +110,7 @@ async def propose(model: Model, desk: ProposerContext) -> list[Trial] | None:
 def typical(report: ErrorReport) -> list[Request]:
     evidence = evidence_of(report)
     talk = Conversation.opening(report.stage, briefing(evidence, [], []))
-    page = Message("user", on_status("errors", **evidence.errors("", "", 1, ERRORS_A_PAGE)))
+    page = Message("user", say("errors", **evidence.errors("", "", 1, ERRORS_A_PAGE)))
     # All in the user's role, or the estimate would size each answer by the tiny opening one.
     prefix = (*talk.prefix[:-1], Message("user", talk.prefix[-1].content))
     reply = Message("user", " " * ANSWER_TOKENS)
@@ -153,7 +153,7 @@ def _vet(
             if any(trial.edits == other.edits for other in desk.earlier):
                 raise Unusable("exactly this change has been tried")
         except Unusable as error:
-            faults.append(on_status("unsound", number=number, cause=str(error)))
+            faults.append(say("unsound", number=number, cause=str(error)))
         else:
             sound += [trial] if all(trial.edits != other.edits for other in sound) else []
     return sound[:EDITS], faults

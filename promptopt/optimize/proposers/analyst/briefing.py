@@ -23,7 +23,7 @@ _CAUSES = {
 """By how a verdict's explanation starts. The explanation itself may be about held-out text."""
 
 
-def on_status(block: str, **values: Any) -> str:
+def say(block: str, **values: Any) -> str:
     template = product_template("promptopt.optimize.proposers.analyst", "analyst.jinja")
     return render_block(template, block, **values).strip()
 
@@ -38,7 +38,7 @@ def evidence_of(report: ErrorReport, train: PhraseIndex | None = None) -> Eviden
 def briefing(evidence: Evidence, mined: Sequence[Trial], earlier: Sequence[Trial]) -> str:
     report, stage = evidence.report, evidence.report.stage
     records = {key: _record(t) for t in earlier if t.verdict == "accepted" for key in _written(t)}
-    return on_status(
+    return say(
         "briefing",
         labels=stage.kind.shown_labels,
         items=[

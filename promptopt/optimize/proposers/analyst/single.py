@@ -7,7 +7,7 @@ from promptopt.kinds.base import Unusable, closed_object
 from promptopt.models import Message, Model, Request
 from promptopt.optimize.error_report import SHOWN_CASES, ErrorReport
 from promptopt.optimize.proposers.analyst import suggestions
-from promptopt.optimize.proposers.analyst.briefing import briefing, evidence_of, on_status
+from promptopt.optimize.proposers.analyst.briefing import briefing, evidence_of, say
 from promptopt.optimize.proposers.analyst.suggestions import EDITS, TEXT, list_of, text_of
 from promptopt.optimize.proposers.base import ProposerContext
 from promptopt.optimize.record import Trial
@@ -37,13 +37,13 @@ def typical(report: ErrorReport) -> list[Request]:
 
 
 def _request(evidence: Evidence, briefed: str, cases: int, attempt: int) -> Request:
-    errors = on_status("cases", errors=evidence.errors("", "", 1, SHOWN_CASES)["errors"][:cases])
+    errors = say("cases", errors=evidence.errors("", "", 1, SHOWN_CASES)["errors"][:cases])
     edit = suggestions.edit_schema(
         evidence.report.stage, CHARACTERS, reason=text_of(200), targets=list_of(TEXT, TARGETS)
     )
     return Request(
-        (Message("system", on_status("single", edits=EDITS)),),
-        (Message("user", f"{briefed}\n\n{errors}\n\n{on_status('ask', edits=EDITS)}"),),
+        (Message("system", say("single", edits=EDITS)),),
+        (Message("user", f"{briefed}\n\n{errors}\n\n{say('ask', edits=EDITS)}"),),
         schema=closed_object({"edits": list_of(edit, EDITS) | {"minItems": 1}}),
         max_tokens=400 * EDITS,
         temperature=0.7,

@@ -11,7 +11,7 @@ from promptopt.errors import InputError
 from promptopt.gate.contamination import content_words
 from promptopt.kinds.base import Unusable, closed_object
 from promptopt.optimize.error_report import Case, room_for
-from promptopt.optimize.proposers.analyst.briefing import evidence_of, on_status
+from promptopt.optimize.proposers.analyst.briefing import evidence_of, say
 from promptopt.optimize.proposers.analyst.suggestions import (
     TEXT,
     Schema,
@@ -59,24 +59,20 @@ class Tools:
                 raise Unusable("a call must be an object")
             return await self._call(said)
         except (Unusable, InputError) as error:
-            return on_status("failed", cause=str(error))
+            return say("failed", cause=str(error))
 
     async def _call(self, said: Mapping[str, Any]) -> str:
         page = _field(said, "page", 1) or 1
         match said.get("tool"):
             case "errors":
                 wanted = _field(said, "category", ""), _field(said, "label", "")
-                return on_status("errors", **self.evidence.errors(*wanted, page, ERRORS_A_PAGE))
+                return say("errors", **self.evidence.errors(*wanted, page, ERRORS_A_PAGE))
             case "search":
                 phrase = _field(said, "phrase", "")[:200]
-                return on_status(
-                    "search", **self.evidence.train.search(phrase, page, MATCHES_A_PAGE)
-                )
+                return say("search", **self.evidence.train.search(phrase, page, MATCHES_A_PAGE))
             case "read":
                 rows = self._rows(said)
-                return on_status(
-                    "cases", errors=[self._as_now(r, room_for(len(rows))) for r in rows]
-                )
+                return say("cases", errors=[self._as_now(r, room_for(len(rows))) for r in rows])
             case "draft":
                 return await self._draft(said)
         raise Unusable("the tools are errors, search, read and draft")
@@ -93,7 +89,7 @@ class Tools:
         for case in cases:
             outcomes.setdefault(self._outcome(case), []).append(digest(case.row.text))
         wrong = [self.evidence.shown(case) for case in cases if case.mistakes]
-        return on_status("draft", outcomes=outcomes, errors=wrong, skipped=len(rows) - len(cases))
+        return say("draft", outcomes=outcomes, errors=wrong, skipped=len(rows) - len(cases))
 
     def _rows(self, said: Mapping[str, Any]) -> list[Row]:
         keys = [*dict.fromkeys(map(str, _field(said, "rows", list[str]())))][:NAMED_ROWS]
