@@ -1,29 +1,44 @@
-"""The command line: thin commands over the API."""
+"""The command line: one module for each command, each a thin layer over the Python API."""
 
 import logging
 import sys
-from typing import Annotated
+from importlib import import_module
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from promptopt.cli import (
-    by_hand,
-    demo,
-    events,
-    history,
-    label,
-    measure,
-    optimize,
-    report,
-    setup,
-    train,
-)
 from promptopt.cli.common import Notices
 from promptopt.errors import PromptoptError
 
-log = logging.getLogger("promptopt")
+logger = logging.getLogger("promptopt")
+
+# Each command is the function of that name in the module of that name. `--help` shows the headings.
+COMMANDS = {
+    "Start": ("demo", "init"),
+    "Improve a task": ("optimize", "train", "errors", "submit"),
+    "Measure it": ("eval", "compare", "ablate", "score", "report"),
+    "Check the data": ("audit", "check"),
+    "Browse its versions": ("log", "show", "diff", "blame", "restore"),
+    "Label new texts": ("freeze", "label", "summarize"),
+}
+
+
+class GroupedCommands(TyperGroup):
+    """Lists the commands in `--help` under headings that say what they are for."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, names in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(80)) for n in names]
+                )
+
 
 app = typer.Typer(
+    cls=GroupedCommands,
     help="Turn labelled texts into a prompt that labels as the annotators did.\n\n"
     "The usual path is init, optimize, freeze, label.\n\n"
     "Example: promptopt demo",
@@ -32,30 +47,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    demo.demo,
-    setup.init,
-    train.train,
-    optimize.optimize,
-    measure.eval,
-    train.ablate,
-    by_hand.compare,
-    by_hand.errors,
-    optimize.submit,
-    by_hand.audit,
-    measure.check,
-    history.log,
-    history.show,
-    history.diff,
-    history.blame,
-    history.restore,
-    report.report,
-    setup.freeze,
-    label.label,
-    events.summarize,
-    measure.score,
-):
-    app.command()(command)
+for name in chain.from_iterable(COMMANDS.values()):
+    app.command()(getattr(import_module(f"promptopt.cli.{name}"), name))
 
 
 def _print_version(asked: bool) -> None:
@@ -73,7 +66,7 @@ def _options(
         bool, typer.Option("--version", help="Print the release.", callback=_print_version)
     ] = False,
 ) -> None:
-    log.setLevel(logging.DEBUG if debug else logging.INFO)
+    logger.setLevel(logging.DEBUG if debug else logging.INFO)
 
 
 def run() -> None:
@@ -81,25 +74,27 @@ def run() -> None:
     try:
         main(sys.argv[1:])
     except Exception as error:
-        if log.isEnabledFor(logging.DEBUG):
+        if logger.isEnabledFor(logging.DEBUG):
             raise
-        log.error("%s: %s. This is a bug; add --debug to see where.", type(error).__name__, error)
+        logger.error(
+            "%s: %s. This is a bug; add --debug to see where.", type(error).__name__, error
+        )
         sys.exit(1)
 
 
 def main(arguments: list[str]) -> None:
-    log.handlers = [Notices()]
+    logger.handlers = [Notices()]
     if arguments[-1:] == ["--debug"]:  # Where one adds it to a command that has just failed.
         arguments = ["--debug", *arguments[:-1]]
     try:
         app(arguments, prog_name="promptopt")
     except (PromptoptError, OSError) as error:
-        if log.isEnabledFor(logging.DEBUG):
+        if logger.isEnabledFor(logging.DEBUG):
             raise
-        log.error("%s", error)
+        logger.error("%s", error)
         sys.exit(error.exit_status if isinstance(error, PromptoptError) else 1)
     except SystemExit as exit:
         if exit.code != 130:  # Typer's status for Ctrl-C.
             raise
-        log.warning("Interrupted. Run the same command to go on.")
+        logger.warning("Interrupted. Run the same command to go on.")
         sys.exit(1)

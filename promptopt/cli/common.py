@@ -2,9 +2,11 @@
 
 import json
 import logging
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -45,6 +47,13 @@ Labels = Annotated[
 Positive = Annotated[str | None, typer.Option(help="The class whose F1 is reported.")]
 Level = Annotated[str | None, typer.Option(help="Score MedDRA at llt or pt.")]
 Column = Annotated[str | None, typer.Option(metavar="NAME", help="Inferred if not given.")]
+SpanTypes = Annotated[
+    str | None, typer.Option(metavar="A,B", help="The spans that a chain codes; by default all.")
+]
+Terms = Annotated[Path | None, typer.Option(help="The dictionary, if this machine lacks it.")]
+By = Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each of its values.")]
+SampleSize = Annotated[int | None, typer.Option(min=1, help="Score a sample of this size.")]
+ListLimit = Annotated[int, typer.Option(min=1, help="The most rows to list.")]
 
 
 def open_task(reference: str) -> tuple[Task, str | None]:
@@ -74,6 +83,16 @@ def parse_exclude(pairs: list[str] | None) -> dict[str, list[str]]:
             raise InputError(f"--exclude takes COLUMN=VALUE, not {pair!r}.")
         exclude.setdefault(column, []).append(value)
     return exclude
+
+
+def parse_models(names: Sequence[str]) -> str | dict[str, str] | None:
+    """One model for every task, or `TASK=MODEL` for some."""
+    pairs = [re.fullmatch(r"([\w#-]+)=(.*)", name) for name in names]
+    if all(pairs):
+        return {pair[1]: pair[2] for pair in pairs if pair} or None
+    if len(names) > 1:
+        raise InputError("Give --model once for every task, or as TASK=MODEL for each.")
+    return names[0]
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`demo`: the whole flow on a sample task."""
+"""The `demo` command, which runs the whole flow on a sample task."""
 
 from pathlib import Path
 from typing import Annotated, Any

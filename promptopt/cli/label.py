@@ -1,8 +1,6 @@
-"""`promptopt label`."""
+"""The `label` command, which labels a file with frozen tasks."""
 
-import re
 import time
-from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
@@ -16,24 +14,22 @@ from promptopt.cli.common import (
     MaxCalls,
     MaxCost,
     Pack,
+    SpanTypes,
+    Terms,
     emit,
     exit_if_failed,
     parse_labels,
+    parse_models,
     progress,
 )
-from promptopt.errors import InputError
 
 ModelNames = Annotated[
     list[str] | None,
     typer.Option("--model", metavar="[TASK=]PROVIDER:MODEL", help="In place of the frozen model."),
 ]
-SpanTypes = Annotated[
-    str | None, typer.Option(metavar="A,B", help="The spans that a chain codes; by default all.")
-]
 Concurrency = Annotated[int | None, typer.Option(help="The most calls in flight to a model.")]
 Batch = Annotated[bool, typer.Option("--batch", help="Use the provider's batch API: half price.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
-Terms = Annotated[Path | None, typer.Option(help="The dictionary, if this machine lacks it.")]
 InputFormat = Annotated[str | None, typer.Option(metavar="F", help="If the name does not tell.")]
 Format = Annotated[
     str | None,
@@ -122,16 +118,6 @@ def label(
         )
     emit(result, as_json, show_estimate if dry_run else show_labelled)
     exit_if_failed(result.get("failed"))
-
-
-def parse_models(names: Sequence[str]) -> str | dict[str, str] | None:
-    """One model for every task, or `TASK=MODEL` for some."""
-    pairs = [re.fullmatch(r"([\w#-]+)=(.*)", name) for name in names]
-    if all(pairs):
-        return {pair[1]: pair[2] for pair in pairs if pair} or None
-    if len(names) > 1:
-        raise InputError("Give --model once for every task, or as TASK=MODEL for each.")
-    return names[0]
 
 
 class Meter:

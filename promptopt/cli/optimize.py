@@ -1,4 +1,4 @@
-"""`optimize`, and `submit`, which puts hand edits through the same gate."""
+"""The `optimize` command, which improves a task's prompt."""
 
 import signal
 import sys
@@ -95,24 +95,3 @@ def _ask(candidate: dict[str, Any]) -> bool:
             return typer.confirm("Commit it?", default=True)
     finally:
         signal.signal(signal.SIGINT, deferring)
-
-
-def submit(
-    task: TaskName,
-    why: Annotated[str, typer.Option("--message", "-m", help="Why the edit should help.")],
-    model: ModelName = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Skip the dev comparison; marked as forced.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Check your edits, and commit them if they raise the dev score. Exits 1 if not.
-
-    Example: promptopt submit ade -m "Lack of efficacy is no adverse event"
-    """
-    from promptopt.report.terminal.scores import show_verdict
-
-    with common.progress(lambda: "scoring dev"):
-        result = whole_task(task).submit(why, model=model, force=force)
-    emit(result, as_json, show_verdict)
-    raise typer.Exit(0 if result["accepted"] else 1)

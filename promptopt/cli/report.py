@@ -1,4 +1,4 @@
-"""`report`."""
+"""The `report` command, which writes a task's results as one HTML page."""
 
 from pathlib import Path
 from typing import Annotated

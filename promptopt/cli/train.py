@@ -1,4 +1,4 @@
-"""`train` and `ablate`: fit a pipeline's stages, and see what each of them adds."""
+"""The `train` command, which fits a pipeline's trainable stages."""
 
 from typing import Annotated
 
@@ -6,7 +6,6 @@ import typer
 
 from promptopt.cli import common
 from promptopt.cli.common import Json, emit
-from promptopt.cli.measure import By, Limit
 
 
 def train(
@@ -54,24 +53,3 @@ def train(
         )
     emit(result, as_json, show_training)
     common.exit_if_failed(result["dev"] and result["dev"]["failed"])
-
-
-def ablate(
-    task: common.TaskAt,
-    split: Annotated[str, typer.Option(help="dev or test.")] = "dev",
-    model: common.ModelName = None,
-    limit: Limit = None,
-    by: By = None,
-    as_json: Json = False,
-) -> None:
-    """Score the pipeline's parts alone and together. Gives LLM share and cost too.
-
-    Example: promptopt ablate ade --by language
-    """
-    from promptopt.report.terminal.training import show_ablation
-
-    opened, version = common.open_task(task)
-    with common.progress(lambda: f"scoring {split}"):
-        result = opened.ablate(version, split=split, model=model, limit=limit, by=by)
-    emit(result, as_json, show_ablation)
-    common.exit_if_failed(any(line["failed"] for line in result["variants"]))

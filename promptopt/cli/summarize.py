@@ -1,12 +1,11 @@
-"""`summarize`, and `eval` of frozen files."""
+"""The `summarize` command, which counts labelled posts by term."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from promptopt.cli import common
-from promptopt.cli.label import parse_models
 from promptopt.errors import InputError
 
 
@@ -46,26 +45,3 @@ def summarize(
             for line in result["table"]:
                 writer.write_row(Row("", columns=line), {})
     common.emit({**result, "output": output and str(output)}, as_json, show_summary)
-
-
-def eval_frozen(
-    frozen: list[str],
-    gold: str,
-    model: str | None,
-    terms: Path | None,
-    span_types: str | None,
-    as_json: bool,
-    **options: Any,
-) -> dict[str, Any]:
-    """Answers are kept in the current folder, where `label` finds them for an output there."""
-    from promptopt.api.labeller import Labeller
-    from promptopt.report.terminal.labelling import show_chain_scores
-
-    models, types = parse_models([model] if model else []), common.parse_labels(span_types)
-    with (
-        common.progress(lambda: f"scoring {gold}"),
-        Labeller(*frozen, model=models, terms=terms, span_types=types, cache=".") as labeller,
-    ):
-        result = labeller.evaluate(gold, **options)
-    common.emit(result, as_json, show_chain_scores)
-    return result

@@ -1,4 +1,4 @@
-"""`init` and `freeze`: the two ends of a task."""
+"""The `init` command, which makes a task from labelled files."""
 
 from pathlib import Path
 from typing import Annotated
@@ -92,18 +92,3 @@ def init(
         seed=seed,
     )
     emit(made.inferred, as_json, show_init)
-
-
-def freeze(
-    task: common.TaskAt,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
-    as_json: Json = False,
-) -> None:
-    """Write a version as one file that `label` can use anywhere.
-
-    Example: promptopt freeze ade@v7 -o ade.json
-    """
-    from promptopt.report.terminal.scores import show_frozen
-
-    opened, version = common.open_task(task)
-    emit(opened.freeze(output, version), as_json, show_frozen)
