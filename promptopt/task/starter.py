@@ -8,13 +8,13 @@ from typing import Any
 from promptopt.data.rows import Row
 from promptopt.data.text import byte_size, digest
 from promptopt.kinds.base import Kind
+from promptopt.kinds.cue_phrases import CuePhrases
 from promptopt.kinds.starter import starter_template, starter_wording
 from promptopt.program import yaml_files
 from promptopt.program.edits import Add
 from promptopt.program.items import TEMPLATE, Item, Program
 from promptopt.program.render import compile_template
 from promptopt.stages.train_pool import TrainPool
-from promptopt.task.cue_phrases import CuePhrases
 from promptopt.task.recipe import Wording, recipe_file
 from promptopt.task.sampling import balanced
 

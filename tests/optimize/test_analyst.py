@@ -9,6 +9,7 @@ import pytest
 
 from promptopt.api.task import Task
 from promptopt.errors import BudgetSpent, Stopped
+from promptopt.kinds.cue_phrases import CuePhrases
 from promptopt.models import Budget, record_consent
 from promptopt.optimize.error_report import case_of, error_report, study_sample
 from promptopt.optimize.proposers import analyst
@@ -17,7 +18,6 @@ from promptopt.optimize.proposers.base import ProposerContext
 from promptopt.optimize.record import Trial, new_item
 from promptopt.program.edits import Add, Remove, Replace, apply
 from promptopt.stages.base import PredictContext
-from promptopt.task.cue_phrases import CuePhrases
 from tests.corpora import DECOY, FALSE_FRIEND, SYMPTOMS, labeller, posts
 from tests.fake_server import Reply
 

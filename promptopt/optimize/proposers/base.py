@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from promptopt.data.rows import Row
+from promptopt.kinds.cue_phrases import CuePhrases
 from promptopt.optimize.error_report import Case, ErrorReport
 from promptopt.optimize.record import Trial
 from promptopt.program.edits import Edit
-from promptopt.task.cue_phrases import CuePhrases
 
 
 @dataclass(frozen=True)

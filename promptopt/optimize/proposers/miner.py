@@ -8,12 +8,12 @@ from typing import Any
 from promptopt.data.phrase_index import PhraseIndex, is_term
 from promptopt.data.rows import Row
 from promptopt.data.text import digest, words
+from promptopt.kinds.cue_phrases import CuePhrases
 from promptopt.optimize.error_report import ErrorReport
 from promptopt.optimize.record import Trial, new_item
 from promptopt.program.edits import Add, Edit, Replace
 from promptopt.program.render import product_template, render_block
 from promptopt.stages.prompt.stage import PromptStage
-from promptopt.task.cue_phrases import CuePhrases
 
 NEAREST = 6
 PAIRS = 3

@@ -14,6 +14,7 @@ from promptopt.data.phrase_index import is_term
 from promptopt.data.text import digest, words
 from promptopt.gate.contamination import content_words
 from promptopt.kinds.base import Mistake, Unusable, closed_object
+from promptopt.kinds.cue_phrases import CuePhrases
 from promptopt.models import Message, Model, Request
 from promptopt.optimize.error_report import Case, ErrorReport, excerpt
 from promptopt.optimize.proposers.analyst import suggestions
@@ -21,7 +22,6 @@ from promptopt.optimize.proposers.analyst.validation import fault
 from promptopt.optimize.proposers.base import ProposerContext
 from promptopt.optimize.record import Trial
 from promptopt.program.render import product_template, render_block
-from promptopt.task.cue_phrases import CuePhrases
 
 QUESTIONS = 7
 """More than the proposals of a round, since some answers are of no use."""

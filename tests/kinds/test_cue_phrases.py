@@ -1,6 +1,6 @@
 from promptopt.data.rows import Row
 from promptopt.kinds.classify import Classify
-from promptopt.task.cue_phrases import CuePhrases
+from promptopt.kinds.cue_phrases import CuePhrases
 
 
 def test_a_word_that_every_class_uses_does_not_signal_the_commonest():
