@@ -33,7 +33,7 @@ import pandas as pd
 import promptopt
 from benchmarks.loop_speed import children_cpu
 from promptopt.cli import main as command_line
-from promptopt.models.http.backend import Server
+from promptopt.models.http.backend import HttpBackend
 from promptopt.models.request import Answer, Tokens
 from tests.conftest import add_rule
 from tests.corpora import write_rows
@@ -152,7 +152,7 @@ def measure(shape: Shape, factor: float, profiled: str | None = None) -> dict[st
         return Answer(json.dumps(script(shape, call.request)), tokens=Tokens(500, output=10))
 
     seconds = {}
-    with TemporaryDirectory() as folder, chdir(folder), patch.object(Server, "send", send):
+    with TemporaryDirectory() as folder, chdir(folder), patch.object(HttpBackend, "send", send):
         for name, step in steps(shape):
             gc.collect()
             profile = cProfile.Profile() if name.strip("`") == profiled else nullcontext()

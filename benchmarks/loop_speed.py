@@ -27,7 +27,7 @@ from unittest.mock import patch
 
 from benchmarks.report_speed import invent
 from promptopt.api.task import Task, init
-from promptopt.models.http.backend import Server
+from promptopt.models.http.backend import HttpBackend
 from promptopt.models.request import Answer, Tokens
 from promptopt.optimize.state import RunState
 from promptopt.stages.prompt.stage import PromptStage
@@ -126,7 +126,7 @@ def play(task: Task, rounds: int) -> None:
     """With prices and a cap, as on a hosted model, so that the budget's estimates are timed too."""
     meter = Meter()
     with (
-        patch.object(Server, "send", meter.send),
+        patch.object(HttpBackend, "send", meter.send),
         patch.object(Pipeline, "predict", meter.labelling(Pipeline.predict)),
         patch.object(PromptStage, "predict", meter.labelling(PromptStage.predict)),
         patch.object(RunState, "is_over", meter.marking(RunState.is_over)),

@@ -54,7 +54,6 @@ class LabelJob:
             batch=options.batch,
             dry_run=options.dry_run,
             engines=self.kept.engines,
-            isolate_failing_rows=True,
         )
 
     def chunks(self, journal: Journal) -> Iterator[Chunk]:

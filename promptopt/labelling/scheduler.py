@@ -73,7 +73,7 @@ async def rehearse(
 
 def _window(chain: Chain, context: PredictContext) -> int:
     """In rows. A chunk is open until its slowest row ends, so this is wider than the model."""
-    width = max((model.width for model in chain.models(context)), default=0)
+    width = max((model.concurrency for model in chain.models(context)), default=0)
     calls = width if context.models.batch else max(2 * width, min(16 * width, _AMPLE_CALLS))
     wanted = (stage.width for stage in chain.root.walk())
     return min(max(calls * context.pack, _FEWEST_OPEN_ROWS, *wanted), MOST_OPEN_ROWS)

@@ -28,23 +28,23 @@ class Model:
         self.paid = paid
         self.priced = account.price is not None
         """Whether a cap on dollars can be kept."""
-        self.width = sender.width
+        self.concurrency = sender.concurrency
         """How many requests to keep open at once to keep the model busy."""
         self.in_process = in_process
         self._sender = sender
         self._account = account
         self._effort = effort
         self._estimator = partial(Estimator, account, in_process=in_process)
-        self._flights: dict[bytes, PendingRequest] = {}
-        self._halt = AbortSignal()
+        self._pending: dict[bytes, PendingRequest] = {}
+        self._abort = AbortSignal()
         self._gives_probabilities = False
 
     async def ask(self, request: Request) -> Answer:
-        return await self._ask(request, self._halt)
+        return await self._ask(request, self._abort)
 
     async def ask_all(self, requests: Iterable[Request]) -> list[Answer]:
         """Answers in order. After a fault, calls in flight finish and no more are started."""
-        listed, halt = list(requests), self._halt
+        listed, abort = list(requests), self._abort
         queue = enumerate(listed)
         answers: dict[int, Answer] = {}
         faults: list[Exception] = []
@@ -52,11 +52,11 @@ class Model:
         async def work() -> None:
             try:
                 while not faults and (item := next(queue, None)):
-                    answers[item[0]] = await self._ask(item[1], halt)
+                    answers[item[0]] = await self._ask(item[1], abort)
             except Exception as fault:
                 faults.append(fault)
 
-        await asyncio.gather(*(work() for _ in range(min(len(listed), self.width))))
+        await asyncio.gather(*(work() for _ in range(min(len(listed), self.concurrency))))
         if faults:
             raise faults[0]
         return [answers[index] for index in range(len(listed))]
@@ -80,20 +80,20 @@ class Model:
         return total
 
     async def close(self) -> None:
-        flights = list(self._flights.values())
-        billing = [flight.task for flight in flights if flight.billing]
-        for flight in flights:
-            flight.halt.set(Stopped(f"{self.name} was closed before it answered."))
-            if not flight.billing:
-                flight.task.cancel()
+        all_pending = list(self._pending.values())
+        billing = [pending.task for pending in all_pending if pending.billing]
+        for pending in all_pending:
+            pending.abort.set(Stopped(f"{self.name} was closed before it answered."))
+            if not pending.billing:
+                pending.task.cancel()
         try:
             if billing:
                 log.info("Saving the answers to %d calls in flight to %s", len(billing), self.name)
                 await asyncio.wait(billing, timeout=_CLOSING_SECONDS)
         finally:
-            for flight in flights:
-                flight.task.cancel()
-            await asyncio.gather(*(flight.task for flight in flights), return_exceptions=True)
+            for pending in all_pending:
+                pending.task.cancel()
+            await asyncio.gather(*(pending.task for pending in all_pending), return_exceptions=True)
             await self._sender.close()
 
     @cached_property
@@ -105,43 +105,43 @@ class Model:
             raise InputError(f"{self.name} cannot take an adapter. Name a local: or vllm: model.")
         return request_key(self._identity, self._effort, request)
 
-    async def _ask(self, request: Request, halt: AbortSignal) -> Answer:
-        answer = await self._answer(request, halt)
+    async def _ask(self, request: Request, abort: AbortSignal) -> Answer:
+        answer = await self._answer(request, abort)
         if answer.finish == "cut_off":
-            larger = await self._answer(_larger(request, answer), halt)
+            larger = await self._answer(_larger(request, answer), abort)
             answer = answer if larger.finish == "too_long" else larger
         if _lacks_probabilities(request, answer):
             return replace(answer, finish="invalid")
         return answer
 
-    async def _answer(self, request: Request, halt: AbortSignal) -> Answer:
+    async def _answer(self, request: Request, abort: AbortSignal) -> Answer:
         key = self._key(request)
         cached = self._account.cache.get(key)
         if cached and self._serves(request, cached):
             return cached
-        flight = self._flights.get(key)
-        if flight is None or flight.task.done() or flight.task.cancelling():
-            flight = self._flights[key] = PendingRequest(key, request, halt)
-            flight.task = asyncio.create_task(self._send(flight))
-            flight.task.add_done_callback(partial(self._on_done, flight))
-        return await flight.join()
+        pending = self._pending.get(key)
+        if pending is None or pending.task.done() or pending.task.cancelling():
+            pending = self._pending[key] = PendingRequest(key, request, abort)
+            pending.task = asyncio.create_task(self._send(pending))
+            pending.task.add_done_callback(partial(self._on_done, pending))
+        return await pending.join()
 
-    async def _send(self, flight: PendingRequest) -> Answer:
+    async def _send(self, pending: PendingRequest) -> Answer:
         try:
-            flight.halt.check()
-            answer = await self._sender.send(flight)
-            if not self._serves(flight.request, answer):
+            pending.abort.check()
+            answer = await self._sender.send(pending)
+            if not self._serves(pending.request, answer):
                 raise no_probabilities(self.name)
         except Exception as fault:
-            flight.halt.set(fault)
-            if self._halt is flight.halt:
-                self._halt = AbortSignal()
+            pending.abort.set(fault)
+            if self._abort is pending.abort:
+                self._abort = AbortSignal()
             raise
         return answer
 
-    def _on_done(self, flight: PendingRequest, task: asyncio.Task[Answer]) -> None:
-        if self._flights.get(flight.key) is flight:
-            del self._flights[flight.key]
+    def _on_done(self, pending: PendingRequest, task: asyncio.Task[Answer]) -> None:
+        if self._pending.get(pending.key) is pending:
+            del self._pending[pending.key]
         if not task.cancelled():
             task.exception()  # Otherwise asyncio reports the faults that nobody waited for.
 
@@ -164,7 +164,7 @@ class DryModel(Model):
         self._account.cache.execute("DROP TABLE IF EXISTS temp.seen")  # The cache may stay open.
         await super().close()
 
-    async def _answer(self, request: Request, halt: AbortSignal) -> Answer:
+    async def _answer(self, request: Request, abort: AbortSignal) -> Answer:
         key, cache, estimator = self._key(request), self._account.cache, self._dry
         if cached := cache.get(key):
             return cached

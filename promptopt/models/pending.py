@@ -30,14 +30,14 @@ class AbortSignal:
 
 
 class PendingRequest:
-    __slots__ = ("billing", "halt", "key", "request", "submitted", "task", "waiters")
+    __slots__ = ("abort", "billing", "key", "request", "submitted", "task", "waiters")
 
     task: asyncio.Task[Answer]
 
-    def __init__(self, key: bytes, request: Request, halt: AbortSignal) -> None:
+    def __init__(self, key: bytes, request: Request, abort: AbortSignal) -> None:
         self.key = key
         self.request = request
-        self.halt = halt
+        self.abort = abort
         self.waiters = 0
         self.billing = False
         """True while a server is working on the request. It then outlives its callers."""
@@ -55,7 +55,7 @@ class PendingRequest:
 
     def check(self) -> None:
         """Raises if the request should no longer be sent."""
-        self.halt.check()
+        self.abort.check()
         if not self.waiters:
             raise asyncio.CancelledError
 
@@ -67,9 +67,9 @@ class Sender(Protocol):
     def identity(self) -> str: ...
 
     @property
-    def width(self) -> int:
+    def concurrency(self) -> int:
         """How many requests it can usefully hold at once."""
 
-    async def send(self, flight: PendingRequest) -> Answer: ...
+    async def send(self, pending: PendingRequest) -> Answer: ...
 
     async def close(self) -> None: ...

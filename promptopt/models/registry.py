@@ -39,21 +39,17 @@ class Models:
         batch: bool = False,
         dry_run: bool = False,
         engines: Engines | None = None,
-        isolate_failing_rows: bool = False,
     ) -> None:
-        """An open `cache`, and all that is put in `engines`, are the caller's to close.
-
-        With `isolate_failing_rows`, a request that the server always fails is failed alone.
-        """
+        """An open `cache`, and all that is put in `engines`, are the caller's to close."""
         self.settings = settings
         self.budget = budget
         self.batch = batch
         self.dry_run = dry_run
         self._cache = cache if isinstance(cache, Cache) else Cache(Path(cache), dry_run=dry_run)
         self._own_cache = self._cache is not cache
-        self._engines, self._going_on = engines, isolate_failing_rows
+        self._engines = engines
         self._ledger = Ledger(budget, self._cache)
-        self._kind = DryModel if dry_run else Model
+        self._model_class = DryModel if dry_run else Model
         self._models: dict[tuple[str, str], Model] = {}
         self._dropped: dict[str, list[str]] = {}
 
@@ -73,7 +69,9 @@ class Models:
         in_process = provider in ENGINES
         key = name, repr(settings.engine.get(provider, {}) if in_process else settings.effort)
         if key not in self._models:
-            self._models[key] = self._engine(key) if in_process else self._served(name)
+            self._models[key] = (
+                self._in_process_model(key) if in_process else self._http_model(name)
+            )
         return self._models[key]
 
     def under(self, own: ModelSettings) -> Self:
@@ -125,7 +123,7 @@ class Models:
         """Raises BudgetSpent unless the caps have room for all of this."""
         self._ledger.require(usage.calls, usage.cost or 0)
 
-    def _engine(self, key: tuple[str, str]) -> Model:
+    def _in_process_model(self, key: tuple[str, str]) -> Model:
         provider, model = check_name(name := key[0])
         engines = {} if self._engines is None else self._engines
         if key not in engines:
@@ -135,10 +133,10 @@ class Models:
         sender = InProcess(
             engines[key], account, self.settings.concurrency, lent=engines is self._engines
         )
-        return self._kind(sender, account, None, paid=False, in_process=True)
+        return self._model_class(sender, account, None, paid=False, in_process=True)
 
-    def _served(self, name: str) -> Model:
-        from promptopt.models.http.providers import can_batch, sender_for, server_for
+    def _http_model(self, name: str) -> Model:
+        from promptopt.models.http.providers import backend_for, can_batch, sender_for
 
         endpoint = Endpoint.of(name)
         self._check_allowed(endpoint)
@@ -146,12 +144,10 @@ class Models:
         if account.price is None and self.budget.max_cost is not None:
             _check_unpriced(endpoint)
         batch = self.batch and can_batch(endpoint)
-        server = server_for(endpoint, self.settings)
-        self._dropped[name] = server.dropped
-        return self._kind(
-            sender_for(
-                server, account, self.settings, batch=batch, isolate_failing_rows=self._going_on
-            ),
+        backend = backend_for(endpoint, self.settings)
+        self._dropped[name] = backend.dropped
+        return self._model_class(
+            sender_for(backend, account, self.settings, batch=batch),
             account.for_batches() if batch else account,
             self.settings.effort,
             paid=endpoint.hosted or account.price not in (None, FREE),

@@ -74,8 +74,8 @@ def test_a_server_that_takes_only_strings_loses_the_cache_breakpoint(gateway, ca
     [
         (404, PAGE, 1),
         (405, PAGE, 1),
-        (200, PAGE, retry.TRIES),
-        (200, {"ok": True}, retry.TRIES),
+        (200, PAGE, retry.TRIES + 1),
+        (200, {"ok": True}, retry.TRIES + 1),
     ],
 )
 def test_an_address_without_its_path_is_named(gateway, cache, name, status, body, calls):

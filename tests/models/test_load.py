@@ -43,7 +43,7 @@ def test_retries_are_bounded_and_only_ours(server, cache, name):
     server.reply = lambda *_: FAULTS["500"]
     with pytest.raises(Stopped, match="run the command again"):
         ask(cache, name, rows(50))
-    assert len(server.requests) == retry.TRIES
+    assert len(server.requests) == retry.TRIES + 1  # The last one tries a harmless text.
 
 
 @pytest.mark.parametrize("name", SERVED)
@@ -149,7 +149,7 @@ def test_concurrency_falls_to_what_the_server_accepts(server, cache):
 
 
 def test_concurrency_rises_to_its_ceiling_and_bears_stray_429s():
-    slots = throttle.Slots(256, start_full=False)
+    slots = throttle.AdaptiveConcurrency(256, start_full=False)
     for number in range(2000):
         slots.observe(busy=number % 25 == 0)
     assert slots.limit == 256

@@ -84,9 +84,7 @@ class Replica:
         orders = self._orders
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             os.environ["XDG_CONFIG_HOME"] = folder  # The driver's consent ends with this job.
-            models = Models(
-                Path(folder, "cache.sqlite"), orders.settings, isolate_failing_rows=True
-            )
+            models = Models(Path(folder, "cache.sqlite"), orders.settings)
             for name, url in orders.chosen.items():
                 _check_address(name, url)
                 record_consent(name)

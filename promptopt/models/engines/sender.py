@@ -6,7 +6,7 @@ from promptopt.models.billing import Account
 from promptopt.models.pending import PendingRequest
 from promptopt.models.request import Answer, Backend
 
-_WIDTH = 4096
+_CONCURRENCY = 4096
 """An engine sorts and batches what it holds, so it gets far more than a server would."""
 
 
@@ -15,23 +15,23 @@ class InProcess:
         self, backend: Backend, account: Account, concurrency: int | None, *, lent: bool = False
     ) -> None:
         self._lent = lent
-        self.width = concurrency or _WIDTH
+        self.concurrency = concurrency or _CONCURRENCY
         self._backend = backend
         self._account = account
-        self._slots = asyncio.Semaphore(self.width)
+        self._slots = asyncio.Semaphore(self.concurrency)
 
     @property
     def identity(self) -> str:
         return self._backend.identity
 
-    async def send(self, flight: PendingRequest) -> Answer:
+    async def send(self, pending: PendingRequest) -> Answer:
         ledger = self._account.ledger
         async with self._slots:
             await ledger.reserve(0.0)
             try:
-                flight.check()
-                answer = await self._backend.ask(flight.request)
-                self._account.record(flight.key, flight.request.stage, answer, ledger.budget.run)
+                pending.check()
+                answer = await self._backend.ask(pending.request)
+                self._account.record(pending.key, pending.request.stage, answer, ledger.budget.run)
                 return answer
             finally:
                 ledger.release(0.0)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from promptopt.models.cache_keys import to_json
-from promptopt.models.http.negotiation import Call, encode, splice
+from promptopt.models.http.negotiation import HttpCall, encode, splice
 from promptopt.models.http.openai_chat import given
 from promptopt.models.request import Answer, Finish, Message, Tokens
 
@@ -26,11 +26,11 @@ _NEAREST_EFFORT: dict[str | None, str] = {"none": "low", "minimal": "low"}
 
 
 @dataclass(frozen=True)
-class Messages:
+class AnthropicMessages:
     model: str
     effort: str | None
 
-    def write(self, call: Call) -> None:
+    def write(self, call: HttpCall) -> None:
         request = call.request
         if request.reasoning:
             thinking = call.pick("thinking", "adaptive")

@@ -1,4 +1,4 @@
-"""A model behind a server: a dialect, a wire, and what its errors mean."""
+"""A model behind a server: a dialect, a transport, and what its errors mean."""
 
 import json
 import logging
@@ -11,12 +11,12 @@ from promptopt.models.endpoints import Endpoint
 from promptopt.models.http.errors import (
     ApiError,
     RebuildRequest,
-    Transient,
+    TransientError,
     UnknownRejection,
     no_probabilities,
 )
-from promptopt.models.http.negotiation import Call, Dialect, ServerCapabilities
-from promptopt.models.http.transport import Rejected, Transport
+from promptopt.models.http.negotiation import Dialect, HttpCall, ServerCapabilities
+from promptopt.models.http.transport import ErrorReply, Transport
 from promptopt.models.request import Answer, Finish, Request, Tokens
 from promptopt.models.token_estimates import likely_input, likely_tokens
 
@@ -28,31 +28,31 @@ _ABOUT_TEXT = (400, 403, 422, 451)
 """The statuses with which moderation and firewalls turn a text away."""
 
 
-class Server:
-    width = 256
+class HttpBackend:
+    concurrency = 256
     """The most calls in flight, unless the user says otherwise."""
 
-    def __init__(self, endpoint: Endpoint, dialect: Dialect, wire: Transport) -> None:
+    def __init__(self, endpoint: Endpoint, dialect: Dialect, transport: Transport) -> None:
         self.endpoint = endpoint
         self.identity = f"{endpoint.name} {endpoint.url}"
-        self.wire = wire
+        self.transport = transport
         self._dialect = dialect
-        self._lessons = ServerCapabilities(endpoint.name)
-        self.dropped = self._lessons.dropped
+        self._capabilities = ServerCapabilities(endpoint.name)
+        self.dropped = self._capabilities.dropped
         self._warned: set[Finish] = set()
 
-    def draft(self, request: Request, squeeze: int = 0) -> Call:
-        call = Call(request, self._lessons, squeeze)
+    def build_call(self, request: Request, squeeze: int = 0) -> HttpCall:
+        call = HttpCall(request, self._capabilities, squeeze)
         self._dialect.write(call)
-        if request.needs_probabilities and "logprobs" not in call.picks:
+        if request.needs_probabilities and "logprobs" not in call.sent:
             raise no_probabilities(self.endpoint.name)
         return call
 
-    async def send(self, call: Call) -> Answer:
+    async def send(self, call: HttpCall) -> Answer:
         try:
-            content = await self.wire.post(call.path, call.body())
-        except Rejected as rejected:
-            return self.judge(call, rejected.complaint)
+            content = await self.transport.post(call.path, call.body())
+        except ErrorReply as rejected:
+            return self.classify_error(call, rejected.error)
         try:
             reply = json.loads(content)
             error = reply.get("error")
@@ -60,8 +60,10 @@ class Server:
             raise self._unreadable() from None
         if error:  # Gateways report a failure upstream with status 200.
             code = error.get("code") if isinstance(error, dict) else None
-            return self.judge(call, ApiError.of(code if isinstance(code, int) else 502, reply))
-        self._lessons.accepted.update(call.picks.values())
+            return self.classify_error(
+                call, ApiError.of(code if isinstance(code, int) else 502, reply)
+            )
+        self._capabilities.accepted.update(call.sent.values())
         return self.fill_in_usage(call.request, self.read(reply, call.request.choices))
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer:
@@ -77,42 +79,38 @@ class Server:
         """Notes a model that reasons unasked, and estimates the tokens if none are reported."""
         spent_unseen = answer.finish == "cut_off" and not answer.text
         if not request.reasoning and (answer.tokens.reasoning or spent_unseen):
-            self._lessons.reasons_unasked = True
+            self._capabilities.reasons_unasked = True
         if answer.tokens.input:
             return answer
         tokens = Tokens(likely_input(request), output=likely_tokens(answer.text))
         return replace(answer, tokens=tokens)
 
-    def judge(self, call: Call, complaint: ApiError) -> Answer:
-        """The answer if it fails alone. Or raises Redraft, Transient, Unexplained or Stopped."""
-        if complaint.out_of_money or complaint.status == 401:
-            raise self.fault(complaint)
-        if complaint.cut_off:
+    def classify_error(self, call: HttpCall, error: ApiError) -> Answer:
+        """A failed answer, if the error concerns this request alone. Otherwise raises."""
+        if error.out_of_money or error.status == 401:
+            raise self.fault(error)
+        if error.cut_off:
             return self.fill_in_usage(call.request, Answer("", "cut_off"))
-        if complaint.too_long:
+        if error.too_long:
             if call.most_output > call.request.max_tokens and call.squeeze < 2:
                 raise RebuildRequest(call.squeeze + 1)
-            return self.too_long(self._quote(complaint))
-        if complaint.transient:
-            raise self.fault(complaint)
-        if complaint.filtered:
+            return self.too_long(self._quote(error))
+        if error.transient:
+            raise self.fault(error)
+        if error.filtered:
             return Answer("", "refused")
-        if self._lessons.learn(call, complaint):
+        if self._capabilities.learn(call, error):
             raise RebuildRequest(call.squeeze)
-        raise (
-            UnknownRejection(complaint)
-            if complaint.status in _ABOUT_TEXT
-            else self.fault(complaint)
-        )
+        raise (UnknownRejection(error) if error.status in _ABOUT_TEXT else self.fault(error))
 
-    def fault(self, complaint: ApiError) -> Transient | Stopped:
-        endpoint, status = self.endpoint, complaint.status
-        said = self._quote(complaint)
+    def fault(self, error: ApiError) -> TransientError | Stopped:
+        endpoint, status = self.endpoint, error.status
+        said = self._quote(error)
         key = endpoint.variable("API_KEY")
-        if complaint.out_of_money:
+        if error.out_of_money:
             remedy = f"is out of credit or over its spending limit ({said}). Check the billing"
-        elif complaint.transient:
-            return Transient(said, wait=complaint.wait, busy=status in (429, 503, 529))
+        elif error.transient:
+            return TransientError(said, wait=error.wait, busy=status in (429, 503, 529))
         elif status == 401:  # The message is left out, since providers quote part of the key.
             remedy = f"does not accept the key (401). Check {key}"
         elif status == 403:
@@ -126,12 +124,12 @@ class Server:
     def too_long(self, why: str) -> Answer:
         return self._alone("too_long", f"Requests too long for {self.endpoint.name}", why)
 
-    def turned_away(self, complaint: ApiError) -> Answer:
+    def turned_away(self, error: ApiError) -> Answer:
         which = f"Texts that {self.endpoint.name} turns away"
-        return self._alone("refused", which, self._quote(complaint))
+        return self._alone("refused", which, self._quote(error))
 
     async def close(self) -> None:
-        await self.wire.close()
+        await self.transport.close()
 
     def _alone(self, finish: Finish, which: str, why: str) -> Answer:
         if finish not in self._warned:
@@ -145,11 +143,11 @@ class Server:
         lacks_path = endpoint.provider != "anthropic" and "/v1" not in endpoint.url
         return endpoint.variable("BASE_URL") + ", which usually ends in /v1" * lacks_path
 
-    def _unreadable(self) -> Transient:
+    def _unreadable(self) -> TransientError:
         cause = f"the reply is not in the API's form; if none is, check {self._address}"
-        return Transient(cause, maybe_billed=True)
+        return TransientError(cause, maybe_billed=True)
 
-    def _quote(self, complaint: ApiError) -> str:
-        key, message = self.endpoint.key, complaint.message
+    def _quote(self, error: ApiError) -> str:
+        key, message = self.endpoint.key, error.message
         message = message.replace(key, "[key]") if key else message
-        return f"{complaint.status}: {message[:_LONGEST_QUOTE]}"
+        return f"{error.status}: {message[:_LONGEST_QUOTE]}"

@@ -27,7 +27,7 @@ _FILTERED = re.compile(r"content_filter|content_policy|content filtering|invalid
 _WEB_PAGE = re.compile(r"\s*<(?:.*?<title>([^<]*))?", re.DOTALL | re.IGNORECASE)
 
 
-class Transient(Exception):
+class TransientError(Exception):
     """Another try may work."""
 
     def __init__(
@@ -112,8 +112,8 @@ class ApiError:
 class UnknownRejection(Exception):
     """A rejection that may hold for every request, or for this one's text alone."""
 
-    def __init__(self, complaint: ApiError) -> None:
-        self.complaint = complaint
+    def __init__(self, error: ApiError) -> None:
+        self.error = error
 
 
 def no_probabilities(model: str) -> Stopped:

@@ -16,7 +16,7 @@ from promptopt.models.request import Answer, Request
 
 log = logging.getLogger(__name__)
 
-type Pick = tuple[Hashable, int, object]
+type SentParameter = tuple[Hashable, int, object]
 """Where a lesson about a parameter applies, which of its values was sent, and that value."""
 
 _ROOM_TO_REASON = 25_000
@@ -63,20 +63,20 @@ class ServerCapabilities:
     model: str
     steps: dict[Hashable, int] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
-    accepted: set[Pick] = field(default_factory=set)
+    accepted: set[SentParameter] = field(default_factory=set)
     """These are never given up: an error that names one is quoting a text, or an answer."""
     reasons_unasked: bool = False
 
-    def learn(self, call: Call, complaint: ApiError) -> bool:
-        """Gives up the parameter that the complaint names, if the call had it."""
+    def learn(self, call: HttpCall, error: ApiError) -> bool:
+        """Gives up the parameter that the error names, if the call had it."""
         # A model may be called "seed" or "thinking" too.
         quoted = re.escape(self.model.partition(":")[2])
-        message = re.sub(rf"(?<!\w){quoted}(?!\w)", "", complaint.message)
-        untried = [name for name, pick in call.picks.items() if pick not in self.accepted]
-        name = _named(complaint.param, untried) or _named(message, untried)
+        message = re.sub(rf"(?<!\w){quoted}(?!\w)", "", error.message)
+        untried = [name for name, pick in call.sent.items() if pick not in self.accepted]
+        name = _named(error.param, untried) or _named(message, untried)
         if name is None:
             return False
-        scope, step, value = call.picks[name]
+        scope, step, value = call.sent[name]
         self.steps[scope] = max(self.steps.get(scope, 0), step + 1)
         shown = _SHOWN_AS.get(name, name).format(value)
         if shown not in self.dropped:
@@ -91,36 +91,36 @@ def _named(text: str, names: Sequence[str]) -> str | None:
     return min(places, key=places.__getitem__, default=None)
 
 
-class Call:
+class HttpCall:
     """One form of a request. A dialect fills it in."""
 
-    __slots__ = ("_lessons", "body", "most_output", "path", "picks", "request", "squeeze")
+    __slots__ = ("_capabilities", "body", "most_output", "path", "request", "sent", "squeeze")
 
     path: str
     body: Callable[[], bytes]
     """Built when sent: a batch holds 100,000 calls, each with the whole prefix."""
     most_output: int
 
-    def __init__(self, request: Request, train_pool: ServerCapabilities, squeeze: int) -> None:
+    def __init__(self, request: Request, capabilities: ServerCapabilities, squeeze: int) -> None:
         self.request = request
         self.squeeze = squeeze
         """How many times the server has said that the room for reasoning does not fit."""
-        self.picks: dict[str, Pick] = {}
-        self._lessons = train_pool
+        self.sent: dict[str, SentParameter] = {}
+        self._capabilities = capabilities
 
     def pick[T](self, name: str, *values: T | None) -> T | None:
         """The first value that the server has not rejected, or None if it rejected them all."""
         # A model may take a parameter only when not reasoning, and one schema but not another.
         scope = (name, hash(values[0]) if name == "schema" else self.request.reasoning)
-        step = self._lessons.steps.get(scope, 0)
+        step = self._capabilities.steps.get(scope, 0)
         value = values[step] if step < len(values) else None
         if value is not None:
-            self.picks[name] = (scope, step, value)
+            self.sent[name] = (scope, step, value)
         return value
 
     def cap_output(self, *, reasons: bool) -> int:
         """Reasoning counts against the output cap, so a model that reasons gets room for it."""
-        room = _ROOM_TO_REASON_A_LITTLE if reasons or self._lessons.reasons_unasked else 0
+        room = _ROOM_TO_REASON_A_LITTLE if reasons or self._capabilities.reasons_unasked else 0
         if self.request.reasoning:
             room = _ROOM_TO_REASON
         self.most_output = self.request.max_tokens + (room, room // 4, 0)[self.squeeze]
@@ -130,6 +130,6 @@ class Call:
 class Dialect(Protocol):
     """Translates to and from one API's JSON."""
 
-    def write(self, call: Call) -> None: ...
+    def write(self, call: HttpCall) -> None: ...
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer: ...

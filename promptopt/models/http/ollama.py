@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from promptopt.errors import Stopped
 from promptopt.models.endpoints import Endpoint
-from promptopt.models.http.backend import Server
-from promptopt.models.http.errors import Transient
-from promptopt.models.http.negotiation import Call, Dialect
-from promptopt.models.http.transport import AiohttpTransport, Rejected
+from promptopt.models.http.backend import HttpBackend
+from promptopt.models.http.errors import TransientError
+from promptopt.models.http.negotiation import Dialect, HttpCall
+from promptopt.models.http.transport import AiohttpTransport, ErrorReply
 from promptopt.models.request import Answer, Request
 from promptopt.models.token_estimates import likely_input, likely_prefix, likely_tokens
 
@@ -17,17 +17,17 @@ _SLACK = 16
 _MOST_CHARACTERS_A_TOKEN = 7
 
 
-class Ollama(Server):
-    width = 4
+class OllamaBackend(HttpBackend):
+    concurrency = 4
     """Ollama answers one request at a time by default, and queues the rest."""
 
-    def __init__(self, endpoint: Endpoint, dialect: Dialect, wire: AiohttpTransport) -> None:
-        super().__init__(endpoint, dialect, wire)
-        self._plain = wire
+    def __init__(self, endpoint: Endpoint, dialect: Dialect, transport: AiohttpTransport) -> None:
+        super().__init__(endpoint, dialect, transport)
+        self._plain = transport
         self._context: int | None = None
         self._asked = False
 
-    async def send(self, call: Call) -> Answer:
+    async def send(self, call: HttpCall) -> Answer:
         answer = await super().send(call)
         if not answer.tokens.input:  # It was turned away unread.
             return answer
@@ -47,7 +47,7 @@ class Ollama(Server):
         """Known only once the model is loaded, which the first answer ensures."""
         names = (self.endpoint.model, f"{self.endpoint.model}:latest")
         url = self.endpoint.url.removesuffix("/v1") + "/api/ps"
-        with suppress(Rejected, Transient, ValueError, KeyError, TypeError):
+        with suppress(ErrorReply, TransientError, ValueError, KeyError, TypeError):
             for loaded in json.loads(await self._plain.request("GET", url))["models"]:
                 if loaded["name"] in names:
                     return int(loaded["context_length"])

@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from promptopt.models.cache_keys import to_json
-from promptopt.models.http.errors import Transient
+from promptopt.models.http.errors import TransientError
 from promptopt.models.http.logprobs import alternatives_wanted, label_probabilities
-from promptopt.models.http.negotiation import Call, encode, splice
+from promptopt.models.http.negotiation import HttpCall, encode, splice
 from promptopt.models.request import Answer, Finish, Message, Tokens
 
 # Gateways pass on the words of the service behind them.
@@ -31,7 +31,7 @@ class ChatCompletions:
     """Adds what only OpenAI knows: storage off, and a cache breakpoint after the prefix."""
     cap_names: tuple[str, str] = ("max_tokens", "max_completion_tokens")
 
-    def write(self, call: Call) -> None:
+    def write(self, call: HttpCall) -> None:
         request = call.request
         effort = pick_effort(call, self.effort)
         cap = call.pick("output_cap", self.cap_names[0]) or self.cap_names[1]
@@ -60,7 +60,7 @@ class ChatCompletions:
         choice = reply["choices"][0]
         message, reason = choice.get("message") or {}, (choice.get("finish_reason") or "").lower()
         if reason in ("error", "abort"):
-            raise Transient(f"the server ended its answer with {reason!r}", maybe_billed=True)
+            raise TransientError(f"the server ended its answer with {reason!r}", maybe_billed=True)
         tokens = _tokens(reply.get("usage") or {})
         if message.get("refusal"):
             return Answer(message["refusal"], "refused", tokens=tokens)
@@ -74,18 +74,18 @@ class ChatCompletions:
         )
 
 
-def pick_effort(call: Call, effort: str | None) -> str | None:
+def pick_effort(call: HttpCall, effort: str | None) -> str | None:
     if call.request.reasoning:
         return call.pick("effort", effort)
     return call.pick("effort", "none", "low")
 
 
-def pick_logprobs(call: Call) -> int | None:
+def pick_logprobs(call: HttpCall) -> int | None:
     choices = call.request.choices
     return call.pick("logprobs", *alternatives_wanted(choices)) if choices else None
 
 
-def pick_schema(call: Call) -> dict[str, Any] | None:
+def pick_schema(call: HttpCall) -> dict[str, Any] | None:
     schema = call.request.schema
     if schema is None or not call.pick("schema", to_json(schema)):
         return None

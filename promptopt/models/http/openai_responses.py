@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from promptopt.models.http.errors import Transient
+from promptopt.models.http.errors import TransientError
 from promptopt.models.http.logprobs import label_probabilities
-from promptopt.models.http.negotiation import Call, encode, splice
+from promptopt.models.http.negotiation import HttpCall, encode, splice
 from promptopt.models.http.openai_chat import (
     EXPLICIT,
     ChatCompletions,
@@ -35,7 +35,7 @@ class ChatOrResponses:
         caps = ("max_completion_tokens", "max_tokens")
         self._chat = ChatCompletions(model, effort, at_openai=True, cap_names=caps)
 
-    def write(self, call: Call) -> None:
+    def write(self, call: HttpCall) -> None:
         if call.pick("endpoint", "chat/completions"):
             self._chat.write(call)
         else:
@@ -45,7 +45,7 @@ class ChatOrResponses:
         return self._chat.read(reply, choices) if "choices" in reply else _read(reply, choices)
 
 
-def _write(call: Call, model: str, effort: str | None) -> None:
+def _write(call: HttpCall, model: str, effort: str | None) -> None:
     request = call.request
     effort = pick_effort(call, effort)
     call.most_output = max(_SMALLEST_CAP, call.cap_output(reasons=effort != "none"))
@@ -81,7 +81,9 @@ def _prefix(prefix: tuple[Message, ...], marked: bool) -> bytes:
 
 def _read(reply: Any, choices: Sequence[str]) -> Answer:
     if reply.get("status") in ("failed", "cancelled"):
-        raise Transient(f"the server ended its answer with {reply['status']!r}", maybe_billed=True)
+        raise TransientError(
+            f"the server ended its answer with {reply['status']!r}", maybe_billed=True
+        )
     messages = [item for item in reply["output"] if item["type"] == "message"]
     parts = [
         part for item in messages if item.get("phase") != "commentary" for part in item["content"]

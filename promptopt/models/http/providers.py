@@ -1,4 +1,4 @@
-"""Which dialect, wire and sender each provider gets."""
+"""Which dialect, transport and sender each provider gets."""
 
 import logging
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from collections.abc import Callable
 from promptopt.errors import InputError
 from promptopt.models.billing import Account
 from promptopt.models.endpoints import Endpoint
-from promptopt.models.http.anthropic import Messages
-from promptopt.models.http.backend import Server
+from promptopt.models.http.anthropic import AnthropicMessages
+from promptopt.models.http.backend import HttpBackend
 from promptopt.models.http.batch.apis import AnthropicBatches, BatchApi, OpenAIBatches
-from promptopt.models.http.batch.jobs import Jobs
-from promptopt.models.http.batch.sender import Batched
-from promptopt.models.http.ollama import Ollama
+from promptopt.models.http.batch.jobs import BatchJobs
+from promptopt.models.http.batch.sender import BatchSender
+from promptopt.models.http.ollama import OllamaBackend
 from promptopt.models.http.openai_chat import ChatCompletions
 from promptopt.models.http.openai_responses import ChatOrResponses
 from promptopt.models.http.sender import HttpSender
@@ -27,33 +27,38 @@ BATCH_APIS: dict[str, Callable[[SdkTransport], BatchApi]] = {
 }
 
 
-def server_for(endpoint: Endpoint, settings: ModelSettings) -> Server:
+def backend_for(endpoint: Endpoint, settings: ModelSettings) -> HttpBackend:
     model, effort, timeout = endpoint.model, settings.effort, settings.timeout
     match endpoint.provider:
         case "openai":
-            return Server(endpoint, ChatOrResponses(model, effort), SdkTransport(endpoint, timeout))
+            return HttpBackend(
+                endpoint, ChatOrResponses(model, effort), SdkTransport(endpoint, timeout)
+            )
         case "anthropic":
-            return Server(endpoint, Messages(model, effort), SdkTransport(endpoint, timeout))
+            return HttpBackend(
+                endpoint, AnthropicMessages(model, effort), SdkTransport(endpoint, timeout)
+            )
         case "ollama":
-            return Ollama(
+            return OllamaBackend(
                 endpoint, ChatCompletions(model, effort), AiohttpTransport(endpoint, timeout)
             )
-    return Server(endpoint, ChatCompletions(model, effort), AiohttpTransport(endpoint, timeout))
+    return HttpBackend(
+        endpoint, ChatCompletions(model, effort), AiohttpTransport(endpoint, timeout)
+    )
 
 
 def sender_for(
-    server: Server,
+    backend: HttpBackend,
     account: Account,
     settings: ModelSettings,
     *,
     batch: bool,
-    isolate_failing_rows: bool,
 ) -> Sender:
-    direct = HttpSender(server, account, settings, isolate_failing_rows=isolate_failing_rows)
-    if not isinstance(server.wire, SdkTransport):
+    direct = HttpSender(backend, account, settings)
+    if not isinstance(backend.transport, SdkTransport):
         return direct
-    api = BATCH_APIS[server.endpoint.provider](server.wire)
-    return Batched(direct, Jobs(api, server, account.for_batches()), on=batch)
+    api = BATCH_APIS[backend.endpoint.provider](backend.transport)
+    return BatchSender(direct, BatchJobs(api, backend, account.for_batches()), on=batch)
 
 
 def can_batch(endpoint: Endpoint) -> bool:

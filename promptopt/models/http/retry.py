@@ -10,7 +10,7 @@ from typing import Any, cast
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from promptopt.errors import Stopped
-from promptopt.models.http.errors import Transient
+from promptopt.models.http.errors import TransientError
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class KeptFailing(Stopped):
     """The server took the request each time, and then broke down or did not reply."""
 
 
-class Retry:
+class RetryPolicy:
     def __init__(self, model: str) -> None:
         self._model = model
         self._reached = False
@@ -41,7 +41,7 @@ class Retry:
     ) -> T:
         try:
             result = await attempt()
-        except Transient as fault:
+        except TransientError as fault:
             # Most calls work at once, and setting tenacity up costs as much as sending one.
             result = await self._persist(fault, attempt, sleep)
         self._reached = True
@@ -49,7 +49,7 @@ class Retry:
 
     async def _persist[T](
         self,
-        first: Transient,
+        first: TransientError,
         attempt: Callable[[], Awaitable[T]],
         sleep: Callable[[float], Awaitable[Any]],
     ) -> T:
@@ -61,7 +61,7 @@ class Retry:
             return await attempt()
 
         policy = AsyncRetrying(
-            retry=retry_if_exception_type(Transient),
+            retry=retry_if_exception_type(TransientError),
             wait=_wait,
             stop=self._is_hopeless,
             sleep=sleep,
@@ -97,9 +97,9 @@ class Retry:
         ) from None
 
 
-def _fault(state: RetryCallState) -> Transient:
+def _fault(state: RetryCallState) -> TransientError:
     assert state.outcome
-    return cast(Transient, state.outcome.exception())
+    return cast(TransientError, state.outcome.exception())
 
 
 def _wait(state: RetryCallState) -> float:

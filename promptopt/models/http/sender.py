@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from promptopt.models.billing import Account
 from promptopt.models.cache_keys import prefix_key
-from promptopt.models.http.backend import Server
-from promptopt.models.http.errors import RebuildRequest, Transient, UnknownRejection
-from promptopt.models.http.negotiation import Call
-from promptopt.models.http.retry import KeptFailing, Retry
-from promptopt.models.http.throttle import AdaptiveConcurrency, PerMinute, PrefixWarmUp
+from promptopt.models.http.backend import HttpBackend
+from promptopt.models.http.errors import RebuildRequest, TransientError, UnknownRejection
+from promptopt.models.http.negotiation import HttpCall
+from promptopt.models.http.retry import KeptFailing, RetryPolicy
+from promptopt.models.http.throttle import AdaptiveConcurrency, PrefixWarmUp, RateLimiter
 from promptopt.models.pending import PendingRequest
 from promptopt.models.request import Answer, Message
 from promptopt.models.settings import ModelSettings
@@ -21,83 +21,82 @@ _HARMLESS = (Message("user", "Hello."),)
 class HttpSender:
     def __init__(
         self,
-        server: Server,
+        backend: HttpBackend,
         account: Account,
         settings: ModelSettings,
-        *,
-        isolate_failing_rows: bool = False,
     ) -> None:
-        self._going_on = isolate_failing_rows
-        self.identity = server.identity
-        self.width = settings.concurrency or server.width
-        self._server = server
+        self.identity = backend.identity
+        self.concurrency = settings.concurrency or backend.concurrency
+        self._backend = backend
         self._account = account
-        self._retry = Retry(account.model)
-        self._slots = AdaptiveConcurrency(self.width, start_full=settings.concurrency is not None)
+        self._retry = RetryPolicy(account.model)
+        self._slots = AdaptiveConcurrency(
+            self.concurrency, start_full=settings.concurrency is not None
+        )
         self._warm_up = PrefixWarmUp()
         requests, tokens = settings.requests_per_minute, settings.tokens_per_minute
-        self._requests = PerMinute(requests) if requests else None
-        self._tokens = PerMinute(tokens) if tokens else None
+        self._requests = RateLimiter(requests) if requests else None
+        self._tokens = RateLimiter(tokens) if tokens else None
 
-    async def send(self, flight: PendingRequest) -> Answer:
+    async def send(self, pending: PendingRequest) -> Answer:
         # A provider can reuse a prefix only after it has answered one request that has it.
-        prefix = prefix_key(flight.request.prefix)
-        return await self._warm_up(prefix, lambda _: self._send(flight))
+        prefix = prefix_key(pending.request.prefix)
+        return await self._warm_up(prefix, lambda _: self._send(pending))
 
     async def close(self) -> None:
-        await self._server.close()
+        await self._backend.close()
 
-    async def _send(self, flight: PendingRequest) -> Answer:
+    async def _send(self, pending: PendingRequest) -> Answer:
         # A call keeps its slot while it waits to retry, so a struggling server gets a rest.
         async with self._slots:
             try:
-                return await self._persist(flight)
+                return await self._persist(pending)
             except UnknownRejection as rejection:
-                await self._check_others_pass(flight)
-                return self._server.turned_away(rejection.complaint)
+                await self._check_others_pass(pending)
+                return self._backend.turned_away(rejection.error)
             except KeptFailing:
-                if self._going_on and (answer := await self._singled_out(flight)):
+                if answer := await self._singled_out(pending):
                     return answer
                 raise
 
-    async def _singled_out(self, flight: PendingRequest) -> Answer | None:
+    async def _singled_out(self, pending: PendingRequest) -> Answer | None:
         """None if a harmless text fails too. Otherwise a last try, as an outage may have ended."""
         try:
-            await self._try(_probe(flight))
-        except Transient, UnknownRejection:
+            await self._try(_probe(pending))
+        except TransientError, UnknownRejection:
             return None
-        with suppress(Transient, UnknownRejection):
-            return await self._try(flight)
+        with suppress(TransientError, UnknownRejection):
+            return await self._try(pending)
         return Answer("", "unanswered")
 
-    async def _check_others_pass(self, flight: PendingRequest) -> None:
+    async def _check_others_pass(self, pending: PendingRequest) -> None:
         """Sends the request with a harmless text, so that one row cannot block a job for good."""
         try:
-            await self._persist(_probe(flight))
+            await self._persist(_probe(pending))
         except UnknownRejection as rejection:
-            raise self._server.fault(rejection.complaint) from None
+            raise self._backend.fault(rejection.error) from None
 
-    async def _persist(self, flight: PendingRequest) -> Answer:
-        return await self._retry(lambda: self._try(flight), flight.halt.sleep)
+    async def _persist(self, pending: PendingRequest) -> Answer:
+        return await self._retry(lambda: self._try(pending), pending.abort.sleep)
 
-    async def _try(self, flight: PendingRequest) -> Answer:
+    async def _try(self, pending: PendingRequest) -> Answer:
         await self._slots.yield_if_over()
         squeeze = 0
         while True:
-            flight.check()
-            call = self._server.draft(flight.request, squeeze)
+            pending.check()
+            call = self._backend.build_call(pending.request, squeeze)
             try:
-                answer = await self._call(flight, call)
-            except RebuildRequest as redraft:
-                squeeze = redraft.squeeze
-            except Transient as fault:
+                answer = await self._call(pending, call)
+            except RebuildRequest as rebuild:
+                squeeze = rebuild.squeeze
+            except TransientError as fault:
                 self._slots.observe(busy=fault.busy)
                 raise
             else:
                 self._slots.observe(busy=False)
                 return answer
 
-    async def _call(self, flight: PendingRequest, call: Call) -> Answer:
+    async def _call(self, pending: PendingRequest, call: HttpCall) -> Answer:
         if self._requests:
             await self._requests.take(1)
         if self._tokens:
@@ -106,31 +105,31 @@ class HttpSender:
         bound = self._account.bound(call.request, call.most_output)
         await ledger.reserve(bound)
         try:
-            flight.check()
-            return await self._billed(flight, call, bound)
+            pending.check()
+            return await self._billed(pending, call, bound)
         finally:
-            flight.billing = False
+            pending.billing = False
             ledger.release(bound)
 
-    async def _billed(self, flight: PendingRequest, call: Call, bound: float) -> Answer:
+    async def _billed(self, pending: PendingRequest, call: HttpCall, bound: float) -> Answer:
         account, ledger = self._account, self._account.ledger
         ledger.store_unanswered(1, bound)
-        flight.billing = True
+        pending.billing = True
         try:
-            answer = await self._server.send(call)
+            answer = await self._backend.send(call)
         except Exception as fault:
-            if isinstance(fault, Transient) and fault.maybe_billed:
+            if isinstance(fault, TransientError) and fault.maybe_billed:
                 ledger.charge(1, bound)
             else:
                 ledger.store_unanswered(-1, -bound)
             raise
         with account.cache.transaction():
             ledger.store_unanswered(-1, -bound)
-            account.record(flight.key, call.request.stage, answer, ledger.budget.run)
+            account.record(pending.key, call.request.stage, answer, ledger.budget.run)
         return answer
 
 
-def _probe(flight: PendingRequest) -> PendingRequest:
-    probe = PendingRequest(b"probe", replace(flight.request, turns=_HARMLESS), flight.halt)
+def _probe(pending: PendingRequest) -> PendingRequest:
+    probe = PendingRequest(b"probe", replace(pending.request, turns=_HARMLESS), pending.abort)
     probe.waiters = 1
     return probe

@@ -66,7 +66,7 @@ class AdaptiveConcurrency:
             self._freed.set()
 
 
-class PerMinute:
+class RateLimiter:
     """Spreads an allowance over the minute, since providers also measure it over seconds."""
 
     def __init__(self, allowance: int) -> None:

@@ -11,20 +11,20 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from promptopt.models.endpoints import Endpoint
-from promptopt.models.http.errors import ApiError, Transient
+from promptopt.models.http.errors import ApiError, TransientError
 
 _CONNECT_SECONDS = 15
 _SDK_CLIENTS = {"openai": "AsyncOpenAI", "anthropic": "AsyncAnthropic"}
 
 
-class Rejected(Exception):
+class ErrorReply(Exception):
     def __init__(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
-        self.complaint = ApiError.of(status, body, headers)
+        self.error = ApiError.of(status, body, headers)
 
 
 class Transport(Protocol):
     async def post(self, path: str, body: bytes) -> bytes:
-        """Raises Rejected for an error reply, and Transient for no reply."""
+        """Raises ErrorReply for an error reply, and TransientError for no reply."""
 
     async def close(self) -> None: ...
 
@@ -48,7 +48,7 @@ class AiohttpTransport:
         except (aiohttp.ClientError, OSError) as error:
             raise _no_reply(error, self._endpoint) from None
         if reply.status != 200:
-            raise Rejected(reply.status, content, reply.headers)
+            raise ErrorReply(reply.status, content, reply.headers)
         return content
 
     async def close(self) -> None:
@@ -94,7 +94,7 @@ class SdkTransport:
             yield
         except self._sdk.APIStatusError as error:
             reply = error.response
-            raise Rejected(reply.status_code, reply.content, reply.headers) from None
+            raise ErrorReply(reply.status_code, reply.content, reply.headers) from None
         # The SDKs let some of their transport's own errors through.
         except (
             self._sdk.APIConnectionError,
@@ -134,7 +134,7 @@ def _proxy(endpoint: Endpoint) -> str | None:
     return None if endpoint.loopback or proxy_bypass(url.netloc) else getproxies().get(url.scheme)
 
 
-def _no_reply(error: BaseException, endpoint: Endpoint) -> Transient:
+def _no_reply(error: BaseException, endpoint: Endpoint) -> TransientError:
     """The error's own text is left out: it can quote a header, or a proxy's password."""
     causes = [error]
     while cause := causes[-1].__cause__:
@@ -142,7 +142,9 @@ def _no_reply(error: BaseException, endpoint: Endpoint) -> Transient:
     unsent = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
     if refused := next((cause for cause in causes if isinstance(cause, unsent)), None):
         why = type(causes[-1] if causes[-1].args else refused).__name__
-        return Transient(f"cannot connect to {endpoint.url}: {why}", busy=True, unreachable=True)
+        return TransientError(
+            f"cannot connect to {endpoint.url}: {why}", busy=True, unreachable=True
+        )
     if any(isinstance(cause, TimeoutError) for cause in causes):
-        return Transient("no reply in time", busy=True, maybe_billed=True)
-    return Transient(f"the connection broke: {type(causes[-1]).__name__}", maybe_billed=True)
+        return TransientError("no reply in time", busy=True, maybe_billed=True)
+    return TransientError(f"the connection broke: {type(causes[-1]).__name__}", maybe_billed=True)

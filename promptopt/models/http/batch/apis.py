@@ -7,7 +7,7 @@ from typing import IO, Any, Protocol
 
 from promptopt.errors import Stopped
 from promptopt.models.http.errors import ApiError
-from promptopt.models.http.negotiation import Call
+from promptopt.models.http.negotiation import HttpCall
 from promptopt.models.http.transport import SdkTransport
 
 type Result = tuple[str | None, Any]
@@ -40,16 +40,16 @@ class RemoteBatch:
     """The provider's name for it."""
 
 
-class Undecided(Exception):
+class BatchStillUnknown(Exception):
     """The batch may be one that has not ended yet."""
 
 
 class BatchApi(Protocol):
-    wire: SdkTransport
+    transport: SdkTransport
     most_rows: int
     most_bytes: int
 
-    def line(self, row_id: str, call: Call) -> bytes: ...
+    def line(self, row_id: str, call: HttpCall) -> bytes: ...
 
     async def create(self, job: RemoteBatch, path: str, lines: IO[bytes]) -> str: ...
 
@@ -68,15 +68,15 @@ class OpenAIBatches:
     most_rows = 50_000
     most_bytes = 200_000_000
 
-    def __init__(self, wire: SdkTransport) -> None:
-        self.wire = wire
+    def __init__(self, transport: SdkTransport) -> None:
+        self.transport = transport
 
-    def line(self, row_id: str, call: Call) -> bytes:
+    def line(self, row_id: str, call: HttpCall) -> bytes:
         head = f'{{"custom_id":"{row_id}","method":"POST","url":"/v1{call.path}","body":'
         return head.encode() + call.body() + b"}\n"
 
     async def create(self, job: RemoteBatch, path: str, lines: IO[bytes]) -> str:
-        client = self.wire.client
+        client = self.transport.client
         file = await client.files.create(
             file=(_file_name(job), lines), purpose="batch", timeout=_TRANSFER_SECONDS
         )
@@ -89,7 +89,7 @@ class OpenAIBatches:
         return str(batch.id)
 
     async def find(self, job: RemoteBatch, others: Collection[str]) -> str | None:
-        async for batch in self.wire.client.batches.list(limit=100):
+        async for batch in self.transport.client.batches.list(limit=100):
             if batch.created_at < job.created - _CLOCK_SLACK:
                 break
             if (batch.metadata or {}).get("promptopt") == job.token:
@@ -97,13 +97,15 @@ class OpenAIBatches:
         return None
 
     async def has_ended(self, job: RemoteBatch) -> bool:
-        batch = await self.wire.client.batches.retrieve(job.remote)
+        batch = await self.transport.client.batches.retrieve(job.remote)
         return batch.status in ("completed", "failed", "expired", "cancelled")
 
     async def results(self, job: RemoteBatch) -> AsyncIterator[Result]:
-        batch = await self.wire.client.batches.retrieve(job.remote)
+        batch = await self.transport.client.batches.retrieve(job.remote)
         for file in _result_files(batch):
-            async with self.wire.client.files.with_streaming_response.content(file) as download:
+            async with self.transport.client.files.with_streaming_response.content(
+                file
+            ) as download:
                 async for line in _json_lines(download.iter_bytes()):
                     yield line["custom_id"], _openai_outcome(line)
         if batch.status == "cancelled":
@@ -113,7 +115,7 @@ class OpenAIBatches:
             yield None, ApiError.of(400, errors[0].to_dict() if errors else "the batch failed")
 
     async def delete(self, job: RemoteBatch) -> None:
-        client = self.wire.client
+        client = self.transport.client
         # By name, since an upload whose receipt was lost has no id that we know.
         listed = client.files.list(purpose="batch")
         for file in [file.id async for file in listed if file.filename == _file_name(job)]:
@@ -127,10 +129,10 @@ class AnthropicBatches:
     most_rows = 100_000
     most_bytes = 255_000_000
 
-    def __init__(self, wire: SdkTransport) -> None:
-        self.wire = wire
+    def __init__(self, transport: SdkTransport) -> None:
+        self.transport = transport
 
-    def line(self, row_id: str, call: Call) -> bytes:
+    def line(self, row_id: str, call: HttpCall) -> bytes:
         return b',{"custom_id":"%s","params":%s}' % (row_id.encode(), call.body())
 
     async def create(self, job: RemoteBatch, path: str, lines: IO[bytes]) -> str:
@@ -145,14 +147,14 @@ class AnthropicBatches:
             yield tail
 
         options = {"headers": {"Content-Length": str(length)}, "timeout": _TRANSFER_SECONDS}
-        batch = await self.wire.client.post(
+        batch = await self.transport.client.post(
             "/v1/messages/batches", cast_to=object, content=body(), options=options
         )
         return str(batch["id"])
 
     async def find(self, job: RemoteBatch, others: Collection[str]) -> str | None:
         """A batch carries no label here. Only its size, and its row ids once it ends, tell."""
-        batches, undecided = self.wire.client.messages.batches, False
+        batches, undecided = self.transport.client.messages.batches, False
         async for batch in batches.list(limit=100):
             if batch.created_at.timestamp() < job.created - _CLOCK_SLACK:
                 break
@@ -163,11 +165,11 @@ class AnthropicBatches:
             elif batch.results_url and await self._is_ours(batch.id, job):
                 return str(batch.id)
         if undecided:
-            raise Undecided
+            raise BatchStillUnknown
         return None
 
     async def has_ended(self, job: RemoteBatch) -> bool:
-        batch = await self.wire.client.messages.batches.retrieve(job.remote)
+        batch = await self.transport.client.messages.batches.retrieve(job.remote)
         return bool(batch.processing_status == "ended")
 
     async def results(self, job: RemoteBatch) -> AsyncIterator[Result]:
@@ -177,7 +179,7 @@ class AnthropicBatches:
 
     async def delete(self, job: RemoteBatch) -> None:
         if job.remote:
-            await self.wire.client.messages.batches.delete(job.remote)
+            await self.transport.client.messages.batches.delete(job.remote)
 
     async def _is_ours(self, remote: str, job: RemoteBatch) -> bool:
         async with self._download(remote) as download:
@@ -186,7 +188,7 @@ class AnthropicBatches:
         return False
 
     def _download(self, remote: str | None) -> Any:
-        return self.wire.client.messages.batches.with_streaming_response.results(remote)
+        return self.transport.client.messages.batches.with_streaming_response.results(remote)
 
 
 def _file_name(job: RemoteBatch) -> str:
@@ -201,8 +203,8 @@ def _openai_outcome(line: dict[str, Any]) -> Any:
     if reply := line.get("response"):
         status = reply["status_code"]
         return reply["body"] if status == 200 else ApiError.of(status, reply["body"])
-    complaint = ApiError.of(EXPIRED.status, line)
-    return Stopped(_CANCELLED) if "batch_cancelled" in complaint.codes else complaint
+    error = ApiError.of(EXPIRED.status, line)
+    return Stopped(_CANCELLED) if "batch_cancelled" in error.codes else error
 
 
 def _anthropic_outcome(result: dict[str, Any]) -> Any:

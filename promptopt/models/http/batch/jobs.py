@@ -14,12 +14,12 @@ from filelock import FileLock, Timeout
 from promptopt.errors import Stopped
 from promptopt.models.billing import Account
 from promptopt.models.cache_keys import to_json
-from promptopt.models.http.backend import Server
-from promptopt.models.http.batch.apis import EXPIRED, BatchApi, RemoteBatch, Undecided
-from promptopt.models.http.errors import ApiError, Transient
-from promptopt.models.http.negotiation import Call
-from promptopt.models.http.retry import Retry
-from promptopt.models.http.transport import Rejected
+from promptopt.models.http.backend import HttpBackend
+from promptopt.models.http.batch.apis import EXPIRED, BatchApi, BatchStillUnknown, RemoteBatch
+from promptopt.models.http.errors import ApiError, TransientError
+from promptopt.models.http.negotiation import HttpCall
+from promptopt.models.http.retry import RetryPolicy
+from promptopt.models.http.transport import ErrorReply
 from promptopt.models.pending import PendingRequest
 from promptopt.models.request import Answer
 
@@ -31,29 +31,29 @@ FIRST_POLL_SECONDS = 1.0
 _LONGEST_POLL_SECONDS = 60
 
 
-class Gone(Stopped):
+class BatchNotFound(Stopped):
     """The provider has no such batch or file."""
 
 
 @dataclass(slots=True)
 class BatchItem:
-    flight: PendingRequest
-    call: Call
+    pending: PendingRequest
+    call: HttpCall
     bound: float
     """Reserved in the ledger until the row has an outcome."""
     done: asyncio.Future[None]
     outcome: Outcome | None = None
 
 
-class Jobs:
-    def __init__(self, api: BatchApi, server: Server, account: Account) -> None:
+class BatchJobs:
+    def __init__(self, api: BatchApi, backend: HttpBackend, account: Account) -> None:
         self.api = api
-        self.server = server
+        self.backend = backend
         self.account = account
         self._cache = account.cache
-        self._retry = Retry(account.model)
+        self._retry = RetryPolicy(account.model)
         self._followed: set[str] = set()
-        name = hashlib.sha256(server.identity.encode()).hexdigest()[:12]
+        name = hashlib.sha256(backend.identity.encode()).hexdigest()[:12]
         self._lock = FileLock(f"{self._cache.path}.{name}.lock", mode=0o600, thread_local=False)
 
     def lock(self) -> None:
@@ -72,7 +72,7 @@ class Jobs:
 
     def left_open(self) -> list[RemoteBatch]:
         sql = "SELECT token, run, created, size, remote FROM batches WHERE identity = ?"
-        jobs = [RemoteBatch(*row) for row in self._cache.execute(sql, self.server.identity)]
+        jobs = [RemoteBatch(*row) for row in self._cache.execute(sql, self.backend.identity)]
         return [job for job in jobs if job.token not in self._followed]
 
     def holds(self, key: bytes) -> bool:
@@ -98,7 +98,7 @@ class Jobs:
         token, *rest = astuple(job)
         with self._cache.transaction():
             sql = "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?)"
-            self._cache.execute(sql, token, self.server.identity, *rest)
+            self._cache.execute(sql, token, self.backend.identity, *rest)
             for key, row in rows.items():
                 request = row.call.request
                 values = (token, key, request.stage, to_json(request.choices), row.bound)
@@ -123,9 +123,9 @@ class Jobs:
         except Stopped as refusal:
             if tries > 1 or job.remote:
                 raise
-            if isinstance(refusal, Gone):
+            if isinstance(refusal, BatchNotFound):
                 refusal = Stopped(
-                    f"{self.server.endpoint.url} has no batch API. Leave --batch out."
+                    f"{self.backend.endpoint.url} has no batch API. Leave --batch out."
                 )
             self._settle_rest(job, rows, refusal)  # Turned down outright, so nothing is owed.
         lines.close()
@@ -136,7 +136,7 @@ class Jobs:
             try:
                 self._note_remote(job, await self._call(self.api.find, job, others))
                 return
-            except Undecided:
+            except BatchStillUnknown:
                 if wait == FIRST_POLL_SECONDS:
                     log.info("Waiting for a batch to end, to see if it is the one sent earlier")
                 await asyncio.sleep(wait)
@@ -155,12 +155,12 @@ class Jobs:
             try:
                 await self._wait(job)
                 await self._call(self._collect, job, rows)
-            except Gone:
+            except BatchNotFound:
                 log.warning("Batch %s is gone, so what it still held is asked again", job.remote)
         self._settle_rest(job, rows, EXPIRED)
         try:
             await self._call(self.api.delete, job)
-        except Gone:
+        except BatchNotFound:
             pass
         except Stopped as fault:
             name = job.remote or job.token
@@ -206,21 +206,21 @@ class Jobs:
         if isinstance(reply, ApiError | Stopped):
             return reply
         try:
-            answer = self.server.read(reply, choices)
-        except Transient as fault:
+            answer = self.backend.read(reply, choices)
+        except TransientError as fault:
             return ApiError(502, str(fault))
-        return self.server.fill_in_usage(row.call.request, answer) if row else answer
+        return self.backend.fill_in_usage(row.call.request, answer) if row else answer
 
     async def _call[T](self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         async def attempt() -> T:
             try:
-                with self.api.wire.faults():
+                with self.api.transport.faults():
                     return await action(*arguments)
             except json.JSONDecodeError:
-                raise Transient("the reply is not JSON") from None
-            except Rejected as rejected:
-                fault = self.server.fault(rejected.complaint)
-                raise Gone(str(fault)) if rejected.complaint.status == 404 else fault from None
+                raise TransientError("the reply is not JSON") from None
+            except ErrorReply as rejected:
+                fault = self.backend.fault(rejected.error)
+                raise BatchNotFound(str(fault)) if rejected.error.status == 404 else fault from None
 
         return await self._retry(attempt)
 

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 from promptopt.errors import Stopped
 from promptopt.models.cache_keys import prefix_key
-from promptopt.models.http.batch.jobs import BatchItem, Jobs, Outcome
-from promptopt.models.http.errors import ApiError, RebuildRequest, Transient, UnknownRejection
+from promptopt.models.http.batch.jobs import BatchItem, BatchJobs, Outcome
+from promptopt.models.http.errors import ApiError, RebuildRequest, TransientError, UnknownRejection
 from promptopt.models.http.sender import HttpSender
 from promptopt.models.http.throttle import PrefixWarmUp
 from promptopt.models.pending import PendingRequest
@@ -21,17 +21,17 @@ QUIET_SECONDS = 0.2
 TRIAL_FROM = 500
 """Before so many requests, one goes as an ordinary call, to find faults now and not tomorrow."""
 
-_WIDTH = 100_000
+_CONCURRENCY = 100_000
 _ROUNDS = 4
 _OVER_QUEUE_LIMIT = "token_limit_exceeded"
 
 
-class Batched:
+class BatchSender:
     """When not `on`, it asks directly, except for requests that an open batch already holds."""
 
-    def __init__(self, direct: HttpSender, jobs: Jobs, *, on: bool) -> None:
+    def __init__(self, direct: HttpSender, jobs: BatchJobs, *, on: bool) -> None:
         self.identity = direct.identity
-        self.width = _WIDTH if on else direct.width
+        self.concurrency = _CONCURRENCY if on else direct.concurrency
         self._direct = direct
         self._jobs = jobs
         self._on = on
@@ -44,16 +44,16 @@ class Batched:
         self._tasks: set[asyncio.Task[None]] = set()
         self._most_rows = jobs.api.most_rows
 
-    async def send(self, flight: PendingRequest) -> Answer:
-        if self._left_open and (self._on or self._jobs.holds(flight.key)):
-            await self._resume(flight)
-            if answer := self._jobs.account.cache.get(flight.key):
+    async def send(self, pending: PendingRequest) -> Answer:
+        if self._left_open and (self._on or self._jobs.holds(pending.key)):
+            await self._resume(pending)
+            if answer := self._jobs.account.cache.get(pending.key):
                 return answer
         if not self._on:
-            return await self._direct.send(flight)
+            return await self._direct.send(pending)
         self._jobs.lock()
         self._arrivals += 1
-        return await self._trial_answer(flight) or await self._batched(flight)
+        return await self._trial_answer(pending) or await self._batched(pending)
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -62,23 +62,23 @@ class Batched:
         self._jobs.unlock()
         await self._direct.close()
 
-    async def _resume(self, flight: PendingRequest) -> None:
+    async def _resume(self, pending: PendingRequest) -> None:
         async with self._resuming:
-            flight.check()
+            pending.check()
             if self._left_open:
                 self._jobs.lock()
                 for job in self._jobs.left_open():
                     await self._jobs.resume(job)
                 self._left_open = False
 
-    async def _trial_answer(self, flight: PendingRequest) -> Answer | None:
+    async def _trial_answer(self, pending: PendingRequest) -> Answer | None:
         async def trial(first: bool) -> Answer | None:
             before = self._arrivals - 1
             if first and await self._gathered() - before >= TRIAL_FROM:
-                return await self._direct.send(flight)
+                return await self._direct.send(pending)
             return None
 
-        return await self._trial(prefix_key(flight.request.prefix), trial)
+        return await self._trial(prefix_key(pending.request.prefix), trial)
 
     async def _gathered(self) -> int:
         while True:
@@ -87,10 +87,10 @@ class Batched:
             if before == (self._arrivals, len(self._queue)):
                 return self._arrivals
 
-    async def _batched(self, flight: PendingRequest) -> Answer:
-        server, squeeze, failures = self._jobs.server, 0, 0
+    async def _batched(self, pending: PendingRequest) -> Answer:
+        backend, squeeze, failures = self._jobs.backend, 0, 0
         while True:
-            row = await self._enqueue(flight, squeeze)
+            row = await self._enqueue(pending, squeeze)
             await row.done
             if isinstance(row.outcome, Answer):
                 return row.outcome
@@ -98,28 +98,28 @@ class Batched:
                 raise row.outcome.with_traceback(None)
             try:
                 if row.outcome:
-                    return server.judge(row.call, row.outcome)
-            except RebuildRequest as redraft:
-                squeeze = redraft.squeeze
+                    return backend.classify_error(row.call, row.outcome)
+            except RebuildRequest as rebuild:
+                squeeze = rebuild.squeeze
             except UnknownRejection as rejection:
                 raise Stopped(
-                    f"{server.fault(rejection.complaint)} Without --batch, a text that is "
+                    f"{backend.fault(rejection.error)} Without --batch, a text that is "
                     "rejected fails alone."
                 ) from None
-            except Transient as fault:
+            except TransientError as fault:
                 if (failures := failures + 1) == _ROUNDS:
                     raise Stopped(
-                        f"{server.endpoint.name} left a request unanswered in {_ROUNDS} batches "
+                        f"{backend.endpoint.name} left a request unanswered in {_ROUNDS} batches "
                         f"({fault}). Run the command again, or leave --batch out."
                     ) from None
 
-    async def _enqueue(self, flight: PendingRequest, squeeze: int) -> BatchItem:
-        flight.check()
+    async def _enqueue(self, pending: PendingRequest, squeeze: int) -> BatchItem:
+        pending.check()
         account = self._jobs.account
-        call = self._jobs.server.draft(flight.request, squeeze)
+        call = self._jobs.backend.build_call(pending.request, squeeze)
         bound = account.bound(call.request, call.most_output)
         await account.ledger.reserve(bound)
-        row = BatchItem(flight, call, bound, asyncio.get_running_loop().create_future())
+        row = BatchItem(pending, call, bound, asyncio.get_running_loop().create_future())
         self._queue.append(row)
         if not self._flushing:
             self._flushing = True
@@ -150,15 +150,15 @@ class Batched:
         try:
             while self._queue and len(rows) < self._most_rows:
                 row = self._queue[0]
-                line = api.line(token + row.flight.key.hex(), row.call)
+                line = api.line(token + row.pending.key.hex(), row.call)
                 if rows and (lines.tell() + len(line) > api.most_bytes or row.call.path != path):
                     break
-                if row.flight.halt.error or row.done.cancelled():
+                if row.pending.abort.error or row.done.cancelled():
                     self._release(row, None)
                 else:
                     lines.write(line)
-                    rows[row.flight.key] = row
-                    row.flight.submitted = True
+                    rows[row.pending.key] = row
+                    row.pending.submitted = True
                 self._queue.popleft()
             lines.flush()
         except OSError:
@@ -189,7 +189,7 @@ class Batched:
     def _release(self, row: BatchItem, outcome: Outcome | None) -> None:
         """With no outcome, the row is queued again if it is still wanted."""
         self._jobs.account.ledger.release(row.bound)
-        row.outcome, row.flight.submitted = outcome, False
+        row.outcome, row.pending.submitted = outcome, False
         if not row.done.cancelled():
             row.done.set_result(None)
 
