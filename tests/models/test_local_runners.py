@@ -8,7 +8,6 @@ import transformers
 
 from promptopt.models.engines.local.packed import ARCHITECTURES, PackedRunner, can_pack
 from promptopt.models.engines.local.runner import Context, Feed, PlainRunner
-from promptopt.models.hf.loading import fast_dtype, lay_out_for_cpu
 
 SIZES = {
     "vocab_size": 50,
@@ -99,14 +98,3 @@ def test_slots_of_finished_rows_are_reused():
     for _ in range(10):
         runner.run([Feed(Context(), (5,) * 200)])
     assert runner._store.size == size
-
-
-@pytest.mark.skipif(fast_dtype(torch.device("cpu")) != torch.bfloat16, reason="no bfloat16 here")
-def test_laying_weights_out_keeps_a_layers_result():
-    torch.manual_seed(0)
-    layers = torch.nn.Sequential(torch.nn.Linear(64, 48)).bfloat16()
-    rows = torch.randn(1, 7, 64).bfloat16()
-    expected = layers(rows)
-    lay_out_for_cpu(layers)
-    assert not isinstance(layers[0], torch.nn.Linear)
-    torch.testing.assert_close(layers(rows), expected)

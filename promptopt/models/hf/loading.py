@@ -16,15 +16,35 @@ from promptopt.models.engines.local.packed import PackedRunner, can_pack
 from promptopt.models.engines.local.runner import PlainRunner, Runner
 from promptopt.models.engines.local.scheduler import Limits, LocalEngine
 from promptopt.models.engines.tokens import ChatTokenizer
+from promptopt.models.hf.cpu_layers import (
+    cpu_has_bfloat16,
+    cpu_has_int8,
+    prepack_linear_layers,
+    quantize_linear_layers,
+)
 from promptopt.models.hf.weights import LocalSettings, Weights
+from promptopt.models.request import Message
 
 log = logging.getLogger(__name__)
+
+_CALIBRATION = (
+    Message("user", "The train left at 7:45, and nobody knew why it was late. Where is it going?"),
+    Message("assistant", '{"city": "unknown", "reasons": ["the text does not say"]}'),
+    Message("user", "Thanks! Now do the same for: omg missed my bus again lol"),
+)
+"""Any ordinary chat would do: the same few channels run large on all text."""
 
 
 def load_engine(weights: Weights, settings: LocalSettings) -> LocalEngine:
     device = pick_device(settings.device)
-    dtype = fast_dtype(device) if settings.dtype == "auto" else getattr(torch, settings.dtype)
-    log.info("Loading %s (%s, %s)", weights.source, device, str(dtype).removeprefix("torch."))
+    on_cpu = device.type == "cpu"
+    int8 = settings.dtype == "int8" and on_cpu and cpu_has_int8()
+    if settings.dtype in ("auto", "int8"):
+        dtype = torch.float32 if int8 else fast_dtype(device)
+    else:
+        dtype = getattr(torch, settings.dtype)
+    shown = "int8" if int8 else str(dtype).removeprefix("torch.")
+    log.info("Loading %s (%s, %s)", weights.source, device, shown)
     chat = ChatTokenizer(pretrained(transformers.AutoTokenizer, weights))
     model = pretrained(
         transformers.AutoModelForCausalLM, weights, dtype=dtype, use_safetensors=True
@@ -37,13 +57,14 @@ def load_engine(weights: Weights, settings: LocalSettings) -> LocalEngine:
             "the engine setting quantization or tensor_parallel_size."
         ) from error
     config = model.config.get_text_config()
-    on_cpu = device.type == "cpu"
+    if int8:
+        quantize_linear_layers(model.base_model, chat.prompt(_CALIBRATION))
 
     runner: Runner
     if can_pack(model.config):
         runner, rows = PackedRunner(model), settings.batch_size or (64 if on_cpu else 256)
-        if on_cpu and dtype == torch.bfloat16:
-            lay_out_for_cpu(model)
+        if on_cpu:
+            prepack_linear_layers(model)
     else:
         log.info("local: runs %s models one row at a time; vllm: is faster", config.model_type)
         runner, rows = PlainRunner(model), 1
@@ -95,15 +116,10 @@ def pick_device(name: str) -> torch.device:
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cpu":
-        return torch.bfloat16 if _cpu_has_bfloat16() else torch.float32
+        return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.bfloat16
     return torch.float16
-
-
-def _cpu_has_bfloat16() -> bool:
-    has_onednn: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    return has_onednn and torch.cpu._is_avx512_bf16_supported()
 
 
 @contextmanager
@@ -135,24 +151,3 @@ def _token_values(config: Any) -> int:
     width = getattr(config, "head_dim", None) or config.hidden_size // heads
     key_heads = getattr(config, "num_key_value_heads", None) or heads
     return int(2 * config.num_hidden_layers * key_heads * width)
-
-
-class _LaidOutLinear(torch.nn.Module):
-    """Keeps its weights as oneDNN wants them. `nn.Linear` converts them at every call."""
-
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), None)
-        self._bias = linear.bias
-        self.in_features, self.out_features = linear.in_features, linear.out_features
-
-    def forward(self, rows: torch.Tensor) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, "none", [], "")
-
-
-def lay_out_for_cpu(module: torch.nn.Module) -> None:
-    for name, child in list(module.named_children()) if _cpu_has_bfloat16() else ():
-        if type(child) is torch.nn.Linear:
-            setattr(module, name, _LaidOutLinear(child))
-        else:
-            lay_out_for_cpu(child)

@@ -19,7 +19,8 @@ class EngineSettings(BaseModel, frozen=True, allow_inf_nan=False):
     adapter: str | None = None
     """For the requests that name none of their own."""
     revision: str | None = None
-    dtype: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
+    dtype: Literal["auto", "bfloat16", "float16", "float32", "int8"] = "auto"
+    """`int8` is for `local:` on an x86 CPU. On other devices it means `auto`."""
     max_model_len: PositiveInt | None = None
 
 
@@ -32,6 +33,7 @@ class LocalSettings(EngineSettings, frozen=True):
 class VllmSettings(EngineSettings, frozen=True):
     """All but `adapter` go to vLLM under these names. None leaves its default."""
 
+    dtype: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
     quantization: str | None = Field(None, pattern=r"^[\w-]+$")
     kv_cache_dtype: str | None = Field(None, pattern=r"^\w+$")
     gpu_memory_utilization: float = Field(0.85, gt=0, le=1)

@@ -9,7 +9,8 @@ import torch
 import transformers
 
 from promptopt.kinds.counts import Counts
-from promptopt.models.hf.loading import fast_dtype, lay_out_for_cpu, pick_device, pretrained
+from promptopt.models.hf.cpu_layers import prepack_linear_layers
+from promptopt.models.hf.loading import fast_dtype, pick_device, pretrained
 from promptopt.models.hf.weights import Weights
 
 GPU_TOKENS, _CORE_TOKENS = 8192, 256
@@ -40,8 +41,8 @@ class Classifier:
             dtype=fast_dtype(device),
             use_safetensors=True,
         ).to(device)
-        if device.type == "cpu" and model.dtype == torch.bfloat16:
-            lay_out_for_cpu(model)
+        if device.type == "cpu":
+            prepack_linear_layers(model)
         if model.config.model_type in _READ_FIRST_TOKEN:
             # Past its attention, the last layer's work on the other tokens is never read.
             model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(

@@ -47,12 +47,13 @@ class Embedder:
 
     @cached_property
     def model(self) -> Any:
-        from promptopt.models.hf.loading import fast_dtype, lay_out_for_cpu
+        from promptopt.models.hf.cpu_layers import prepack_linear_layers
+        from promptopt.models.hf.loading import fast_dtype
 
         model = load_model(self.weights)
         model.to(fast_dtype(model.device)).eval()
         if model.device.type == "cpu":
-            lay_out_for_cpu(model)
+            prepack_linear_layers(model)
         return model
 
     def vectors(self, texts: Sequence[str]) -> Array:
