@@ -10,7 +10,7 @@ from promptopt.util.files import read_text, write_text
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
 def test_utf_16_is_refused_by_name_with_or_without_its_mark(tmp_path, encoding):
     (path := tmp_path / "guideline.txt").write_text("Mark each rash.", encoding=encoding)
-    with pytest.raises(InputError, match=r"guideline\.txt: not UTF-8 .*UTF-16"):
+    with pytest.raises(InputError, match=r"guideline\.txt:1: not UTF-8 .*UTF-16"):
         read_text(path)
 
 

@@ -1,26 +1,72 @@
 """Files are read with a clear error, and written whole or not at all."""
 
+import codecs
+import lzma
 import os
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
 from threading import get_native_id
+from typing import TextIO
 
 from promptopt.errors import InputError
 
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+"""The standard module that opens a file with each ending."""
 
-def read_text(path: Path) -> str:
+SAVE_AS_UTF8 = "Save it as UTF-8."
+
+
+@contextmanager
+def open_text(
+    path: Path,
+    encoding: str | None = None,
+    remedy: str = SAVE_AS_UTF8,
+    lines_read: Callable[[], int] = lambda: 0,
+) -> Iterator[TextIO]:
+    """Opens a user's text file, which may be compressed, and leaves its line ends as they are.
+
+    The encoding is UTF-8 unless one is named. It is never guessed: bytes that do not decode are an
+    error, which ends with `remedy` and counts its line number on from `lines_read()`.
+    """
+    codec = _codec(encoding or "utf-8")
+
+    def undecodable(line: int, maybe: str) -> InputError:
+        return InputError(f"{path}:{line}: not {encoding or 'UTF-8'} text{maybe}. {remedy}")
+
     try:
-        # With no byte-order mark, UTF-16 may well decode, with a NUL beside each letter.
-        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
-            return text
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        pass
-    raise InputError(
-        f"{path}: not UTF-8 text (it may be UTF-16 or a Windows code page). Save it as UTF-8."
-    )
+        with import_module(COMPRESSIONS.get(path.suffix.lower(), "io")).open(path, "rb") as binary:
+            # With no byte-order mark, UTF-16 decodes without error, with a NUL beside each letter.
+            if b"\0" in binary.peek(4)[:4] and not codec.startswith(("utf-16", "utf-32")):
+                raise undecodable(1, " (it looks like UTF-16)")
+            yield TextIOWrapper(binary, codec, newline="")
+    except UnicodeDecodeError as error:
+        line = lines_read() + 1 + error.object.count(b"\n", 0, error.start)
+        maybe = "" if encoding else " (it may be UTF-16 or a Windows code page)"
+        raise undecodable(line, maybe) from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read: {cause}.") from None
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "".encode(encoding)  # Unlike `codecs.lookup`, this refuses codecs such as base64.
+        name = codecs.lookup(encoding).name
+    except LookupError, ValueError:
+        raise InputError(
+            f"Unknown encoding {encoding!r}. Use a name such as utf-8, cp1252, utf-16 or cp932."
+        ) from None
+    return "utf-8-sig" if name == "utf-8" else name
+
+
+def read_text(path: Path, encoding: str | None = None, remedy: str = SAVE_AS_UTF8) -> str:
+    """The whole file, with each line ending in a line feed."""
+    with open_text(path, encoding, remedy) as file:
+        return file.read().replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_text(path: Path, text: str) -> None:
