@@ -1,11 +1,12 @@
-"""Seeded, stratified splits that keep duplicates and groups together."""
+"""Seeded, stratified splits that keep duplicates, near-duplicates and groups together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from promptopt.data.cells import canonical_label
 from promptopt.data.columns import column_value
+from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.read import labels_of
 from promptopt.data.rows import Row
 from promptopt.data.text import digest, duplicate_key
@@ -28,17 +29,17 @@ def make_splits(
     *,
     group: str | None,
     seed: int,
-    keep: Collection[str] = (),
+    keep: Sequence[Row] = (),
 ) -> dict[str, list[str]]:
     """The sorted duplicate keys of each new split. Rows in none of them stay in train.
 
-    So do the rows whose key is in `keep`, with their groups.
+    So do the duplicates and near-duplicates of the rows in `keep`, with their groups.
     """
     if not shares:
         return {}
     if _TRAIN in shares or not (min(shares.values()) > 0 and sum(shares.values()) < 1):
         raise InputError(f"Split shares must be above 0 and leave some for train: {dict(shares)}.")
-    units = [unit for unit in _units(rows, group) if not any(key in keep for key in unit.keys)]
+    units = _units(rows, group, keep)
     units.sort(key=lambda unit: digest(f"{seed}:{min(unit.keys)}"))
     keys = _deal(units, {_TRAIN: 1 - sum(shares.values()), **dict(sorted(shares.items()))})
     for split, members in keys.items():
@@ -51,9 +52,10 @@ def make_splits(
     return {split: sorted(keys[split]) for split in shares}
 
 
-def _units(rows: Sequence[Row], group: str | None) -> list[_Unit]:
-    keys = [duplicate_key(row.text) for row in rows]
+def _units(rows: Sequence[Row], group: str | None, keep: Sequence[Row]) -> list[_Unit]:
+    keys = near_duplicate_keys([row.text for row in (*rows, *keep)])
     parent = {key: key for key in keys}
+    keys, kept_keys = keys[: len(rows)], keys[len(rows) :]
 
     def root(key: str) -> str:
         while parent[key] != key:
@@ -68,9 +70,10 @@ def _units(rows: Sequence[Row], group: str | None) -> list[_Unit]:
     units: defaultdict[str, _Unit] = defaultdict(_Unit)
     for row, key in zip(rows, keys, strict=True):
         unit = units[root(key)]
-        unit.keys.add(key)
+        unit.keys.add(duplicate_key(row.text))
         unit.strata.update(set(labels_of(row)) or {""})
-    return list(units.values())
+    kept = {*map(root, kept_keys)}
+    return [unit for key, unit in units.items() if key not in kept]
 
 
 def _deal(units: list[_Unit], shares: dict[str, float]) -> dict[str, list[str]]:

@@ -23,7 +23,8 @@ _WITHHELD = "[…]"
 
 class Checks:
     def __init__(self, dataset: Dataset) -> None:
-        self._train = PhraseIndex(dataset.train)
+        self._dataset = dataset
+        self._train = PhraseIndex([*dataset.train, *dataset.near_copies])
         # The product's wording and the labels were not taken from any row, whatever they match.
         own = [*_product_wording(), *dataset.spec.labels, *dataset.spec.names.values()]
         self._own = PhraseIndex([Row(text) for text in own])
@@ -37,7 +38,8 @@ class Checks:
         return [replace(match, where=where) for match in self._matches[text]]
 
     def contamination(self, snapshot: Snapshot) -> list[Match]:
-        return [match for where, text in _texts(snapshot) for match in self.matches(text, where)]
+        found = [match for where, text in _texts(snapshot) for match in self.matches(text, where)]
+        return [*found, *self._withheld_examples(snapshot)]
 
     def file_matches(self, text: str, name: str) -> list[Match]:
         """Paragraph by paragraph, so that a phrase may wrap and still be given its line."""
@@ -87,6 +89,21 @@ class Checks:
         for start, end, _, _ in reversed(list(self._quotes(text))):
             text = text[:start] + _WITHHELD + text[end:]
         return "".join(c if c.isprintable() else " " for c in text).strip()
+
+    def _withheld_examples(self, snapshot: Snapshot) -> Iterator[Match]:
+        """Examples that refer to a train row which nearly duplicates a dev or test row."""
+        dataset = self._dataset
+        if not dataset.near_copies:
+            return
+        pools = dataset.train_pool(dataset.spec)
+        for stage in sorted(pools.keys() & snapshot.stages):
+            program, pool = snapshot.program(stage), pools[stage]
+            for key, (section, _, item) in program.entries.items():
+                if item.row and item.row not in pool.by_hash and item.row in pool.referable:
+                    row = pool.referable[item.row]
+                    split, original = dataset.held_out_copy(row)
+                    where = f"item {key} of {program.path(section)}"
+                    yield Match(row.text, split, "near", original.where, where)
 
     def _quotes(self, text: str) -> Iterator[tuple[int, int, Row, str]]:
         """Each stretch longer than a term that a train row holds, with a reference to it."""

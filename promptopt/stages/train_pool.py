@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from promptopt.data.columns import column_value
+from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.rows import Row
 from promptopt.data.terminology.mentions import Mention
 from promptopt.data.text import digest, duplicate_key
@@ -20,8 +22,16 @@ _DEPTH = 12
 
 
 class TrainPool:
-    def __init__(self, rows: Sequence[Row], group: str | None = None) -> None:
-        self.rows, self._group = rows, group
+    """`withheld` are near-duplicates of dev or test rows. `cache` keeps the search for copies."""
+
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        group: str | None = None,
+        withheld: Sequence[Row] = (),
+        cache: Path | None = None,
+    ) -> None:
+        self.rows, self._group, self._withheld, self._cache = rows, group, withheld, cache
         self._found: dict[object, list[Row]] = {}
 
     @cached_property
@@ -29,15 +39,34 @@ class TrainPool:
         return {digest(row.text): row for row in reversed(self.rows)}
 
     @cached_property
+    def referable(self) -> dict[str, Row]:
+        """`by_hash` with the withheld rows, which a version made earlier may show as examples."""
+        return {digest(row.text): row for row in self._withheld} | self.by_hash
+
+    @cached_property
     def by_duplicate_key(self) -> dict[str, Row]:
         """The first of each set of duplicates."""
         return {duplicate_key(row.text): row for row in reversed(self.rows)}
 
     def leakage_keys(self, row: Row) -> set[tuple[str, str]]:
-        """Rows that share any of these are one row's windows, duplicates, or of one group."""
+        """Rows that share any of these are one row's windows, copies, or of one group."""
         group = column_value(row, self._group) if self._group and row.columns else ""
         keys = {("text", duplicate_key(row.text)), ("row", row.where), ("group", group)}
-        return {key for key in keys if key[1]}
+        copies = {("copy", key) for key in self._copy_keys.get(row.where or row.text, ())}
+        return {key for key in keys if key[1]} | copies
+
+    @cached_property
+    def _copy_keys(self) -> dict[str, set[str]]:
+        """For the rows that have a near-duplicate. A row's windows share each other's keys."""
+        keys = near_duplicate_keys([row.text for row in self.rows], self._cache)
+        texts: dict[str, set[str]] = {}
+        for row, key in zip(self.rows, keys, strict=True):
+            texts.setdefault(key, set()).add(row.text)
+        found: dict[str, set[str]] = {}
+        for row, key in zip(self.rows, keys, strict=True):
+            if len(texts[key]) > 1:
+                found.setdefault(row.where or row.text, set()).add(key)
+        return found
 
     def nearest(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
         """For each row, the lessons most like it by character TF-IDF, the likest last."""

@@ -14,7 +14,7 @@ from promptopt.data.rows import Row
 from promptopt.data.splits import make_splits
 from promptopt.data.terminology.coded_mentions import infer_link_columns
 from promptopt.data.terminology.read import read_dictionary
-from promptopt.data.text import digest, duplicate_key, words
+from promptopt.data.text import digest, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
 from promptopt.kinds.spec import GOLD_ROLES, infer_kind, infer_style, kind_spec, link_fields
@@ -91,8 +91,7 @@ def draft_task(
         shares = dict.fromkeys(missing, _share(kind, train))
         # A row that the guideline quotes, or that another file holds, cannot be held out anew.
         known = [*_quoted(guideline, train), *rows.get("dev", ()), *rows.get("test", ())]
-        keep = {duplicate_key(row.text) for row in known}
-        drawn = make_splits(train, shares, group=data.columns.group, seed=options.seed, keep=keep)
+        drawn = make_splits(train, shares, group=data.columns.group, seed=options.seed, keep=known)
         texts[splits_path(task)] = membership_file(train, drawn)
     snapshot = Snapshot(task, texts)
     return snapshot, Dataset.load(root, snapshot, rows)

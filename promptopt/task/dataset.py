@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from promptopt.data.columns import column_value
+from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.rows import Row
 from promptopt.data.terminology.dictionary import Dictionary, keep, kept
@@ -20,6 +21,7 @@ from promptopt.scoring.scorer import is_excluded, note_unmatched
 from promptopt.stages.train_pool import TrainPool
 from promptopt.task.snapshot import Snapshot, splits_path
 from promptopt.task.spec import DataSpec, TaskSpec
+from promptopt.task.workspace import Workspace
 from promptopt.util.files import check_format
 
 log = logging.getLogger(__name__)
@@ -77,7 +79,7 @@ class Dataset:
     """All three, as recorded. Test may be empty or unlabelled."""
     root: Path = Path()
     """The workspace."""
-    _lessons: dict[str, dict[str, TrainPool]] = field(default_factory=dict)
+    _pools: dict[str, dict[str, TrainPool]] = field(default_factory=dict)
 
     @classmethod
     def load(cls, root: Path, snapshot: Snapshot, files: Splits | None = None) -> Dataset:
@@ -100,16 +102,44 @@ class Dataset:
 
     @cached_property
     def keys(self) -> dict[str, list[str]]:
-        return {
-            name: [duplicate_key(row.text) for row in rows] for name, rows in self.splits.items()
-        }
+        """For each row of each split, a key that its duplicates and near-duplicates share."""
+        texts = [row.text for rows in self.splits.values() for row in rows]
+        keys = iter(near_duplicate_keys(texts, self._cache))
+        return {name: [next(keys) for _ in rows] for name, rows in self.splits.items()}
 
     @cached_property
     def train(self) -> list[Row]:
-        """What proposers and retrieval may use: train, less its duplicates of dev and test rows."""
+        """What may be learnt from: train, less its (near-)duplicates of dev and test rows."""
         held_out = {*self.keys["dev"], *self.keys["test"]}
         rows = zip(self.splits["train"], self.keys["train"], strict=True)
         return [row for row, key in rows if key not in held_out]
+
+    @cached_property
+    def near_copies(self) -> list[Row]:
+        """The train rows that are withheld though no dev or test row is an exact duplicate.
+
+        A version that was made before they were withheld may refer to them, and must still open.
+        """
+        usable = {id(row) for row in self.train}
+        if not (withheld := [row for row in self.splits["train"] if id(row) not in usable]):
+            return []
+        exact = {duplicate_key(row.text) for row in (*self.splits["dev"], *self.splits["test"])}
+        return [row for row in withheld if duplicate_key(row.text) not in exact]
+
+    def held_out_copy(self, row: Row) -> tuple[str, Row]:
+        """The split and row that one of `near_copies`, or a piece of one, nearly duplicates."""
+        train = zip(self.splits["train"], self.keys["train"], strict=True)
+        keys = {key for own, key in train if own.where == row.where}
+        return next(
+            (split, other)
+            for split in ("test", "dev")
+            for other, key in zip(self.splits[split], self.keys[split], strict=True)
+            if key in keys
+        )
+
+    @property
+    def _cache(self) -> Path:
+        return Workspace(self.root).near_duplicates
 
     @property
     def dictionary(self) -> Dictionary | None:
@@ -120,12 +150,17 @@ class Dataset:
         return any(row.gold is not None for row in self.splits["test"][:1])
 
     def shared_rows(self) -> dict[str, int]:
-        """For each pair of splits, how many rows of the first stand in the second too."""
+        """For each pair of splits, how many rows of the first have a copy in the second."""
         shared = {}
         for first, second in (("train", "dev"), ("train", "test"), ("dev", "test")):
             others = set(self.keys[second])
             shared[f"{first}/{second}"] = sum(key in others for key in self.keys[first])
         return shared
+
+    def near_duplicates(self) -> int:
+        """How many rows nearly duplicate an earlier one of any split. Exact ones do not count."""
+        exact = {duplicate_key(row.text) for rows in self.splits.values() for row in rows}
+        return len(exact) - len({key for keys in self.keys.values() for key in keys})
 
     def scored(self, split: str, spec: TaskSpec) -> list[Row]:
         """The rows of a split that count towards a score."""
@@ -133,7 +168,7 @@ class Dataset:
             raise InputError(f"Unknown split {split!r}. Choose from {', '.join(SPLITS)}.")
         if split == "train" and self.splits["train"] and not self.train:
             raise InputError(
-                "Every train row is also in dev or test, so none is left to learn from."
+                "Every train row is also in dev or test, or nearly so. None is left to learn from."
             )
         rows = self.train if split == "train" else self.splits[split]
         labelled = [row for rows in self.splits.values() for row in rows if row.gold is not None]
@@ -144,17 +179,23 @@ class Dataset:
         return rows
 
     def train_pool(self, spec: TaskSpec) -> dict[str, TrainPool]:
-        """Kept, so that every candidate shares one retrieval index."""
+        """By stage. Built once, so that every candidate shares one retrieval index."""
         key = spec.pipeline.model_dump_json()
-        if key not in self._lessons:
-            self._lessons[key] = {
-                place.spec.name: TrainPool(place.rows, spec.data.columns.group)
-                for place in spec.pipeline.walk(spec.build(), self.train)
-            } | {
-                name: TrainPool(rows, spec.data.columns.group)
-                for name, _, rows in spec.pipeline.train_pool(spec.build(), self.train)
+        if key not in self._pools:
+            withheld = _rows_by_stage(spec, self.near_copies)
+            self._pools[key] = {
+                name: TrainPool(rows, spec.data.columns.group, withheld[name], self._cache)
+                for name, rows in _rows_by_stage(spec, self.train).items()
             }
-        return self._lessons[key]
+        return self._pools[key]
+
+
+def _rows_by_stage(spec: TaskSpec, rows: Sequence[Row]) -> dict[str, Sequence[Row]]:
+    """The rows as each stage sees them: whole, in windows, or as mentions."""
+    kind, pipeline = spec.build(), spec.pipeline
+    return {node.spec.name: node.rows for node in pipeline.walk(kind, rows)} | {
+        name: own for name, _, own in pipeline.train_pool(kind, rows)
+    }
 
 
 def _recorded(text: str, path: str) -> dict[str, str]:

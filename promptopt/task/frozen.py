@@ -138,10 +138,11 @@ def _asked(pipeline: Pipeline, model: str) -> str | None:
 
 
 def _shown(stage: PromptStage) -> list[Row]:
+    pool, entries = stage.train_pool, stage.prompt.program.section("examples")
+    keys = [entry.item.row for entry in entries if entry.item.row]
     if stage.prompt.program.nearest:
-        return list(stage.train_pool.rows)
-    entries = stage.prompt.program.section("examples")
-    return [stage.train_pool.by_hash[entry.item.row] for entry in entries if entry.item.row]
+        return [*pool.rows, *(pool.referable[key] for key in keys if key not in pool.by_hash)]
+    return [pool.referable[key] for key in keys]
 
 
 def _examples(stage: PromptStage) -> list[_Example]:

@@ -68,8 +68,9 @@ class Pipeline:
     @classmethod
     def over(cls, snapshot: Snapshot, dataset: Dataset) -> Pipeline:
         references = {r for s in snapshot.stages for r in phrase_references(snapshot.program(s))}
-        train_pool, phrases = dataset.train_pool(snapshot.spec), look_up(references, dataset.train)
-        return cls(snapshot, train_pool, phrases, Workspace(dataset.root).weights)
+        phrases = look_up(references, [*dataset.train, *dataset.near_copies])
+        weights = Workspace(dataset.root).weights
+        return cls(snapshot, dataset.train_pool(snapshot.spec), phrases, weights)
 
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
         return await self.root.predict(rows, context)

@@ -71,6 +71,10 @@ class Workspace:
         return self.runs / "cache.sqlite"
 
     @property
+    def near_duplicates(self) -> Path:
+        return self.root / "runs" / "near-duplicates"
+
+    @property
     def weights(self) -> Path:
         """Apart from `runs`, which can be deleted at no loss but the cache."""
         return self.root / "weights"

@@ -78,9 +78,10 @@ class Prompts:
         if not (self._record.text and (dataset := self._record.dataset)):
             return {}
         spec, labels = dataset.spec, dataset.spec.build().labels
-        seen = spec.pipeline.train_pool(spec.build(), dataset.train)
+        train = [*dataset.near_copies, *dataset.train]
+        seen = spec.pipeline.train_pool(spec.build(), train)
         pieces = [row for _, kind, rows in seen if kind.labels == labels for row in rows]
-        return {digest(row.text): row for row in (*pieces, *dataset.train)}
+        return {digest(row.text): row for row in (*pieces, *train)}
 
 
 def _drew(version: Version, key: str) -> bool:

@@ -59,7 +59,7 @@ class PromptSpec(StageSpec):
         train_pool = parts.train_pool[self.name]
         program = parts.program(self.name)
         prompt = Prompt(
-            program, self.own_kind(kind), train_pool.by_hash, parts.phrases, self.context
+            program, self.own_kind(kind), train_pool.referable, parts.phrases, self.context
         )
         if not self.lora:
             return PromptStage(self, prompt, train_pool, parts.thresholds.get(self.name))

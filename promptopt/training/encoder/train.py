@@ -7,8 +7,8 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING
 
+from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.rows import Row
-from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
 from promptopt.models.hf.weights import require_extra
 from promptopt.scoring.scorer import Scorer
@@ -84,10 +84,11 @@ async def _examples(
     spec, group, notes = trainee.spec, job.snapshot.spec.data.columns.group, []
     rows: Sequence[Row] = [*trainee.train, *trainee.dev, *trainee.extra]
     if not job.options.final:
-        # A held-out row may have a duplicate in another group.
-        unseen = (row for row in trainee.train if is_held_out(row, spec.hold_out, group))
-        withheld = {duplicate_key(row.text) for row in unseen}
-        rows = [row for row in trainee.train if duplicate_key(row.text) not in withheld]
+        # A held-out row may have a duplicate in another group, or a near-duplicate.
+        keys = near_duplicate_keys([row.text for row in trainee.train])
+        keyed = list(zip(trainee.train, keys, strict=True))
+        withheld = {key for row, key in keyed if is_held_out(row, spec.hold_out, group)}
+        rows = [row for row, key in keyed if key not in withheld]
         if held_out := len(trainee.train) - len(rows):
             notes.append(f"{held_out:,} train rows are held out, for `optimize` to learn from.")
         rows = [*rows, *trainee.extra_for(rows)]

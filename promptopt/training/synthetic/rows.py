@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from promptopt.data.columns import column_value
+from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.rows import Row
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
@@ -49,17 +50,19 @@ class _Sieve:
     """Passes each text once, and none that a split has or whose group is held out."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self._known = dict.fromkeys(dataset.keys["train"], "already in train")
-        self._known |= dict.fromkeys(dataset.keys["dev"] + dataset.keys["test"], HELD_OUT)
+        self._known = {duplicate_key(r.text): "already in train" for r in dataset.splits["train"]}
         self._column = dataset.spec.data.columns.group
         held_out = dataset.splits["dev"] + dataset.splits["test"]
+        self._held_out = [row.text for row in held_out]
         self._groups = {*map(self._group, held_out)} - {"", *map(self._group, dataset.train)}
 
     def new(self, rows: Sequence[Row], left_out: Counter[str]) -> list[Row]:
-        kept = []
-        for row in rows:
+        kept, clusters = [], near_duplicate_keys([*(row.text for row in rows), *self._held_out])
+        held_out = set(clusters[len(rows) :])
+        for row, cluster in zip(rows, clusters, strict=False):
             key = duplicate_key(row.text)
-            if reason := HELD_OUT if self._group(row) in self._groups else self._known.get(key):
+            leaks = cluster in held_out or self._group(row) in self._groups
+            if reason := HELD_OUT if leaks else self._known.get(key):
                 left_out[reason] += 1
             else:
                 kept.append(row)
