@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from promptopt.kinds.spec import KindSpec
+from promptopt.kinds.spec import parse_kind
 from promptopt.kinds.starter import starter_template
 from promptopt.task.frozen import write_frozen
 from promptopt.task.pipeline import Pipeline
@@ -58,7 +58,7 @@ def freeze(path: Path, examples: int = 32, labels=("no", "yes"), **settings) -> 
     ]
     files = {
         "tasks/t.yaml": json.dumps(task),
-        "prompts/t/template.jinja": starter_template(KindSpec(**kind).build()),
+        "prompts/t/template.jinja": starter_template(parse_kind(kind).build()),
         "prompts/t/instruction.yaml": json.dumps([{"id": "task", "text": INSTRUCTION}]),
         "prompts/t/examples.yaml": json.dumps({"typical": shown}),
     }

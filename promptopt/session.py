@@ -148,9 +148,7 @@ class Session:
 
     def _relabelled(self, snapshot: Snapshot) -> Dataset:
         """Today's data under an earlier version's labels."""
-        kind = snapshot.spec.model_dump(
-            mode="json", include={"kind", "labels", "positive", "names"}
-        )
+        kind = snapshot.spec.kind_spec.model_dump(mode="json")
         return Dataset.load(self.workspace.root, self.working.with_settings(kind))
 
 

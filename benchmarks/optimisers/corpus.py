@@ -11,7 +11,8 @@ from promptopt.data.rows import Row
 from promptopt.data.text import digest, duplicate_key
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
-from promptopt.kinds.spec import KindSpec, infer_kind, kind_spec
+from promptopt.kinds.infer import infer_kind, kind_spec
+from promptopt.kinds.spec import KindSpec
 
 SPLITS = ("train", "dev", "test")
 

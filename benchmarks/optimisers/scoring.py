@@ -28,8 +28,8 @@ def judge(corpus: Corpus, split: str, index: int, answer: Any) -> dict[str, Any]
     kind, row = corpus.kind, corpus.splits[split][index]
     value = read(kind, answer, row)
     counts = Scorer(kind, [row]).row_counts(0, value)
-    if corpus.spec.positive:
-        counts = counts[[kind.labels.index(corpus.spec.positive)]]
+    if positive := getattr(corpus.spec, "positive", None):
+        counts = counts[[kind.labels.index(positive)]]
     correct, predicted, gold = (float(count) for count in counts.sum(axis=0)[:3])
     return {
         "tp": correct,

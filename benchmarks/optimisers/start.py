@@ -39,7 +39,7 @@ def new_task(job: Job) -> Task:
         workspace=root,
         no_test=True,
         labels=spec.labels,
-        positive=spec.positive,
+        positive=getattr(spec, "positive", None),
         model=model_name(job),
         seed=job.seed,
     )

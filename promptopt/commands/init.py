@@ -149,11 +149,10 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
             len(splits["dev"]),
             len(kind.choices),
         )
+    stated = spec.as_document()
     return {
-        **spec.model_dump(
-            mode="json", include={"kind", "labels", "positive", "model", "objective"}
-        ),
-        "style": spec.style,
+        **{key: stated.get(key) for key in ("kind", "labels", "positive", "model", "objective")},
+        "style": stated.get("style", "quotes"),
         "dictionary": dataset.dictionary and dataset.dictionary.about(),
         "columns": spec.data.columns.model_dump(exclude_none=True),
         "splits": {

@@ -26,7 +26,7 @@ class Checks:
         self._dataset = dataset
         self._train = PhraseIndex([*dataset.train, *dataset.near_copies])
         # The product's wording and the labels were not taken from any row, whatever they match.
-        own = [*_product_wording(), *dataset.spec.labels, *dataset.spec.names.values()]
+        own = [*_product_wording(), *dataset.spec.labels, *dataset.spec.build().shown_labels]
         self._own = PhraseIndex([Row(text) for text in own])
         allowed = PhraseIndex([*dataset.train, *self._own.rows])
         self._held_out = [HeldOut(s, dataset.splits[s], allowed) for s in ("dev", "test")]

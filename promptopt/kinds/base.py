@@ -1,4 +1,8 @@
-"""What every task kind offers. Nothing outside this package asks which kind it holds."""
+"""The interface of a task kind: the core that every kind has, and the optional parts.
+
+Code outside this package never asks which kind it holds. It may ask whether a kind has an
+optional part, with `isinstance` and one of the protocols below `Kind`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +21,8 @@ class Unusable(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
+    """What a stage decided about one row."""
+
     value: Value | None
     """None when the row failed: a failure is never a label."""
     error: str = ""
@@ -35,7 +41,7 @@ class Prediction:
 
     @property
     def unasked(self) -> bool:
-        """It stands in for an answer in a rehearsal. Take it for the dearest case."""
+        """A placeholder from a dry run. Later stages assume the answer that costs most."""
         return self.error == UNASKED
 
 
@@ -50,21 +56,31 @@ class Mistake(NamedTuple):
 
 
 class Kind(Protocol):
+    """What a task predicts: how a value is asked for, read, scored, stored and written out.
+
+    A kind subclasses this, and may keep the methods that have a body.
+    """
+
     name: str
     labels: tuple[str, ...]
     """As the data names them."""
     shown_labels: tuple[str, ...]
     """The same labels as the prompt names them."""
     schema: Mapping[str, Any]
+    """The JSON schema of a model's answer."""
+    example_schema: Mapping[str, Any]
+    """The JSON schema of an example's answer in a prompt program."""
     choices: tuple[str, ...]
+    """Every possible answer, if there is a fixed list of them."""
     template_values: Mapping[str, Any]
+    """The variables that this kind gives to a prompt's template."""
     default_metric: str
     default_recipe: str
     nothing: Value | None
     """The value that means "nothing found", if the kind has one."""
 
     def fit(self, row: Row) -> Row:
-        """The row with its gold held to this kind's labels."""
+        """Reads the row's gold as one of this kind's values. Raises InputError if it is none."""
 
     def stratum(self, value: Value) -> str:
         """A name for balancing samples; empty for "nothing found"."""
@@ -80,10 +96,6 @@ class Kind(Protocol):
 
     def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
         """A model's decoded answer as a prediction. Raises Unusable."""
-
-    @property
-    def example_schema(self) -> Mapping[str, Any]:
-        """The shape of an example's answer in a program."""
 
     def example(self, row: Row, value: Value) -> Any:
         """The answer that stands for `value`, in the shape of `example_schema`."""
@@ -105,17 +117,29 @@ class Kind(Protocol):
 
     def mistakes(self, row: Row, value: Value) -> list[Mistake]: ...
 
-    def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
-        """The phrases that the row's gold ties to a label, each with its shown label."""
-
-    def treatment(self, row: Row, phrase: str) -> str:
-        """What the gold makes of a phrase that the row holds, in words that many rows share."""
-
     def output(self, value: Value | None) -> dict[str, Any]:
         """The predicted column that `label` writes."""
 
     def read_output(self, cell: object, row: Row) -> Value:
         """The prediction for `row` in one cell of a prediction file."""
+
+    def dump(self, value: Value) -> Any:
+        """The value in a form that `json.dumps` takes."""
+        return value
+
+    def load(self, stored: Any) -> Value:
+        """The value again, from what `dump` gave after a round trip through JSON."""
+
+    def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
+        """The phrases that the row's gold ties to a label, each with its shown label.
+
+        Cue phrases are mined from these, so a kind that yields none gets no cue phrases.
+        """
+        yield from ()
+
+    def treatment(self, row: Row, phrase: str) -> str:
+        """How the gold labels a phrase that occurs in the row, in words that many rows share."""
+        return str(self.example(row, () if row.gold is None else row.gold))
 
 
 @runtime_checkable
@@ -142,6 +166,9 @@ class SupportsThreshold(Protocol):
 class LinkKind(Kind, Protocol):
     """A kind whose values are codes from a dictionary."""
 
+    level: str | None
+    """With MedDRA, the level at which codes are compared: `llt` or `pt`."""
+
     def dictionary(self) -> Dictionary: ...
 
     def concept(self, code: str) -> str:
@@ -157,6 +184,9 @@ class LinkKind(Kind, Protocol):
 
     def describing(self) -> Kind:
         """For a prompt that describes a phrase in one line."""
+
+    def events(self) -> LinkKind:
+        """For a chain that codes every span of a post, with the same dictionary and level."""
 
 
 def closed_object(properties: Mapping[str, Any]) -> dict[str, Any]:

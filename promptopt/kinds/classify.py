@@ -12,14 +12,16 @@ from promptopt.data.columns import find_column
 from promptopt.data.rows import Row, Value
 from promptopt.data.text import fold, words
 from promptopt.errors import InputError
-from promptopt.kinds.base import Mistake, Prediction, Unusable, closed_object
+from promptopt.kinds.base import Kind, Mistake, Prediction, Unusable, closed_object
 from promptopt.kinds.counts import Counts, precision_recall_f, ratio
 from promptopt.kinds.stop_words import STOP_WORDS
 
 CORRECT, PREDICTED, GOLD = range(3)
 
 
-class Classify:
+class Classify(Kind):
+    """The kind whose value is one of a fixed list of labels."""
+
     name = "classify"
     default_recipe = "prompt"
 
@@ -158,8 +160,8 @@ class Classify:
             if not any(word in STOP_WORDS or word.isdigit() for word in phrase):
                 yield ("" if all(len(word) == 1 for word in phrase) else " ").join(phrase), label
 
-    def treatment(self, row: Row, phrase: str) -> str:
-        return self._shown(row.gold)
+    def load(self, stored: Any) -> Value:
+        return str(stored)
 
     def output(self, value: Value | None) -> dict[str, Any]:
         return {"predicted_label": value}

@@ -1,68 +1,91 @@
-"""A kind as a task file states it, and as `init` infers it from gold labels."""
+"""The keys of a task file that describe its kind. Each kind has its own class of them."""
 
-import logging
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from promptopt.data.column_names import listed
-from promptopt.data.read import labels_of, unify_labels
-from promptopt.data.rows import Row, codes_in, spans_in
-from promptopt.data.tags import parse_spans
-from promptopt.data.terminology.dictionary import Dictionary, keep
-from promptopt.data.text import fold
-from promptopt.errors import InputError, suggestion
-from promptopt.kinds.base import Kind
-from promptopt.kinds.classify import Classify, predicted_class
+from promptopt.errors import suggestion
+from promptopt.kinds.classify import Classify
 from promptopt.kinds.link.kind import Link
 from promptopt.kinds.spans.kind import Spans
-
-log = logging.getLogger(__name__)
 
 MAX_LABELS = 1000
 """The most values that providers allow in a schema's enum."""
 
-GOLD_ROLES = {"spans": ("spans", "tags"), "classify": ("label",), "link": ("code",)}
-"""The kinds of column in which each kind finds its gold."""
 
-AMBIGUOUS_SHARE = 0.01
-"""Past this share of spans whose phrase has two types in its text, one list is worth its tokens."""
+class _Spec(BaseModel):
+    """The keys that every kind has. Stored hashes depend on the order of the fields."""
 
-_AFFIRMATIVE = ("1", "yes", "y", "true", "positive", "pos")
-_NEGATIVE = ("0", "-1", "no", "n", "false", "negative", "neg", "none", "other")
-
-
-class KindSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    kind: Literal["spans", "classify", "link"]
+    gold_roles: ClassVar[tuple[str, ...]]
+    """The roles of the columns that can hold this kind's gold."""
+    needs_dictionary: ClassVar[bool] = False
+
+    kind: str
     labels: tuple[str, ...] = Field(min_length=1, max_length=MAX_LABELS)
-    positive: str | None = None
-    """classify: the class whose F1 is `f1`."""
-    names: dict[str, str] = {}
-    """classify: what the prompt calls each label, where that differs."""
-    style: Literal["quotes", "ordered", "indices"] = "quotes"
-    """spans: quotes under each type, typed quotes in one list, or quotes with token indices."""
-    dictionary: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
-    """link: the hash of the dictionary."""
-    level: Literal["llt", "pt"] | None = None
-    """link, with MedDRA: at `pt`, any LLT of the right PT is right."""
 
     @model_validator(mode="before")
     @classmethod
-    def _link_has_one_label(cls, fields: Any) -> Any:
-        is_link = isinstance(fields, Mapping) and fields.get("kind") == "link"
-        return {**fields, "labels": Link.labels} if is_link else fields
+    def _drop_other_kinds_keys(cls, fields: Any) -> Any:
+        """A stored task file may hold another kind's key, as long as that asks for nothing."""
+        if not isinstance(fields, Mapping):
+            return fields
+        foreign = {key for spec in KINDS.values() for key in spec.model_fields}
+        foreign -= cls.model_fields.keys()
+        if "style" in foreign and fields.get("style", "quotes") != "quotes":
+            raise ValueError("only a spans task has a style")
+        if "dictionary" in foreign and (fields.get("dictionary") or fields.get("level")):
+            raise ValueError("only a link task has a dictionary and a level")
+        return {key: value for key, value in fields.items() if key not in foreign}
+
+    @model_validator(mode="after")
+    def _labels_differ(self) -> Self:
+        if len(set(self.prompt_names())) < len(self.labels):
+            raise ValueError("two labels have the same name")
+        return self
+
+    def prompt_names(self) -> tuple[str, ...]:
+        return self.labels
+
+    def dictionary_hash(self) -> str | None:
+        """The hash of the dictionary that the task codes to, if it has one."""
+        return None
+
+
+class SpansSpec(_Spec):
+    """A task that finds typed spans. Its labels are the types."""
+
+    gold_roles = ("spans", "tags")
+
+    kind: Literal["spans"]
+    style: Literal["quotes", "ordered", "indices"] = "quotes"
+    """How a model answers: quotes under each type, one list of typed quotes, or token indices."""
+
+    def build(self) -> Spans:
+        return Spans(self.labels, indexed=self.style == "indices", ordered=self.style == "ordered")
+
+
+class ClassifySpec(_Spec):
+    """A task that gives each row one class."""
+
+    gold_roles = ("label",)
+
+    kind: Literal["classify"]
+    positive: str | None = None
+    """The class whose F1 is `f1`."""
+    names: dict[str, str] = {}
+    """What the prompt calls each label, where that differs."""
 
     @field_validator("positive", "names")
     @classmethod
@@ -76,147 +99,59 @@ class KindSpec(BaseModel):
         return value
 
     @model_validator(mode="after")
-    def _labels_agree(self) -> Self:
-        if len({self.names.get(label, label) for label in self.labels}) < len(self.labels):
-            raise ValueError("two labels have the same name")
-        if self.kind == "classify" and len(self.labels) < 2:
+    def _has_a_choice(self) -> Self:
+        if len(self.labels) < 2:
             raise ValueError("a classify task needs at least two labels")
-        if self.kind != "spans" and self.style != "quotes":
-            raise ValueError("only a spans task has a style")
-        if (self.kind == "link") != bool(self.dictionary) or (self.level and not self.dictionary):
-            raise ValueError("a link task, and no other, has a dictionary and a level")
         return self
 
-    def build(self) -> Kind:
-        if self.kind == "link":
-            return Link(self.dictionary, self.level)
-        if self.kind == "spans":
-            return Spans(
-                self.labels, indexed=self.style == "indices", ordered=self.style == "ordered"
-            )
+    def prompt_names(self) -> tuple[str, ...]:
+        return tuple(self.names.get(label, label) for label in self.labels)
+
+    def build(self) -> Classify:
         return Classify(self.labels, self.positive, self.names)
 
 
-def kind_spec(fields: Mapping[str, Any]) -> KindSpec:
-    try:
-        return KindSpec(**fields)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
-        raise InputError(f"These labels make no task: {cause}.") from None
+class LinkSpec(_Spec):
+    """A task that codes a mention to a term of a dictionary."""
+
+    gold_roles = ("code",)
+    needs_dictionary = True
+
+    kind: Literal["link"]
+    dictionary: str = Field(pattern=r"^[0-9a-f]{64}$")
+    """The hash of the dictionary."""
+    level: Literal["llt", "pt"] | None = None
+    """With MedDRA: at `pt`, any LLT of the right PT is right."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_one_label(cls, fields: Any) -> Any:
+        return {**fields, "labels": Link.labels} if isinstance(fields, Mapping) else fields
+
+    def dictionary_hash(self) -> str:
+        return self.dictionary
+
+    def build(self) -> Link:
+        return Link(self.dictionary, self.level)
 
 
-def infer_kind(
-    rows: Sequence[Row], labels: Sequence[str] = (), positive: str | None = None
-) -> dict[str, Any]:
-    """The fields of a KindSpec for these gold rows. `labels` and `positive` override."""
-    classes = Counter(row.gold for row in rows if isinstance(row.gold, str))
-    if classes:
-        return _infer_classes(classes, list(labels), positive)
-    if positive is not None:
-        raise InputError("--positive names a class, and these rows have spans. Use --labels.")
-    types = Counter(span.type for row in rows for span in spans_in(row.gold))
-    if absent := [label for label in labels if label not in types]:
-        raise InputError(f"No span has the type {absent[0]!r}. The types are: {', '.join(types)}")
-    if not types and not labels:
-        raise InputError("No row has a span, so there is nothing to learn or score.")
-    return {"kind": "spans", "labels": list(labels) or [name for name, _ in types.most_common()]}
+type _AnySpec = SpansSpec | ClassifySpec | LinkSpec
+
+KINDS: dict[str, type[_AnySpec]] = {"spans": SpansSpec, "classify": ClassifySpec, "link": LinkSpec}
 
 
-def infer_style(rows: Sequence[Row]) -> dict[str, str]:
-    """Quotes listed under their types cannot say which occurrence of a phrase has which type."""
-    spans = ambiguous = 0
-    for row in rows:
-        types: dict[str, list[str]] = {}
-        for span in spans_in(row.gold):
-            types.setdefault(fold(row.text[span.start : span.end]), []).append(span.type)
-        spans += sum(map(len, types.values()))
-        ambiguous += sum(len(own) for own in types.values() if len(set(own)) > 1)
-    return {"style": "ordered"} if ambiguous > AMBIGUOUS_SHARE * spans else {}
+class _Tag(BaseModel):
+    """Reads the key `kind` alone, so that a wrong name gets the same message as any wrong value."""
+
+    kind: Literal["spans", "classify", "link"]
 
 
-def link_fields(dictionary: Dictionary, level: str | None, rows: Sequence[Row]) -> dict[str, Any]:
-    """The fields of a KindSpec for this dictionary, which is kept on this machine from now on."""
-    if level and not dictionary.preferred:
-        raise InputError("--level needs a MedDRA folder, since only that has LLTs and PTs.")
-    codes = [[dictionary.spelling(code) for code in codes_in(row.gold)] for row in rows if row.gold]
-    meant = [[term for code in own for term in dictionary.meant_by(code)] for own in codes]
-    if unknown := [own[0] for own, terms in zip(codes, meant, strict=True) if not terms]:
-        shown = listed(dict.fromkeys(unknown), 5)
-        if len(unknown) == len(codes):
-            raise InputError(f"No gold code is in the dictionary. The gold has {shown}.")
-        log.warning("%d mentions have a code that the dictionary lacks: %s.", len(unknown), shown)
-    retired = sum(bool(terms) and not any(term.current for term in terms) for terms in meant)
-    if retired and level != "pt":
-        log.warning(
-            "%d mentions are coded to a non-current term, which is never proposed. With "
-            "--level pt, they can be right.",
-            retired,
-        )
-    fields = {"kind": "link", "dictionary": keep(dictionary)}
-    return fields | ({"level": level or "llt"} if dictionary.preferred else {})
+def parse_kind(fields: Any) -> _AnySpec:
+    """Raises ValidationError. Unlike a tagged union, it adds no tag to an error's location."""
+    if isinstance(fields, SpansSpec | ClassifySpec | LinkSpec):
+        return fields
+    spec = KINDS[_Tag.model_validate(fields).kind]
+    return spec.model_validate(fields)
 
 
-def _infer_classes(
-    classes: Counter[str], labels: list[str], positive: str | None
-) -> dict[str, Any]:
-    labels = labels or sorted(classes)
-    if len(labels) > MAX_LABELS:
-        raise InputError(
-            f"The label column has {len(labels):,} values, over the limit of {MAX_LABELS:,}. "
-            "If it is the wrong column, name the right one with --label-column."
-        )
-    fields: dict[str, Any] = {"kind": "classify", "labels": labels}
-    if positive is None and len(labels) == 2:
-        positive = min(
-            labels,
-            key=lambda x: (x.lower() not in _AFFIRMATIVE, x.lower() in _NEGATIVE, classes[x]),
-        )
-    if positive is not None:
-        spelt = {label.casefold(): label for label in labels} | {x: x for x in labels}
-        fields["positive"] = spelt.get(positive) or spelt.get(positive.casefold(), positive)
-    if set(labels) == {"0", "1"}:
-        fields["names"] = {"0": "no", "1": "yes"}
-    return fields
-
-
-def link_for_scoring(dictionary: Dictionary | None, level: str | None, gold: Sequence[Row]) -> Kind:
-    """With no dictionary, a prediction is right only if it has a gold id itself."""
-    if dictionary:
-        return kind_spec(link_fields(dictionary, level, gold)).build()
-    if level:
-        raise InputError("--level needs the MedDRA folder. Name it with --terms.")
-    log.info("Ids are compared as they stand. With --terms, a term's other ids count too.")
-    return Link(None)
-
-
-def kind_for_scoring(
-    gold: Sequence[Row],
-    answers: Sequence[tuple[object, Row]],
-    labels: Sequence[str],
-    positive: str | None,
-) -> Kind:
-    """The kind for a gold file and a prediction file's cells, each with its gold row.
-
-    A label that only the predictions use still counts against them.
-    """
-    classes = isinstance(gold[0].gold, str)
-    read = predicted_class if classes else parse_spans
-    predicted = [Row("", read(cell, row)) for cell, row in answers]
-    own = sorted({label for row in gold for label in labels_of(row)})
-    used = {label for row in unify_labels(predicted, own) for label in labels_of(row)}
-    if absent := set(labels).difference(own, used):
-        log.warning("Neither file has the label %s.", listed(sorted(absent)))
-    if not labels and used.difference(own):
-        log.warning("No gold row has the predicted label %s.", listed(sorted(used.difference(own))))
-    every = list(labels) or own + sorted(used.difference(own))
-    if not classes:
-        return Spans(every or ["span"])
-    # The gold alone says which class is positive, unless it holds only one.
-    known = list(labels) or (own if len(own) > 1 else every)
-    if len(known) == 1 and known[0].lower() in _AFFIRMATIVE:
-        positive = positive or known[0]
-    positive = infer_kind(gold, known, positive).get("positive")
-    if positive is not None and positive not in every:
-        raise InputError(f"{positive!r} is not one of the labels: {', '.join(every)}")
-    return Classify(every, positive, {})
+type KindSpec = Annotated[_AnySpec, BeforeValidator(parse_kind)]

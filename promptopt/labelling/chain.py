@@ -13,7 +13,6 @@ from promptopt.data.terminology.dictionary import keep, kept
 from promptopt.data.terminology.read import read_dictionary
 from promptopt.errors import InputError
 from promptopt.kinds.base import LinkKind, SupportsWindows
-from promptopt.kinds.link.events import Events
 from promptopt.models import Model, ModelSettings, check_name, record_consent
 from promptopt.stages.base import PredictContext, Stage
 from promptopt.stages.compose.chain import Coding, Member
@@ -164,8 +163,8 @@ class Chain:
             raise InputError(
                 f"{finder.name} has no span type {unknown.pop()!r}. Its types are {listed(types)}."
             )
-        spec = self.tasks[-1].pipeline.spec
-        return Coding(Events(spec.dictionary, spec.level), finder, linker, self.span_types or types)
+        assert isinstance(linker.kind, LinkKind)
+        return Coding(linker.kind.events(), finder, linker, self.span_types or types)
 
     def _warn(self) -> None:
         for task, member in zip(self.tasks, self.members, strict=True):

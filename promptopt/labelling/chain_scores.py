@@ -8,9 +8,8 @@ from promptopt.data.columns import Columns, column_value
 from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.rows import Row
 from promptopt.data.terminology.coded_posts import coded_posts
-from promptopt.data.terminology.dictionary import kept
-from promptopt.kinds.base import Prediction
-from promptopt.kinds.spec import link_fields
+from promptopt.kinds.base import LinkKind, Prediction
+from promptopt.kinds.infer import warn_of_unusable_codes
 from promptopt.labelling.chain import Chain
 from promptopt.stages.base import Findings
 
@@ -27,8 +26,8 @@ def gold_rows(chain: Chain, source: str | Path, text_column: str | None) -> list
     for row in rows:
         for name in filter(None, (*chain.context, text_column)):
             column_value(row, name)  # A missing column is refused before anything is spent.
-    if chain.dictionary:
-        link_fields(kept(chain.dictionary), spec.level, rows)  # Tells of codes that it lacks.
+    if isinstance(chain.kind, LinkKind):
+        warn_of_unusable_codes(chain.kind.dictionary(), chain.kind.level, rows)
     return [chain.kind.fit(row) for row in rows]
 
 

@@ -26,7 +26,7 @@ class InMemoryLabelling:
 
     def __init__(self, chain: Chain, cache: Path | Cache, kept: SharedResources) -> None:
         self._chain, self._cache, self._kept = chain, cache, kept
-        self._journal = Journal(None)
+        self._journal = Journal(None, chain.kind)
 
     def close(self) -> None:
         self._journal.close()

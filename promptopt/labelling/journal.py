@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from promptopt.data.rows import Event, Span
-from promptopt.kinds.base import Prediction
+from promptopt.kinds.base import Kind, Prediction
 from promptopt.labelling.input import Entry
 from promptopt.models import Usage
 from promptopt.util.files import check_format
@@ -64,8 +63,9 @@ class Waiting(NamedTuple):
 
 
 class Journal:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, kind: Kind) -> None:
         """With no path, the journal is a temporary file that has no name."""
+        self._kind = kind
         if path and not path.exists():
             path.touch(mode=0o600)
         # In a notebook, the rows are asked on another thread while this one waits.
@@ -128,9 +128,10 @@ class Journal:
         return {number: Waiting(attempt, copies) for number, attempt, copies in found}
 
     def save(self, numbers: Sequence[int], predictions: Sequence[Prediction], pack: int) -> None:
+        values = (None if p.value is None else self._kind.dump(p.value) for p in predictions)
         rows = (
-            (pack, p.error, json.dumps((p.value, p.confidence, p.stage)), number)
-            for number, p in zip(numbers, predictions, strict=True)
+            (pack, p.error, json.dumps((value, p.confidence, p.stage)), number)
+            for number, p, value in zip(numbers, predictions, values, strict=True)
         )
         with self._db:
             self._db.executemany(_SAVE, rows)
@@ -138,9 +139,8 @@ class Journal:
     def prediction(self, key: bytes) -> Prediction:
         query = "SELECT error, prediction FROM texts WHERE key = ?"
         error, stored = self._db.execute(query, (key,)).fetchone()
-        value, confidence, stage = json.loads(stored)
-        if isinstance(value, list):
-            value = tuple(map(_part, value))
+        dumped, confidence, stage = json.loads(stored)
+        value = None if dumped is None else self._kind.load(dumped)
         return Prediction(value, error, confidence, stage=stage)
 
     def set_remote_usage(self, replica: str, usage: Breakdown) -> None:
@@ -169,9 +169,3 @@ class Journal:
 
     def _one(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]
-
-
-def _part(stored: Any) -> Any:
-    if isinstance(stored, str):
-        return stored
-    return Span(*stored) if len(stored) == len(Span._fields) else Event(*stored)

@@ -67,9 +67,9 @@ def _estimate(job: FileJob, stack: ExitStack) -> dict[str, Any]:
     journal = None
     if job.place.journal.exists():
         stack.enter_context(job.place.locked())
-        journal = stack.enter_context(closing(Journal(job.place.journal)))
+        journal = stack.enter_context(closing(Journal(job.place.journal, job.chain.kind)))
     if journal is None or journal.job != job.identity:
-        journal = stack.enter_context(closing(Journal(None)))
+        journal = stack.enter_context(closing(Journal(None, job.chain.kind)))
         journal.start(job.identity, job.source.pages())
     run = LabelRun(job, journal)
     run.ask()
@@ -88,7 +88,7 @@ def _label(job: FileJob, stack: ExitStack) -> dict[str, Any]:
             f"The work files of {place.output} are gone from {place.work}, so every row would be "
             "asked again. Put them back, or give --overwrite to do that."
         )
-    journal = stack.enter_context(closing(Journal(place.journal)))
+    journal = stack.enter_context(closing(Journal(place.journal, job.chain.kind)))
     _take_up(job, journal)
     run = LabelRun(job, journal)
     run.ask()

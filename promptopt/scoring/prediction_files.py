@@ -23,9 +23,7 @@ from promptopt.data.terminology.read import read_dictionary
 from promptopt.data.text import fold, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
-from promptopt.kinds.link.events import Events
-from promptopt.kinds.link.kind import Link
-from promptopt.kinds.spec import kind_for_scoring, link_for_scoring
+from promptopt.kinds.infer import kind_for_scoring, link_for_scoring
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, is_excluded, note_unmatched
 
@@ -81,8 +79,8 @@ def score_file(
         (predicted_cell(record, column, row), row) for record, row in pairs if not _failed(record)
     ]
     if events or columns.code:
-        kind = link_for_scoring(read_dictionary(terms) if terms else None, level, rows)
-        kind = Events.like(kind) if events and isinstance(kind, Link) else kind
+        link = link_for_scoring(read_dictionary(terms) if terms else None, level, rows)
+        kind: Kind = link.events() if events else link
     else:
         kind = kind_for_scoring(rows, answers, labels, positive)
     scorer = Scorer(kind, [kind.fit(row) for _, row in pairs], objective)

@@ -17,7 +17,8 @@ from promptopt.data.terminology.read import read_dictionary
 from promptopt.data.text import digest, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
-from promptopt.kinds.spec import GOLD_ROLES, infer_kind, infer_style, kind_spec, link_fields
+from promptopt.kinds.infer import infer_kind, infer_style, kind_spec, link_fields
+from promptopt.kinds.spec import KINDS
 from promptopt.program import yaml_files
 from promptopt.task.dataset import SPLITS, Dataset, membership_file, read_files
 from promptopt.task.options import Source, TaskOptions
@@ -142,13 +143,14 @@ def _columns(options: TaskOptions, files: dict[str, str]) -> Columns:
         return infer_link_columns(files[first], given, labelled=first != "test")
     if "train" not in files:
         raise InputError("Give labelled rows with --train, or a dictionary with --terms.")
-    if given.mention or given.code or options.level or options.kind == "link":
+    named = KINDS.get(options.kind or "")
+    if given.mention or given.code or options.level or (named and named.needs_dictionary):
         raise InputError("A link task needs its dictionary. Name that with --terms.")
     if options.kind is None:
         return infer_columns(files["train"], given)
-    if options.kind not in GOLD_ROLES:
-        raise InputError(f"No kind {options.kind!r}. The kinds are: {', '.join(GOLD_ROLES)}.")
-    return infer_columns(files["train"], given, gold_roles=GOLD_ROLES[options.kind])
+    if named is None:
+        raise InputError(f"No kind {options.kind!r}. The kinds are: {', '.join(KINDS)}.")
+    return infer_columns(files["train"], given, gold_roles=named.gold_roles)
 
 
 def _kind_fields(options: TaskOptions, rows: list[Row], labels: list[str]) -> dict[str, Any]:

@@ -69,8 +69,8 @@ class Snapshot:
 
     def with_settings(self, settings: Mapping[str, Any]) -> Snapshot:
         """With these keys of the task file set. The file is untouched if they already are."""
-        current = self.spec.model_dump(mode="json")
-        changed = {key: value for key, value in settings.items() if current[key] != value}
+        current = self.spec.as_document()
+        changed = {key: value for key, value in settings.items() if current.get(key) != value}
         if not changed:
             return self
         path = task_path(self.task)

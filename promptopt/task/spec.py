@@ -1,12 +1,14 @@
 """The task file, `tasks/NAME.yaml`."""
 
 from functools import lru_cache
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from promptopt.data.columns import Columns
 from promptopt.errors import InputError
-from promptopt.kinds.spec import KindSpec
+from promptopt.kinds.base import Kind
+from promptopt.kinds.spec import KindSpec, parse_kind
 from promptopt.models.settings import ModelSettings
 from promptopt.program import yaml_files
 from promptopt.stages.base import Threshold
@@ -45,7 +47,12 @@ class Limits(_Block):
     """Train rows retrieved for each text. Any at all put the whole of train in a frozen file."""
 
 
-class TaskSpec(KindSpec):
+class TaskSpec(_Block):
+    """A whole task file. The keys of `kind_spec` stand at its top level, beside the others."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind_spec: KindSpec
     format: int
     data: DataSpec
     model: str
@@ -63,6 +70,31 @@ class TaskSpec(KindSpec):
     models: ModelSettings = ModelSettings()
     fitted: dict[str, Fit] = Field(default_factory=dict)
     """By stage: what `train` found."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_kind_keys(cls, document: dict[str, Any]) -> dict[str, Any]:
+        keys = cls.model_fields.keys() - {"kind_spec"}
+        own = {key: value for key, value in document.items() if key in keys}
+        rest = {key: value for key, value in document.items() if key not in keys}
+        return {**own, "kind_spec": parse_kind(rest)}
+
+    def as_document(self) -> dict[str, Any]:
+        """Every key as the file would state it, with the defaults filled in."""
+        document = self.model_dump(mode="json")
+        return {**document.pop("kind_spec"), **document}
+
+    def build(self) -> Kind:
+        return self.kind_spec.build()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.kind_spec.labels
+
+    @property
+    def dictionary(self) -> str | None:
+        """The hash of the dictionary that the task codes to, if it has one."""
+        return self.kind_spec.dictionary_hash()
 
     @property
     def model_settings(self) -> ModelSettings:

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from typer.main import get_command
 
 from promptopt.cli import app
+from promptopt.kinds.spec import KINDS
 from promptopt.program import yaml_files
 from promptopt.task.recipe import recipe_names
 from promptopt.task.spec import TaskSpec
@@ -14,6 +15,8 @@ from tests.docs import reference
 from tests.docs.pages import PAGES, ROOT, blocks, commands, prose
 
 COMMANDS = get_command(app).commands
+TASK_KEYS = {k: f for spec in (*KINDS.values(), TaskSpec) for k, f in spec.model_fields.items()}
+TASK_KEYS.pop("kind")  # Each kind allows only its own name.
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -44,7 +47,7 @@ def test_its_commands_and_settings_are_valid(page):
             parse(*arguments)
         if language == "yaml":
             for key, value in yaml_files.plain(yaml_files.load(text, page.name)).items():
-                if field := TaskSpec.model_fields.get(key):
+                if field := TASK_KEYS.get(key):
                     TypeAdapter(field.rebuild_annotation()).validate_python(value)
 
 

@@ -3,7 +3,7 @@
 The gold is the codes of all the post's terms, and a score counts (post, term) pairs.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +19,10 @@ def events_in(value: Value | None) -> list[Event]:
 
 
 class Events(Link):
+    """Scores and writes the coded spans of a whole post."""
+
     name = "events"
     default_metric = "f1"
-
-    @classmethod
-    def like(cls, link: Link) -> Self:
-        """With its dictionary and level."""
-        return cls(link._sha256, link._level)
 
     def counts(self, row: Row, value: Value | None) -> Counts:
         """A term counts once in a post, however many spans name it. Offsets play no part."""
@@ -44,6 +41,9 @@ class Events(Link):
 
     def label_metrics(self, counts: Counts) -> dict[str, Counts]:
         return {**precision_recall_f(counts), "support": counts[..., -1]}
+
+    def load(self, stored: Any) -> Value:
+        return tuple(Event(*event) for event in stored)
 
     def output(self, value: Value | None) -> dict[str, Any]:
         events = None if value is None else [*map(self._shown, events_in(value))]

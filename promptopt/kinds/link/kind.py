@@ -1,6 +1,6 @@
 """A mention coded to a term of a dictionary. A model is asked to put candidates in order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from promptopt.data.terminology.dictionary import Dictionary, kept
 from promptopt.data.terminology.mentions import Mention
 from promptopt.data.text import byte_size, phrase_places, plain
 from promptopt.errors import InputError
-from promptopt.kinds.base import Mistake, Prediction, Unusable, closed_object
+from promptopt.kinds.base import LinkKind, Mistake, Prediction, Unusable, closed_object
 from promptopt.kinds.counts import Counts, ratio
 
 CUTS = (1, 5, 10)
@@ -21,7 +21,9 @@ NO_TERM = "no term"
 _NO_DICTIONARY = Dictionary([])
 
 
-class Link:
+class Link(LinkKind):
+    """The kind whose value is a mention's codes, the likeliest first."""
+
     name = "link"
     labels: tuple[str, ...] = ("term",)
     shown_labels: tuple[str, ...] = labels
@@ -33,7 +35,7 @@ class Link:
 
     def __init__(self, sha256: str | None, level: str | None = None, keep: int = 10) -> None:
         """With no dictionary it can only score, by the ids alone."""
-        self._sha256, self._level, self._keep = sha256, level, keep
+        self._sha256, self.level, self._keep = sha256, level, keep
         self._dictionary = None if sha256 else _NO_DICTIONARY
         self.template_values: Mapping[str, Any] = {"keep": keep}
         names = {"type": "array", "items": {"type": "string"}, "maxItems": keep}
@@ -44,20 +46,25 @@ class Link:
         return self._dictionary
 
     def ranking(self, keep: int) -> Link:
-        return Link(self._sha256, self._level, keep)
+        return Link(self._sha256, self.level, keep)
 
     def naming(self) -> Link:
         from promptopt.kinds.link.prompts import Naming
 
-        return Naming(self._sha256, self._level)
+        return Naming(self._sha256, self.level)
 
     def describing(self) -> Link:
         from promptopt.kinds.link.prompts import Describing
 
-        return Describing(self._sha256, self._level)
+        return Describing(self._sha256, self.level)
+
+    def events(self) -> Link:
+        from promptopt.kinds.link.events import Events
+
+        return Events(self._sha256, self.level)
 
     def concept(self, code: str) -> str:
-        term = self.dictionary().by_id.get(code) if self._level == "pt" else None
+        term = self.dictionary().by_id.get(code) if self.level == "pt" else None
         return term.pt if term and term.pt else code
 
     def accepts(self, gold: Value | None, code: str) -> bool:
@@ -137,13 +144,12 @@ class Link:
         category = "ranked_low" if rank < np.inf else "not_ranked"
         return [Mistake(category, self.example(row, row.gold or ()), self.example(row, value))]
 
-    def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
-        """None: the terms are too many to be described one by one in a prompt."""
-        yield from ()
-
     def treatment(self, row: Row, phrase: str) -> str:
         inside = phrase_places(Mention.of(row.text).phrase, phrase)
         return str(self.example(row, row.gold or ())) if inside else "beside the mention"
+
+    def load(self, stored: Any) -> Value:
+        return tuple(stored)
 
     def output(self, value: Value | None) -> dict[str, Any]:
         best = None if value is None else codes_in(value)[: CUTS[-1]]

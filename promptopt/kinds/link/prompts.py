@@ -71,6 +71,9 @@ class Describing(Link):
     def read_example(self, answer: Any, text: str) -> Value:
         return _text(answer, "description")
 
+    def load(self, stored: Any) -> Value:
+        return str(stored)
+
 
 def _text(answer: Any, key: str) -> str:
     said = answer.get(key) if isinstance(answer, dict) else answer

@@ -10,7 +10,7 @@ from promptopt.data.rows import Row, Span, Value
 from promptopt.data.tags import parse_spans
 from promptopt.data.text import byte_size, fold, phrase_places, words
 from promptopt.errors import InputError
-from promptopt.kinds.base import Mistake, Prediction, Unusable, closed_object
+from promptopt.kinds.base import Kind, Mistake, Prediction, Unusable, closed_object
 from promptopt.kinds.counts import Counts, precision_recall_f
 from promptopt.kinds.spans.align import align, token_range, without_overlaps
 from promptopt.kinds.spans.answers import read_spans
@@ -22,7 +22,9 @@ _INDEXED = closed_object(
 )
 
 
-class Spans:
+class Spans(Kind):
+    """The kind whose value is a text's typed spans, in order."""
+
     name = "spans"
     default_metric = "strict_f1"
     default_recipe = "windows"
@@ -145,6 +147,9 @@ class Spans:
                 else:
                     found[1] = f"partly {span.type}"
         return found[min(found)] if found else "unmarked"
+
+    def load(self, stored: Any) -> Value:
+        return tuple(Span(*span) for span in stored)
 
     def output(self, value: Value | None) -> dict[str, Any]:
         return {"predicted_spans": value}

@@ -56,7 +56,7 @@ async def train(job: TrainingContext, trainee: Trainee[RetrieveSpec]) -> Summary
     prompts = [(s.wording, s.tuning and s.tuning.weights) for s in stage.prompts]
     basis = basis_of(
         spec.model_dump(exclude={"min_confidence"}),
-        job.snapshot.spec.model_dump(include={"dictionary", "level"}),
+        job.snapshot.spec.kind_spec.model_dump(include={"dictionary", "level"}),
         (prompts, job.context.model) if prompts else None,
         (fingerprint(rows), job.options.seed, final),
     )
