@@ -11,7 +11,7 @@ demo: install
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# Needs a real vLLM; docs/local-models.md says how to name one outside this environment.
+# Needs a real vLLM; docs/architecture.md says how to name one outside this environment.
 test-vllm: install
 	$(BIN)/pytest -m vllm tests/models/test_vllm.py
 

@@ -4,7 +4,8 @@
 
 CORPUS is a folder with train.*, dev.*, test.* and terms.*. Run it again to resume. One adapter,
 sized for one CPU core, serves both pipelines: the paper's first phase, and the `link` recipe
-without its tuning of the embedding.
+without its tuning of the embedding. To save time it reads the mention alone, where the paper's
+MedGemma 27B read the document too.
 """
 
 import argparse

@@ -5,6 +5,7 @@
 Both get the same messages, weights, dtype, device and threads, and decode greedily. Loading and a
 first call on another prompt are not timed. `local:` is timed from before it has read the examples.
 The pipeline is slow, so it labels only the first rows; `local:` is timed on those and on more.
+Only the times on the same rows are compared.
 """
 
 import argparse
@@ -88,9 +89,10 @@ def compare(path: str, pipeline, options: argparse.Namespace) -> float:
         rate, plain = time_pipeline(pipeline, few, size)
         best = max(best, rate)
         print(f"  pipeline, batches of {size}, {len(few)} rows: {rate:.2f} rows/s", flush=True)
-    for some in (few, requests):
-        rate, ours = asyncio.run(time_local(options.model, some))
-        print(f"  local:, {len(some)} rows: {rate:.2f} rows/s, {rate / best:.1f} times the best")
+    rate, ours = asyncio.run(time_local(options.model, few))
+    print(f"  local:, {len(few)} rows: {rate:.2f} rows/s, {rate / best:.1f} times the best")
+    longer, _ = asyncio.run(time_local(options.model, requests))
+    print(f"  local:, {len(requests)} rows: {longer:.2f} rows/s")
     print(
         f"  same answer on {sum(map(str.__eq__, ours, plain, strict=False))} of {len(few)} rows",
         flush=True,

@@ -32,8 +32,8 @@ def _files_and_models(cli, server, monkeypatch):
         write_rows(name, classes)
     write_rows("spans.jsonl", spans)
     write_rows("predictions.csv", ({"id": r["id"], "predicted_label": 1} for r in classes))
-    for name in ("new-posts.csv", "new.csv"):
-        write_rows(name, ({"text": r["text"], "language": "en"} for r in posts("test")[:8]))
+    unlabelled = ({"text": r["text"], "language": "en"} for r in posts("test")[:8])
+    write_rows("new-posts.csv", unlabelled)
     Path("guideline.txt").write_text(f"Count any of these: {', '.join(SYMPTOMS[:16])}.")
 
 
@@ -65,7 +65,7 @@ def labelled(name, column="predicted_label"):
     return column in text and text.count("ok") >= 8
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/walkthrough.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md"])
 def test_a_newcomer_gets_from_labels_to_a_labelled_file(cli, run, page):
     run(page)
     assert len(cli.json("log", "ade")["versions"]) > 1
@@ -74,33 +74,35 @@ def test_a_newcomer_gets_from_labels_to_a_labelled_file(cli, run, page):
 
 @pytest.mark.usefixtures("seven_versions")
 @pytest.mark.parametrize(
-    ("page", "first", "says"),
+    ("page", "says"),
     [
-        ("optimize.md", 1, "test f1"),
-        ("analyst.md", 1, "test f1"),
-        ("labelling.md", 1, "labelled.csv"),
-        ("report.md", 1, "share.html"),
+        ("improve-a-prompt.md", "test f1"),
+        ("label-a-corpus.md", "labelled.csv"),
+        ("review-and-share.md", "share.html"),
     ],
 )
-def test_a_page_about_an_existing_task(run, page, first, says):
-    assert says in run(f"docs/{page}", first)[-1].out
+def test_a_page_about_an_existing_task(run, page, says):
+    assert says in run(f"docs/{page}")[-1].out
 
 
 @pytest.mark.usefixtures("seven_versions")
 def test_the_loop_by_hand(run):
     add_rule(f"Count {', '.join(SYMPTOMS)}.", "all", "prompts/ade")
-    assert "Accepted as v8" in run("docs/by-hand.md")[2].out
+    assert "Accepted as v8" in run("docs/edit-a-prompt.md")[2].out
 
 
-def test_the_page_on_tasks(run):
-    def at_the_start(arguments):
-        return [argument.replace("@v3", "@v1").replace("0.7", "0.5") for argument in arguments]
+@pytest.mark.usefixtures("seven_versions")
+def test_the_ways_to_measure(run):
+    def within_reach(arguments):
+        return [argument.replace("0.7", "0.5") for argument in arguments]
 
-    assert "220 rows" in run("docs/tasks.md", change=at_the_start)[-1].out
+    *_, scored, guarded = run("docs/measure-a-prompt.md", change=within_reach)
+    assert "220 rows" in scored.out
+    assert "dev" in guarded.out
 
 
 def test_the_span_recipe(run):
-    run("docs/spans.md")
+    run("docs/extract-spans.md")
     assert labelled("impacts.jsonl", "predicted_spans")
 
 
@@ -109,9 +111,8 @@ def with_settings(*settings):
     return lambda arguments: arguments + options * (arguments[0] == "init")
 
 
-@pytest.mark.parametrize("page", ["training.md", "cascade.md"])
-def test_an_encoder_recipe(run, tiny_encoder, page):  # noqa: F811
-    run(f"docs/{page}", 1, with_settings(f"encoder.model={tiny_encoder}"))
+def test_an_encoder_recipe(run, tiny_encoder):  # noqa: F811
+    run("docs/train-an-encoder.md", 1, with_settings(f"encoder.model={tiny_encoder}"))
     assert list(Path("ade.weights").glob("*/*.safetensors"))
 
 
@@ -120,7 +121,7 @@ def test_the_lora_recipe(run, tiny):  # noqa: F811
         arguments = [re.sub(r"^(local|vllm):.*", f"local:{tiny}", word) for word in arguments]
         return with_settings("main.lora.epochs=1")(arguments)
 
-    run("docs/fine-tuning.md", 1, change)
+    run("docs/fine-tune-an-llm.md", 1, change)
     assert labelled("labelled.csv")
 
 
@@ -133,5 +134,5 @@ def test_the_link_recipe(run, tiny_embedding):  # noqa: F811
     write_terms()
     Path("mentions.jsonl").write_text("".join(json.dumps(d) + "\n" for d in documents("a", 60)))
     write_rows("new-mentions.csv", [{"mention": "knee ache"}] * 8)
-    run("docs/linking.md", 1, change)
+    run("docs/code-to-a-dictionary.md", 1, change)
     assert labelled("coded.csv", "predicted_terms")

@@ -68,5 +68,6 @@ def test_the_readme_lists_every_page_and_the_manual_every_recipe_and_benchmark()
 
     scripts = [p for p in ROOT.glob("benchmarks/*.py") if '"__main__"' in p.read_text()]
     assert not absent((f"docs/{page.name}" for page in ROOT.glob("docs/*.md")), "README.md")
-    assert not absent((f"`{name}`" for name in recipe_names()), "docs/tasks.md")
-    assert not absent((f"`{script.stem}`" for script in scripts), "docs/benchmarks.md")
+    assert not absent((f"`{name}`" for name in recipe_names()), "docs/task-file.md")
+    named = re.findall(r"`(\w+)[` ]", (ROOT / "docs/benchmarks.md").read_text())
+    assert not {script.stem for script in scripts}.difference(named)

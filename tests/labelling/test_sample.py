@@ -1,4 +1,4 @@
-"""The sample chain, by the commands in docs/events.md."""
+"""The sample chain, by the commands in tasks/README.md."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""All four back ends against a real vLLM. Opt in with `-m vllm`; see docs/local-models.md.
+"""All four back ends against a real vLLM. Opt in with `-m vllm`; see docs/architecture.md.
 
 PROMPTOPT_VLLM_PYTHON  a command that runs a Python in which `import vllm` works
 PROMPTOPT_VLLM_SERVE   a command that takes MODEL PORT, and serves MODEL as "m" on 127.0.0.1
