@@ -164,6 +164,7 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
             for split, rows in splits.items()
             if rows
         },
+        "near_duplicates": dataset.near_duplicates(),
         "shared": dataset.shared_rows(),
         "withheld": len(splits["train"]) - len(dataset.train),
     }

@@ -1,4 +1,4 @@
-"""The checks that cost no model call: contamination, corpus text and size."""
+"""The checks that cost no model call: contamination, corpus text, private details and size."""
 
 import re
 from collections.abc import Iterator
@@ -10,8 +10,9 @@ from promptopt.data.rows import Row
 from promptopt.data.text import byte_size, digest, phrase_places, words
 from promptopt.errors import CheckFailed
 from promptopt.gate.contamination import HeldOut, Match, Passage, content_words
+from promptopt.gate.private_details import Detail, PrivateDetails
 from promptopt.program.items import TEMPLATE
-from promptopt.program.references import phrase_reference
+from promptopt.program.references import blank_references, phrase_reference
 from promptopt.task.dataset import Dataset
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot, splits_path
@@ -22,6 +23,8 @@ _WITHHELD = "[…]"
 
 
 class Checks:
+    """Keeps dev and test text out of prompts, and any row's content out of Git."""
+
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._train = PhraseIndex([*dataset.train, *dataset.near_copies])
@@ -30,6 +33,8 @@ class Checks:
         self._own = PhraseIndex([Row(text) for text in own])
         allowed = PhraseIndex([*dataset.train, *self._own.rows])
         self._held_out = [HeldOut(s, dataset.splits[s], allowed) for s in ("dev", "test")]
+        held_out = [*dataset.splits["dev"], *dataset.splits["test"]]
+        self._private = PrivateDetails(self._train, held_out, self._own)
         self._matches: dict[str, list[Match]] = {}
 
     def matches(self, text: str, where: str = "") -> list[Match]:
@@ -52,7 +57,8 @@ class Checks:
         return found
 
     def is_clean(self, text: str) -> bool:
-        return not self.matches(text) and not any(self._quotes(text))
+        """Whether the text may go into a prompt, and so into Git, as it stands."""
+        return not (self.matches(text) or any(self._quotes(text)) or self._details(text))
 
     def require_uncontaminated(self, snapshot: Snapshot) -> None:
         """The message names the place and never the phrase, since a proposer may read it."""
@@ -64,7 +70,7 @@ class Checks:
             )
 
     def require_clean(self, snapshot: Snapshot, since: Snapshot | None = None) -> None:
-        """All that is committed passes this. Text kept `since` a version cannot leak anew."""
+        """Everything must pass this before a commit. Text that `since` holds is in Git already."""
         self.require_uncontaminated(snapshot)
         committed = {text for _, text in _texts(since)} if since else set()
         for where, text in (pair for pair in _texts(snapshot) if pair[1] not in committed):
@@ -75,20 +81,40 @@ class Checks:
                     f"Corpus text: {where} quotes train ({text[start:end]!r}), and Git may hold "
                     f"terms of up to four words only. Reword it, or refer to it as {remedy}."
                 )
+            for detail in self._details(text):
+                reference = self._reference(detail)
+                raise CheckFailed(
+                    f"Corpus text: {where} holds {text[detail.start : detail.end]!r}, a name, "
+                    "number or rare word from one of the rows, which Git must not hold. Remove it"
+                    + (f', or refer to it as "{reference}".' if reference else ".")
+                )
 
     def with_references(self, text: str) -> str:
-        """With each quotation of train replaced by a reference to it."""
+        """With each quotation or private detail of train replaced by a reference to it."""
         for start, end, _, reference in reversed(list(self._quotes(text))):
             text = text[:start] + reference + text[end:]
+        for detail in reversed(self._details(text)):
+            if own := self._reference(detail):
+                text = text[: detail.start] + own + text[detail.end :]
         return text
 
     def redact(self, text: str) -> str:
-        """A reason, made fit for a commit message."""
+        """The text without anything taken from a row, for a commit message."""
         while matches := self.matches(text):  # Matches may overlap, so one goes at a time.
             text = text.replace(matches[0].phrase, _WITHHELD)
         for start, end, _, _ in reversed(list(self._quotes(text))):
             text = text[:start] + _WITHHELD + text[end:]
+        for start, end, _, _ in reversed(self._details(text)):
+            text = text[:start] + _WITHHELD + text[end:]
         return "".join(c if c.isprintable() else " " for c in text).strip()
+
+    def _details(self, text: str) -> list[Detail]:
+        return self._private.find(blank_references(text))
+
+    def _reference(self, detail: Detail) -> str | None:
+        """Only train can be referred to."""
+        in_train = any(row is detail.row for row in self._train.rows)
+        return phrase_reference(detail.row, *detail.place) if in_train else None
 
     def _withheld_examples(self, snapshot: Snapshot) -> Iterator[Match]:
         """Examples that refer to a train row which nearly duplicates a dev or test row."""

@@ -30,3 +30,8 @@ def look_up(references: set[str], train: Iterable[Row]) -> dict[str, str]:
 
 def expand(text: str, phrases: Mapping[str, str]) -> str:
     return _PHRASE.sub(lambda match: phrases.get(match[0], match[0]), text)
+
+
+def blank_references(text: str) -> str:
+    """With spaces where the references were, so that a check does not read their digits."""
+    return _PHRASE.sub(lambda match: " " * len(match[0]), text)

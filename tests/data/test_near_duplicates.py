@@ -80,7 +80,7 @@ def labelled(given):
 def test_drawn_splits_keep_copies_together(cli):
     rows = [*labelled(texts(100)), *labelled(map(COPIES["retweet"], texts(100)))]
     made = cli.json("init", "t", "--train", write_rows("all.jsonl", rows), "--model", "fake:m")
-    assert made["withheld"] == 0
+    assert (made["near_duplicates"], made["withheld"]) == (100, 0)
     splits = Task("t")._session().dataset.splits.values()
     assert [len({row.columns["source"] for row in rows}) for rows in splits] == [60, 20, 20]
 

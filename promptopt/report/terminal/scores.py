@@ -38,6 +38,10 @@ def show_init(result: Result) -> None:
         found = "unlabelled" if split["positives"] is None else f"{split['positives']:,} positive"
         found = "" if split["positives"] == split["rows"] else f", {found}"
         say(f"  {name:<10} {split['rows']:,} rows{found}; {split['source']}")
+    if count := result["near_duplicates"]:
+        say(
+            f"  copies     {count:,} rows nearly duplicate another; drawn splits keep them together"
+        )
     _show_shared(result["shared"])
     if result["has_prompts"]:
         say(f"  model      {result['model']}")
@@ -56,7 +60,7 @@ def _show_shared(shared: dict[str, int]) -> None:
         first, second = pair.split("/")
         if count:
             withheld = "; withheld from the prompt and its proposers" if first == "train" else ""
-            say(f"  shared     {count:,} {first} rows are also in {second}{withheld}")
+            say(f"  shared     {count:,} {first} rows are also in {second}, or nearly so{withheld}")
 
 
 def show_scores(result: Result) -> None:
