@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -132,11 +131,11 @@ class Session:
         self, pipeline: Pipeline, rows: Sequence[Row], context: PredictContext
     ) -> Evaluation:
         scorer = Scorer(pipeline.kind, rows, self.spec.objective)
-        predictions = await pipeline.predict(rows, context)
-        if causes := Counter(p.error for p in predictions if p.value is None):
+        evaluation = Evaluation(scorer, await pipeline.predict(rows, context))
+        if causes := evaluation.failures:
             commonest = "; ".join(f"{cause} ({count:,})" for cause, count in causes.most_common(3))
             log.warning("%s", f"{causes.total():,} of {len(rows):,} rows failed: {commonest}.")
-        return Evaluation(scorer, predictions)
+        return evaluation
 
     async def reported_evaluation(
         self, pipeline: Pipeline, found: Evaluation, context: PredictContext

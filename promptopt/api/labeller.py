@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +22,14 @@ from promptopt.labelling.run import label_file
 from promptopt.models import Models
 from promptopt.models.cache import Cache
 from promptopt.models.registry import Engines
+from promptopt.results import (
+    ChainInfo,
+    FrozenEvalResult,
+    LabelEstimate,
+    LabelResult,
+    SummarizeResult,
+    UsageTotals,
+)
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, group_rows, is_excluded, note_unmatched
 from promptopt.stages.base import PredictContext
@@ -32,7 +39,6 @@ from promptopt.util.sync import result_of
 
 log = logging.getLogger(__name__)
 
-type Result = dict[str, Any]
 type Rows = Iterable[str | Mapping[str, Any]]
 
 
@@ -76,12 +82,12 @@ class Labeller:
         self._release.atexit = False
 
     @property
-    def about(self) -> Result:
+    def about(self) -> ChainInfo:
         """The tasks, versions, hashes, models and dictionary that it labels with."""
         return self._chain.about()
 
     @property
-    def usage(self) -> Result:
+    def usage(self) -> UsageTotals:
         """The calls, tokens and dollars that have reached a model through this object."""
         return self._kept.usage.as_dict()
 
@@ -89,7 +95,7 @@ class Labeller:
     def label[Same: Table](self, rows: Same, **options: Unpack[RowOptions]) -> Same: ...
 
     @overload
-    def label(self, rows: Rows, **options: Unpack[RowOptions]) -> list[Result]: ...
+    def label(self, rows: Rows, **options: Unpack[RowOptions]) -> list[dict[str, Any]]: ...
 
     def label(self, rows: Any, **options: Unpack[RowOptions]) -> Any:
         """The rows in order, with the columns that `promptopt label` adds.
@@ -108,7 +114,7 @@ class Labeller:
             self._make_cache()
             return given.beside(self._memory.label(given.source, chosen))
 
-    def estimate(self, rows: Rows | Table, **options: Unpack[RowOptions]) -> Result:
+    def estimate(self, rows: Rows | Table, **options: Unpack[RowOptions]) -> LabelEstimate:
         """What `label` would use on these rows, as `--dry-run` gives it. Nothing is sent."""
         chosen = _row_options(options, dry_run=True)
         with self._using(spending=False):
@@ -116,7 +122,7 @@ class Labeller:
 
     def label_file(
         self, input: str | Path, output: str | Path, **options: Unpack[FileOptions]
-    ) -> Result:
+    ) -> LabelResult | LabelEstimate:
         """Does what `promptopt label` does, and returns what its `--json` prints.
 
         Memory stays flat, the work is kept beside the output, and the same call resumes it. The
@@ -138,7 +144,7 @@ class Labeller:
         limit: int | None = None,
         pack: int = 1,
         text_column: str | None = None,
-    ) -> Result:
+    ) -> FrozenEvalResult:
         """Scores a labelled file or rows, and returns what `promptopt eval --json` prints.
 
         A chain that codes spans is scored on (post, term) pairs.
@@ -190,7 +196,7 @@ class Labeller:
         named = options.mention_column or options.text_column
         return Given(rows, named or text_name(self._chain.columns))
 
-    async def _score(self, scorer: Scorer, pack: int, by: str | None) -> Result:
+    async def _score(self, scorer: Scorer, pack: int, by: str | None) -> FrozenEvalResult:
         chain = self._chain
         models = Models(self._cache, chain.settings, engines=self._kept.engines)
         try:
@@ -199,10 +205,11 @@ class Labeller:
                 predictions = await chain.root.predict(scorer.rows, context)
         finally:
             self._kept.usage += models.usage
+        evaluation = Evaluation(scorer, predictions)
         return {
             **chain.about(),
-            **Evaluation(scorer, predictions).summary(by),
-            "errors": dict(Counter(p.error for p in predictions if p.error).most_common(10)),
+            **evaluation.summary(by),
+            "errors": dict(evaluation.failures.most_common(10)),
             "findings": losses(chain, scorer.rows, predictions),
             "model": chain.model,
             **models.report(),
@@ -215,7 +222,7 @@ def summarize(
     *,
     level: str | None = None,
     distinct: str | None = None,
-) -> Result:
+) -> SummarizeResult:
     """Counts distinct posts by term in a chain's output, as `promptopt summarize --json` does.
 
     Args:
@@ -224,11 +231,11 @@ def summarize(
         level: "term", or with MedDRA "pt" (the default there) or "soc".
         distinct: The column that tells posts apart. By default, the id and the text together.
     """
-    source = source_of(labelled)
-    counted = summary.summarize(source, several(by), level, distinct)
     place = OutputFiles(Path(labelled)) if isinstance(labelled, str | Path) else None
     record = (place and place.record()) or {}
-    return {"dictionary": record.get("dictionary"), **counted, "table": [*summary.flat(counted)]}
+    return summary.summarize(
+        source_of(labelled), several(by), level, distinct, record.get("dictionary")
+    )
 
 
 def _row_options(options: RowOptions, *, dry_run: bool) -> LabelOptions:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from promptopt import results
 from promptopt.history import compare
 from promptopt.history.version import Version
 from promptopt.history.versions import History
@@ -19,7 +20,6 @@ from promptopt.util.files import read_text
 if TYPE_CHECKING:
     from promptopt.session import Session
 
-type Result = dict[str, Any]
 type VersionName = str | int
 """Such as "v3" or 3, or the start of a hash."""
 type Exclude = Mapping[str, Sequence[str]]
@@ -57,7 +57,7 @@ def score(
     objective: str | None = None,
     exclude: Exclude | None = None,
     columns: Mapping[str, str | None] | None = None,
-) -> Result:
+) -> results.Scores:
     """The official metrics for any predictions. Each side is a file, or rows in memory.
 
         promptopt.score(test, labeller.label(test))["metrics"]
@@ -95,14 +95,14 @@ class Task:
     def __init__(self, name: str, workspace: str | Path = ".") -> None:
         self.name = name
         self.workspace = Workspace.holding(name, Path(workspace).expanduser())
-        self.inferred: Result = {}
-        """What `init` found in the data, on the object that it returns."""
+        self.inferred = cast(results.InitResult, {})
+        """What `init` found in the data, on the object that it returns. Otherwise it is empty."""
 
     def __repr__(self) -> str:
         return f"Task({self.name!r}, {str(self.workspace.root)!r})"
 
     @keywords_of(TrainOptions)
-    def train(self, options: TrainOptions) -> Result:
+    def train(self, options: TrainOptions) -> results.TrainResult:
         """Fits the trainable stages, and commits them as one version."""
         from promptopt.commands.train import train
 
@@ -111,7 +111,7 @@ class Task:
             return _wait(train(self._session(options.model), options))
 
     @keywords_of(RunOptions)
-    def optimize(self, options: RunOptions) -> Result:
+    def optimize(self, options: RunOptions) -> dict[str, Any]:
         """Commits each edit that raises the dev score, then scores test. Call again to resume.
 
         `review` is shown each edit that has won, and says whether to commit it.
@@ -136,7 +136,7 @@ class Task:
         limit: int | None = None,
         by: str | None = None,
         pack: int = 1,
-    ) -> Result:
+    ) -> results.EvalResult:
         """Scores a version, or else the working copy."""
         from promptopt.commands.evaluate import evaluate
         from promptopt.labelling.options import LabelOptions
@@ -154,7 +154,7 @@ class Task:
         model: str | None = None,
         limit: int | None = None,
         by: str | None = None,
-    ) -> Result:
+    ) -> results.AblateResult:
         """Scores the pipeline beside the other ways of using its parts."""
         from promptopt.commands.ablate import ablate
 
@@ -173,7 +173,7 @@ class Task:
         page: int = 1,
         limit: int = 40,
         seed: int = 0,
-    ) -> Result:
+    ) -> results.ErrorsResult:
         """The model's mistakes on a sample of train."""
         from promptopt.commands.evaluate import Listing, errors
 
@@ -183,13 +183,15 @@ class Task:
 
     def search(
         self, phrase: str, *, stage: str | None = None, page: int = 1, limit: int = 40
-    ) -> Result:
+    ) -> results.SearchResult:
         """How train labels a phrase."""
         from promptopt.commands.evaluate import search
 
         return search(self._session(), stage, phrase, page, limit)
 
-    def audit(self, *, ask: int = 0, model: str | None = None, limit: int = 40) -> Result:
+    def audit(
+        self, *, ask: int = 0, model: str | None = None, limit: int = 40
+    ) -> results.AuditResult:
         """Train rows whose gold is in doubt. The model is asked about `ask` rows."""
         from promptopt.commands.audit import audit
 
@@ -205,7 +207,7 @@ class Task:
         model: str | None = None,
         objective: str | None = None,
         exclude: Exclude | None = None,
-    ) -> Result:
+    ) -> results.CompareResult:
         """Each side is `vN`, `working`, `PROVIDER:MODEL` or `vN@PROVIDER:MODEL`."""
         from promptopt.commands.compare import Side, score_both
 
@@ -213,7 +215,7 @@ class Task:
         _choose(model, *(side.model for side in sides))
         return _wait(score_both(self._session(model, objective, exclude), sides, split))
 
-    def submit(self, why: str, *, model: str | None = None, force: bool = False) -> Result:
+    def submit(self, why: str, *, model: str | None = None, force: bool = False) -> dict[str, Any]:
         """Commits the working copy if it passes the checks and raises the dev score."""
         from promptopt.commands.submit import submit
 
@@ -221,35 +223,35 @@ class Task:
         with self.workspace.lock(self.name):
             return _wait(submit(self._session(model), why, force=force))
 
-    def check(self, file: str | Path | None = None) -> Result:
+    def check(self, file: str | Path | None = None) -> results.CheckResult:
         """Dev and test text in the working copy, or in any text file."""
         session = self._session()
         if file:
             matches = session.checks.file_matches(read_text(Path(file)), str(file))
         else:
             matches = session.checks.contamination(session.working)
-        return {"matches": [asdict(m) for m in matches], "shared": session.dataset.shared_rows()}
+        listed = [cast(results.HeldOutMatch, asdict(match)) for match in matches]
+        return {"matches": listed, "shared": session.dataset.shared_rows()}
 
-    def log(self) -> Result:
+    def log(self) -> results.LogResult:
         """Every version, with its scores and origin."""
         return {
             "task": self.name,
             "versions": [compare.summary(v) for v in self._history().versions],
         }
 
-    def show(self, version: VersionName | None = None) -> Result:
+    def show(
+        self, version: VersionName | None = None
+    ) -> results.ShownVersion | results.ShownWorkingCopy:
         """The items and files of a version, or else of the working copy."""
         history = self._history()
         found = _named(history, version)
         snapshot = history.snapshot(found) if found else self.workspace.working_copy(self.name)
         found = found or next((v for v in history.versions[-1:] if v.hash == snapshot.hash), None)
-        about = compare.summary(found) if found else {"version": None}
-        return {
-            "task": self.name,
-            **about,
-            "items": compare.items(snapshot),
-            "files": dict(snapshot.files),
-        }
+        items, files = compare.items(snapshot), dict(snapshot.files)
+        if found is None:
+            return {"task": self.name, "version": None, "items": items, "files": files}
+        return {"task": self.name, **compare.summary(found), "items": items, "files": files}
 
     def messages(
         self,
@@ -257,7 +259,7 @@ class Task:
         *,
         text: str | None = None,
         stage: str | None = None,
-    ) -> Result:
+    ) -> results.MessagesResult:
         """Exactly what a prompt stage sends for this text, or for a placeholder."""
         from promptopt.data.rows import Row
 
@@ -273,29 +275,29 @@ class Task:
         first, *later = (
             [m._asdict() for m in r.messages] for r in prompt.requests(seen[prompt.name] or [row])
         )
-        return {"messages": first, "later_windows": later, "schema": prompt.kind.schema}
+        return {"messages": first, "later_windows": later, "schema": dict(prompt.kind.schema)}
 
     def diff(
         self, old: VersionName | None = None, new: VersionName | None = None, *, rows: bool = False
-    ) -> Result:
+    ) -> results.DiffResult:
         """By default, the latest version against the one before it. `rows` adds dev text."""
         history = self._history()
         after = _found(history, new)
         earlier = [version for version in history.versions if version.number < after.number]
         before = _named(history, old) or next(reversed(earlier), after)
-        result = {"task": self.name, **compare.diff(history, before, after)}
+        result = compare.diff(history, before, after)
         if rows:
             from promptopt.commands.compare import changed_rows
 
             result["rows"] = changed_rows(self._session(), result)
         return result
 
-    def blame(self, version: VersionName | None = None) -> Result:
+    def blame(self, version: VersionName | None = None) -> results.BlameResult:
         """The version that brought each item."""
         history = self._history()
         return {"task": self.name, "items": compare.blame(history, _found(history, version))}
 
-    def restore(self, version: VersionName | None = None) -> Result:
+    def restore(self, version: VersionName | None = None) -> results.RestoreResult:
         """Brings an earlier version back, as a new one."""
         from promptopt.commands.submit import restore
 
@@ -303,7 +305,9 @@ class Task:
             history = self._history()
             return restore(history, _found(history, version))
 
-    def freeze(self, output: str | Path, version: VersionName | None = None) -> Result:
+    def freeze(
+        self, output: str | Path, version: VersionName | None = None
+    ) -> results.FreezeResult:
         """Writes a version, by default the latest, as a file for `promptopt.load`."""
         from promptopt.commands.freeze import freeze
 
@@ -316,7 +320,7 @@ class Task:
         *,
         text: bool = True,
         test_rows: bool = False,
-    ) -> Result:
+    ) -> results.ReportResult:
         """One offline page, from what is on record. `text=False` leaves corpus text out of it."""
         from promptopt.report.html.write import write_report
 
@@ -362,7 +366,7 @@ def _choose(*names: str | None) -> None:
         record_consent(name)
 
 
-def _wait(work: Coroutine[Any, Any, Result]) -> Result:
+def _wait[Result](work: Coroutine[Any, Any, Result]) -> Result:
     from promptopt.util.sync import result_of  # asyncio is slow to import.
 
     return result_of(work)

@@ -108,7 +108,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     return settings
 
 
-def emit(result: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]], None]) -> None:
+def emit[Result](result: Result, as_json: bool, show: Callable[[Result], None]) -> None:
     if as_json:
         typer.echo(json.dumps(result, indent=2))
     else:

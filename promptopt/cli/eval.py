@@ -8,6 +8,7 @@ import typer
 from promptopt.cli import common
 from promptopt.cli.common import By, Column, Json, SampleSize, SpanTypes, Terms, emit, parse_models
 from promptopt.errors import CheckFailed, InputError
+from promptopt.results import BriefScores
 
 
 def eval(
@@ -63,7 +64,7 @@ def _eval_frozen(
     span_types: str | None,
     as_json: bool,
     **options: Any,
-) -> dict[str, Any]:
+) -> BriefScores:
     """Answers are kept in the current folder, where `label` finds them for an output there."""
     from promptopt.api.labeller import Labeller
     from promptopt.report.terminal.labelling import show_chain_scores

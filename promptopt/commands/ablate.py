@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from promptopt.commands.evaluate import sample_rows
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.history.version import Version
 from promptopt.kinds.base import Prediction
+from promptopt.results import AblateResult, VariantScores
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, group_rows
 from promptopt.session import Session
@@ -20,7 +20,7 @@ AS_TRAINED = "as trained"
 
 async def ablate(
     session: Session, version: Version | None, split: str, limit: int | None, by: str | None
-) -> dict[str, Any]:
+) -> AblateResult:
     """The variants share their answers through the cache, so none is paid for twice."""
     snapshot = session.history.snapshot(version) if version else session.working
     version = version or session.unedited
@@ -41,9 +41,15 @@ async def ablate(
             for variant in (Variant(AS_TRAINED, pipeline.root), *variants)
         ]
     session.record_scoring(split, snapshot, model)
-    about = {"task": session.task, "version": version and version.number, "split": split}
-    asked = {"model": model if pipeline.prompts else None, **models.report()}
-    return {**about, "rows": len(rows), "variants": lines, **asked}
+    return {
+        "task": session.task,
+        "version": version.number if version else None,
+        "split": split,
+        "rows": len(rows),
+        "variants": lines,
+        "model": model if pipeline.prompts else None,
+        **models.report(),
+    }
 
 
 async def _line(
@@ -52,8 +58,7 @@ async def _line(
     context: PredictContext,
     objective: str | None,
     by: str | None,
-) -> dict[str, Any]:
-    """`estimate` is what the variant would use alone, with nothing cached."""
+) -> VariantScores:
     asked: list[Asked] = []
     predictions = await variant.stage.predict(rows, replace(context, on_rows=asked.append))
     kept = [pair for pair in zip(rows, predictions, strict=True) if variant.counts(pair[1])]
@@ -62,12 +67,21 @@ async def _line(
     summary = Evaluation(scorer, [prediction for _, prediction in kept]).summary(by)
     usage = estimated(asked, context, cached=False)
     llm = {stage.name for stage, _ in asked}
-    return {
+    line: VariantScores = {
         "name": variant.name,
-        **{key: value for key, value in summary.items() if key not in ("intervals", "by_label")},
+        "objective": summary["objective"],
+        "score": summary["score"],
+        "interval": summary["interval"],
+        "metrics": summary["metrics"],
+        "rows": summary["rows"],
+        "failed": summary["failed"],
+        "dropped": summary["dropped"],
         "llm_share": sum(_involves(p, llm) for p in predictions) / len(rows),
         "estimate": usage.as_dict(),
     }
+    if "by_column" in summary:
+        line["by_column"] = summary["by_column"]
+    return line
 
 
 def _involves(prediction: Prediction, stages: set[str]) -> bool:

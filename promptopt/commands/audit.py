@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from promptopt.data.phrase_index import is_term
 from promptopt.data.rows import Row
@@ -12,6 +12,7 @@ from promptopt.data.text import duplicate_key, words
 from promptopt.kinds.base import Kind, SupportsWindows
 from promptopt.optimize.train_views import shown_row
 from promptopt.program.render import as_json
+from promptopt.results import AuditResult, ShownRow, SuspectRow, UsageReport
 from promptopt.session import Session
 from promptopt.stages.base import PredictContext
 from promptopt.stages.train_pool import TrainPool
@@ -38,27 +39,26 @@ class Sign(NamedTuple):
     """Rows to read beside it."""
 
 
-async def audit(session: Session, limit: int, asked_rows: int) -> dict[str, Any]:
+async def audit(session: Session, limit: int, asked_rows: int) -> AuditResult:
     """Of the rows that proposers may see, so that no dev or test text is shown."""
     kind, rows = session.spec.build(), session.dataset.train
     train_pool = TrainPool(rows, session.spec.data.columns.group)
     signs = [*duplicates(kind, rows), *unusual_phrases(kind, rows), *neighbours(kind, train_pool)]
-    used: dict[str, Any] = {}
     if asked_rows:
-        can_abstain, used = await _ask_model(session, [sign.row for sign in signs], asked_rows)
-        signs += can_abstain
+        more, asked, used = await _ask_model(session, [sign.row for sign in signs], asked_rows)
+        signs += more
     by_row: dict[int, list[Sign]] = {}
     for sign in signs:
         by_row.setdefault(id(sign.row), []).append(sign)
     ranked = sorted(by_row.values(), key=_weight, reverse=True)
-    return {
+    result: AuditResult = {
         "task": session.task,
         "rows": len(rows),
         "flagged": len(ranked),
         "counts": dict(Counter(c for found in ranked for c in {s.check: 1 for s in found})),
         "suspects": [_shown(kind, found) for found in ranked[:limit]],
-        **used,
     }
+    return {**result, "asked": asked, **used} if asked_rows else result
 
 
 def duplicates(kind: Kind, rows: Sequence[Row]) -> Iterator[Sign]:
@@ -155,7 +155,7 @@ def _doubted(kind: Kind, rows: Sequence[Row]) -> Iterable[tuple[Row, str, float]
 
 async def _ask_model(
     session: Session, suspects: Sequence[Row], count: int
-) -> tuple[list[Sign], dict[str, Any]]:
+) -> tuple[list[Sign], int, UsageReport]:
     """Suspects go first. An answer with no probability can only second another check."""
     pipeline, suspected = session.pipeline(session.working), {id(row): row for row in suspects}
     kind, rest = pipeline.kind, (row for row in session.dataset.train if id(row) not in suspected)
@@ -176,7 +176,7 @@ async def _ask_model(
             why = f"the model gives {as_json(kind.example(row, value))}"
             why += "" if confidence is None else f", with probability {confidence:.2f}"
             signs.append(Sign(row, "model", confidence or 0.0, why))
-    return signs, {"asked": len(rows), **models.report()}
+    return signs, len(rows), models.report()
 
 
 def _weight(signs: Sequence[Sign]) -> tuple[int, float]:
@@ -187,11 +187,11 @@ def _gold(kind: Kind, row: Row) -> str:
     return as_json(kind.example(row, row.gold or ()))
 
 
-def _shown(kind: Kind, signs: Sequence[Sign]) -> dict[str, Any]:
+def _shown(kind: Kind, signs: Sequence[Sign]) -> SuspectRow:
     row = signs[0].row
     return {
         "where": row.where,
-        **shown_row(kind, row, signs[0].phrase),
+        **cast(ShownRow, shown_row(kind, row, signs[0].phrase)),
         "signs": [
             {"check": s.check, "why": s.why, "compare": [other.where for other in s.others[:3]]}
             for s in signs

@@ -2,10 +2,12 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from promptopt.errors import InputError
+from promptopt.history.version import Version
+from promptopt.results import ChangedRow, ComparedSide, CompareResult, DiffResult
 from promptopt.scoring.evaluation import Evaluation, fingerprint
 from promptopt.session import Session
 from promptopt.stages.base import PredictContext
@@ -18,6 +20,8 @@ DEV_TEXT = "This is dev text. A prompt edited with it in mind has an inflated de
 
 
 class Side(NamedTuple):
+    """One of the two things to compare, as the user named it."""
+
     version: str | None
     """None for the working copy."""
     model: str | None
@@ -30,7 +34,7 @@ class Side(NamedTuple):
         return cls(None if version == WORKING else version, model)
 
 
-async def score_both(session: Session, sides: Sequence[Side], split: str) -> dict[str, Any]:
+async def score_both(session: Session, sides: Sequence[Side], split: str) -> CompareResult:
     """A side that names no model takes the working copy's, so that two versions share one."""
     history, usual = session.history, session.model(session.working, session.unedited)
     versions = [session.unedited if s.version is None else history.find(s.version) for s in sides]
@@ -55,10 +59,8 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> dic
         "split": split,
         "objective": a.scorer.objective,
         "rows": len(rows),
-        **{
-            key: {"version": version and version.number, "model": name, **_scores(evaluation)}
-            for key, version, name, evaluation in zip("ab", versions, names, scored, strict=True)
-        },
+        "a": _side(versions[0], names[0], a),
+        "b": _side(versions[1], names[1], b),
         "gain": b.score - a.score,
         "gain_interval": (low, high),
         "better": "b" if low > 0 else "a" if high < 0 else None,
@@ -68,7 +70,7 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> dic
     }
 
 
-def changed_rows(session: Session, diff: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+def changed_rows(session: Session, diff: DiffResult) -> dict[str, list[ChangedRow]]:
     """The dev rows behind a diff's numbers, which mean something only in the data as scored."""
     if not diff["dev"]:
         raise InputError(
@@ -90,9 +92,9 @@ def changed_rows(session: Session, diff: Mapping[str, Any]) -> dict[str, list[di
                 "text": row.text,
                 "gold": kind.example(row, row.gold or ()),
             }
-            for number in diff[name]
+            for number in numbers or ()
         ]
-        for name in ("fixed", "broken")
+        for name, numbers in (("fixed", diff["fixed"]), ("broken", diff["broken"]))
     }
 
 
@@ -106,6 +108,13 @@ def _check(session: Session, pipelines: Sequence[Pipeline], models: Sequence[str
         log.warning("A prompt here holds held-out text, so its score is inflated.")
 
 
-def _scores(evaluation: Evaluation) -> dict[str, Any]:
+def _side(version: Version | None, model: str, evaluation: Evaluation) -> ComparedSide:
     summary = evaluation.summary()
-    return {key: summary[key] for key in ("score", "interval", "metrics", "failed")}
+    return {
+        "version": version.number if version else None,
+        "model": model,
+        "score": summary["score"],
+        "interval": summary["interval"],
+        "metrics": summary["metrics"],
+        "failed": summary["failed"],
+    }

@@ -2,7 +2,7 @@
 
 import logging
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from promptopt.data.phrase_index import PhraseIndex
 from promptopt.data.rows import Row
@@ -10,6 +10,7 @@ from promptopt.errors import InputError
 from promptopt.history.version import Version
 from promptopt.optimize.error_report import error_report, study_sample
 from promptopt.optimize.train_views import Concordance, Evidence
+from promptopt.results import ErrorsResult, EvalResult, SearchResult
 from promptopt.scoring.scorer import group_rows
 from promptopt.session import Session, improvable
 from promptopt.stages.base import PredictContext
@@ -34,8 +35,8 @@ async def evaluate(
     limit: int | None,
     by: str | None,
     pack: int,
-) -> dict[str, Any]:
-    """Of a version, or else of the working copy."""
+) -> EvalResult:
+    """Scores a version, or else the working copy."""
     snapshot = session.history.snapshot(version) if version else session.working
     version = version or session.unedited
     pipeline, model = session.pipeline(snapshot), session.model(snapshot, version)
@@ -57,15 +58,16 @@ async def evaluate(
         context = PredictContext(models, model, pack=pack, on_train=split == "train")
         evaluation = await session.evaluate(pipeline, rows, context)
     session.record_scoring(split, snapshot, model)
-    about = {
+    return {
         "task": session.task,
-        "version": version and version.number,
+        "version": version.number if version else None,
         "split": split,
         "looks": session.times_scored(split),
+        **evaluation.summary(by),
+        "findings": pipeline.root.findings(rows, evaluation.predictions),
+        "model": model if pipeline.prompts else None,
+        **models.report(),
     }
-    findings = pipeline.root.findings(rows, evaluation.predictions)
-    asked = {"model": model if pipeline.prompts else None, **models.report()}
-    return {**about, **evaluation.summary(by), "findings": findings, **asked}
 
 
 def sample_rows(rows: list[Row], limit: int | None) -> list[Row]:
@@ -78,7 +80,7 @@ def sample_rows(rows: list[Row], limit: int | None) -> list[Row]:
 
 async def errors(
     session: Session, stage: str | None, rows: int, seed: int, listing: Listing
-) -> dict[str, Any]:
+) -> ErrorsResult:
     """The working copy's train error report, as the analyst would get it."""
     pipeline = session.pipeline(session.working)
     prompt = pipeline.prompt(stage) if stage else improvable(pipeline, stage)
@@ -90,12 +92,11 @@ async def errors(
         report = await error_report(prompt, sample, context, seed, session.spec.objective)
     evidence = Evidence(report, Concordance(prompt.kind, PhraseIndex(prompt.train_pool.rows)))
     found = {**report.as_dict(), "habits": evidence.habits(), **evidence.errors(*listing)}
-    return {"task": session.task, **found, **models.report()}
+    return cast(ErrorsResult, {"task": session.task, **found, **models.report()})
 
 
-def search(
-    session: Session, stage: str | None, phrase: str, page: int, limit: int
-) -> dict[str, Any]:
+def search(session: Session, stage: str | None, phrase: str, page: int, limit: int) -> SearchResult:
     prompt = session.pipeline(session.working).prompt(stage)
     train = Concordance(prompt.kind, PhraseIndex(prompt.train_pool.rows))
-    return {"task": session.task, "stage": prompt.name, **train.search(phrase, page, limit)}
+    found = train.search(phrase, page, limit)
+    return cast(SearchResult, {"task": session.task, "stage": prompt.name, **found})

@@ -1,15 +1,15 @@
 """`freeze`: a version as one file to label with."""
 
 from pathlib import Path
-from typing import Any
 
 from promptopt.errors import InputError
 from promptopt.history.repository import Repository
+from promptopt.results import FreezeResult
 from promptopt.session import Session
 from promptopt.task.frozen import embedded_rows, is_frozen, write_frozen
 
 
-def freeze(session: Session, name: str | None, output: Path) -> dict[str, Any]:
+def freeze(session: Session, name: str | None, output: Path) -> FreezeResult:
     history = session.history
     version = history.find(name)
     if name is None and not session.unedited:

@@ -3,13 +3,13 @@
 import logging
 import shutil
 from pathlib import Path
-from typing import Any
 
 from promptopt.commands.agent_guide import write_guide
 from promptopt.errors import CheckFailed, InputError
 from promptopt.gate.checks import Checks
 from promptopt.history.version import Origin
 from promptopt.history.versions import History
+from promptopt.results import InitResult
 from promptopt.scoring.scorer import Scorer
 from promptopt.session import ignore_data
 from promptopt.task.create import draft_task, positives, rows_folder
@@ -30,7 +30,7 @@ GUIDELINE_LIMIT = 200_000
 """Characters. The guideline is sent with every row."""
 
 
-def init(task: str, options: TaskOptions) -> dict[str, Any]:
+def init(task: str, options: TaskOptions) -> InitResult:
     check_task_name(task)
     workspace = Workspace(Path(options.workspace).expanduser().resolve())
     workspace.root.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def init(task: str, options: TaskOptions) -> dict[str, Any]:
         raise
 
 
-def _commit_first(history: History, options: TaskOptions) -> dict[str, Any]:
+def _commit_first(history: History, options: TaskOptions) -> InitResult:
     workspace, task = history.workspace, history.task
     guideline, guideline_name = _guideline(options.guideline) if options.guideline else ("", "")
     snapshot, dataset = draft_task(workspace.root, task, options, guideline)
@@ -70,17 +70,8 @@ def _commit_first(history: History, options: TaskOptions) -> dict[str, Any]:
         if history.repository and history.repository.tracks(workspace.root / source):
             log.warning("Git tracks %s. If its terms forbid that, see `git rm --cached`.", source)
     guide = write_guide(workspace.root)
-    return {
-        "task": task,
-        "version": version.number,
-        "agents_guide": guide,
-        **_describe(dataset),
-        **_next_steps(pipeline),
-    }
-
-
-def _next_steps(pipeline: Pipeline) -> dict[str, bool]:
-    return {"has_prompts": bool(pipeline.prompts), "needs_training": needs_training(pipeline)}
+    _warn_if_dev_is_small(dataset)
+    return _result(version.number, guide, pipeline, dataset)
 
 
 def _with_programs(
@@ -132,7 +123,7 @@ def _vetted(text: str, name: str, checks: Checks) -> str:
     return referenced
 
 
-def _describe(dataset: Dataset) -> dict[str, Any]:
+def _warn_if_dev_is_small(dataset: Dataset) -> None:
     spec, splits = dataset.spec, dataset.splits
     kind = spec.build()
     if splits["dev"] and (found := positives(kind, splits["dev"])) < FEW_POSITIVES:
@@ -149,11 +140,22 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
             len(splits["dev"]),
             len(kind.choices),
         )
+
+
+def _result(version: int, guide: str | None, pipeline: Pipeline, dataset: Dataset) -> InitResult:
+    spec, splits, kind = dataset.spec, dataset.splits, pipeline.kind
     stated = spec.as_document()
     return {
-        **{key: stated.get(key) for key in ("kind", "labels", "positive", "model", "objective")},
+        "task": pipeline.snapshot.task,
+        "version": version,
+        "agents_guide": guide,
+        "kind": kind.name,
+        "labels": list(spec.labels),
+        "positive": stated.get("positive"),
+        "model": spec.model,
+        "objective": spec.objective,
         "style": stated.get("style", "quotes"),
-        "dictionary": dataset.dictionary and dataset.dictionary.about(),
+        "dictionary": dataset.dictionary.about() if dataset.dictionary else None,
         "columns": spec.data.columns.model_dump(exclude_none=True),
         "splits": {
             split: {
@@ -167,4 +169,6 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
         "near_duplicates": dataset.near_duplicates(),
         "shared": dataset.shared_rows(),
         "withheld": len(splits["train"]) - len(dataset.train),
+        "has_prompts": bool(pipeline.prompts),
+        "needs_training": needs_training(pipeline),
     }

@@ -10,6 +10,7 @@ from promptopt.history.repository import replace_unchanged
 from promptopt.history.version import Origin, Version
 from promptopt.history.versions import History
 from promptopt.models import Usage
+from promptopt.results import RestoreResult
 from promptopt.session import (
     Session,
     commit_working_copy,
@@ -95,7 +96,7 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
     return _verdict(version, comparison.reason) | {"dev": dev, "usage": models.usage.as_dict()}
 
 
-def restore(history: History, version: Version) -> dict[str, Any]:
+def restore(history: History, version: Version) -> RestoreResult:
     """Makes a version the latest. Uncommitted edits are put aside, and `local_only` stays."""
     history.check_ready()
     workspace, task, latest = history.workspace, history.task, history.find(None)
@@ -116,7 +117,11 @@ def restore(history: History, version: Version) -> dict[str, Any]:
     else:
         origin = Origin(proposer="person", gate="restored", reason=f"Restore {version.name}")
         latest = history.add(snapshot, origin, seen=working, scores=version.scores)
-    return {"version": latest.number, "restored": version.number, "saved": saved and str(saved)}
+    return {
+        "version": latest.number,
+        "restored": version.number,
+        "saved": str(saved) if saved else None,
+    }
 
 
 def _is_local_only(snapshot: Snapshot) -> bool:

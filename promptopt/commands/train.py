@@ -8,6 +8,7 @@ from promptopt.errors import InputError
 from promptopt.history.version import Origin, Version
 from promptopt.models import Budget
 from promptopt.optimize.reserves import default_caps
+from promptopt.results import TrainResult
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.session import Session, ignore_data, score_record
 from promptopt.stages.base import PredictContext
@@ -22,7 +23,7 @@ from promptopt.util.arguments import several
 log = logging.getLogger(__name__)
 
 
-async def train(session: Session, options: TrainOptions) -> dict[str, Any]:
+async def train(session: Session, options: TrainOptions) -> TrainResult:
     on_status = options.progress
     session.history.check_ready()
     model = session.model(session.working, session.unedited)
@@ -74,7 +75,7 @@ async def train(session: Session, options: TrainOptions) -> dict[str, Any]:
         "final": taught,
         "stages": stages,
         "extra": made or None,
-        "dev": dev and dev.summary(),
+        "dev": dev.summary() if dev else None,
         **models.report(),
     }
 

@@ -2,25 +2,39 @@
 
 import re
 from difflib import unified_diff
-from typing import Any
+from typing import cast
 
 from promptopt.history.version import Score, Version
 from promptopt.history.versions import History, item_hashes
 from promptopt.program.changes import changes
 from promptopt.program.items import SECTIONS, Entry
+from promptopt.results import (
+    BlamedItem,
+    Changes,
+    DiffResult,
+    ItemChange,
+    ItemInfo,
+    ScoreChange,
+    StageItem,
+    VersionInfo,
+)
 from promptopt.task.snapshot import Snapshot
 
 _LINES = re.compile(r".*\n|.+")
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 
-def diff(history: History, old: Version, new: Version) -> dict[str, Any]:
+def diff(history: History, old: Version, new: Version) -> DiffResult:
     dev, test = _comparable(old, new, "dev"), _comparable(old, new, "test")
     wrong = [{int(number) for number in score.wrong.split()} for score in dev or ()]
+    changed = differences(history.snapshot(old), history.snapshot(new))
     return {
+        "task": history.task,
         "from": old.number,
         "to": new.number,
-        **differences(history.snapshot(old), history.snapshot(new)),
+        "items": changed["items"],
+        "files": changed["files"],
+        "unified": changed["unified"],
         "dev": _movement(dev),
         "test": _movement(test),
         "fixed": sorted(wrong[0] - wrong[1]) if wrong else None,
@@ -28,15 +42,15 @@ def diff(history: History, old: Version, new: Version) -> dict[str, Any]:
     }
 
 
-def differences(before: Snapshot, after: Snapshot) -> dict[str, Any]:
+def differences(before: Snapshot, after: Snapshot) -> Changes:
     """The changed `items`, a patch for each of the other `files`, and all as one `unified` diff."""
-    changed = [
+    changed: list[ItemChange] = [
         {
             "stage": stage,
             "id": key,
             "action": action,
-            "before": a and _shown(a),
-            "after": b and _shown(b),
+            "before": _shown(a) if a else None,
+            "after": _shown(b) if b else None,
         }
         for stage in sorted({*before.stages, *after.stages})
         for action, key, a, b in changes(before.program(stage), after.program(stage))
@@ -50,20 +64,20 @@ def differences(before: Snapshot, after: Snapshot) -> dict[str, Any]:
     }
 
 
-def blame(history: History, version: Version) -> list[dict[str, Any]]:
+def blame(history: History, version: Version) -> list[BlamedItem]:
     """Each item is credited to the first version that held it as it now stands."""
     snapshot = history.snapshot(version)
     first = {item: made for made in reversed(history.versions) for item in made.items.items()}
-    lines = []
+    lines: list[BlamedItem] = []
     for item, content in zip(items(snapshot), item_hashes(snapshot).items(), strict=True):
         made = first.get(content, version)
         lines.append(
-            item | {"version": made.number, "proposer": made.proposer, "reason": made.reason}
+            {**item, "version": made.number, "proposer": made.proposer, "reason": made.reason}
         )
     return lines
 
 
-def items(snapshot: Snapshot) -> list[dict[str, Any]]:
+def items(snapshot: Snapshot) -> list[StageItem]:
     return [
         {"stage": stage, **_shown(entry)}
         for stage in snapshot.stages
@@ -71,21 +85,22 @@ def items(snapshot: Snapshot) -> list[dict[str, Any]]:
     ]
 
 
-def summary(version: Version) -> dict[str, Any]:
+def summary(version: Version) -> VersionInfo:
     """A line of the log. Its dev and test are both of the model and objective used last."""
     last = [(score.model, score.objective) for score in version.scores[-1:]]
     alike = {s.split: s.score for s in version.scores if (s.model, s.objective) in last}
-    return {
+    line = {
         "version": version.number,
         **version.model_dump(exclude={"format", "number", "items", "scores", "trial"}),
         "model": version.scores[-1].model if version.scores else None,
         **{split: alike.get(split) for split in ("dev", "test")},
         "scores": [score.model_dump(exclude={"wrong"}) for score in version.scores],
     }
+    return cast(VersionInfo, line)
 
 
-def _shown(entry: Entry) -> dict[str, Any]:
-    return {"section": entry.section, "group": entry.group, **entry.item.written()}
+def _shown(entry: Entry) -> ItemInfo:
+    return cast(ItemInfo, {"section": entry.section, "group": entry.group, **entry.item.written()})
 
 
 def _patches(before: Snapshot, after: Snapshot) -> dict[str, str]:
@@ -105,9 +120,14 @@ def _comparable(old: Version, new: Version, split: str) -> tuple[Score, Score] |
     return next(((earlier[s.basis], s) for s in reversed(new.scores) if s.basis in earlier), None)
 
 
-def _movement(pair: tuple[Score, Score] | None) -> dict[str, Any] | None:
+def _movement(pair: tuple[Score, Score] | None) -> ScoreChange | None:
     if pair is None:
         return None
     before, after = pair
-    basis = {"objective": after.objective, "model": after.model, "data": after.data}
-    return {"before": before.score, "after": after.score, **basis}
+    return {
+        "before": before.score,
+        "after": after.score,
+        "objective": after.objective,
+        "model": after.model,
+        "data": after.data,
+    }

@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from promptopt.data.column_names import listed
 from promptopt.data.columns import Columns
@@ -14,6 +14,7 @@ from promptopt.data.terminology.read import read_dictionary
 from promptopt.errors import InputError
 from promptopt.kinds.base import LinkKind, SupportsWindows
 from promptopt.models import Model, ModelSettings, check_name, record_consent
+from promptopt.results import ChainInfo, FrozenInfo
 from promptopt.stages.base import PredictContext, Stage
 from promptopt.stages.compose.chain import Coding, Member
 from promptopt.stages.compose.sequence import Filtered
@@ -117,9 +118,9 @@ class Chain:
         """Refuses, before any task has spent, a model that a later task may not use."""
         return [p.model(member.own(context)) for member in self.members for p in member.prompts]
 
-    def about(self) -> dict[str, Any]:
+    def about(self) -> ChainInfo:
         """What an output records of how it was made."""
-        tasks = [
+        tasks: list[FrozenInfo] = [
             {
                 "task": name,
                 "version": task.version,
@@ -129,7 +130,7 @@ class Chain:
             }
             for name, task, member in zip(self.names, self.tasks, self.members, strict=True)
         ]
-        about: dict[str, Any] = tasks[0] if len(tasks) == 1 else {"tasks": tasks}
+        about = cast(ChainInfo, tasks[0]) if len(tasks) == 1 else ChainInfo(tasks=tasks)
         if self.span_types:
             about["span_types"] = list(self.span_types)
         if self.dictionary:

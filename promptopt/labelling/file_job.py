@@ -13,6 +13,7 @@ from promptopt.labelling.output import Output
 from promptopt.labelling.output_files import OutputFiles, differences
 from promptopt.models import Usage
 from promptopt.models.usage import itemised
+from promptopt.results import LabelResult
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,16 @@ class FileJob(LabelJob):
             "written_as": self.output.settings,
         }
 
-    def result(self, record: Mapping[str, Any], used: Breakdown) -> dict[str, Any]:
-        counts = ("rows", "failed", "empty", "errors", "first_failed")
-        copied = (*counts, "model", "dictionary", "dropped_parameters")
+    def result(self, record: Mapping[str, Any], used: Breakdown) -> LabelResult:
         return {
-            **{name: record.get(name) for name in copied},
+            "rows": record["rows"],
+            "failed": record["failed"],
+            "empty": record["empty"],
+            "errors": record["errors"],
+            "first_failed": record.get("first_failed"),
+            "model": record.get("model"),
+            "dictionary": record.get("dictionary"),
+            "dropped_parameters": record.get("dropped_parameters", {}),
             "output": str(self.place.output),
             "side_file": str(self.place.side),
             "usage": sum(used.values(), Usage()).as_dict(),

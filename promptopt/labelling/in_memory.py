@@ -3,7 +3,6 @@
 import logging
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 from promptopt.data.in_memory import Labelled
 from promptopt.data.records import InMemory
@@ -17,6 +16,7 @@ from promptopt.labelling.journal import Journal
 from promptopt.labelling.options import LabelOptions
 from promptopt.labelling.output import predicted
 from promptopt.models.cache import Cache
+from promptopt.results import LabelEstimate
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class InMemoryLabelling:
             [*predicted(kind, Prediction(None))],
         )
 
-    def estimate(self, rows: InMemory, options: LabelOptions) -> dict[str, Any]:
+    def estimate(self, rows: InMemory, options: LabelOptions) -> LabelEstimate:
         work = self._work(rows, options)
         run = LabelRun(work, self._journal)
         run.ask()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.chunks import Chunk, waiting_chunks
@@ -14,6 +13,7 @@ from promptopt.models import Budget, Models, ModelSettings, Usage
 from promptopt.models.cache import Cache
 from promptopt.models.registry import Engines
 from promptopt.models.usage import itemised
+from promptopt.results import LabelEstimate
 
 
 @dataclass
@@ -65,7 +65,7 @@ class LabelJob:
         places = self.source.places(set(numbers.values()))
         return {error: places[number] for error, number in numbers.items()}
 
-    def estimate(self, journal: Journal, likely: Breakdown, reaching: int) -> dict[str, Any]:
+    def estimate(self, journal: Journal, likely: Breakdown, reaching: int) -> LabelEstimate:
         return {
             "dry_run": True,
             "rows": self.source.rows,

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
 
 from promptopt.errors import InputError, Stopped
 from promptopt.labelling.chain import Chain
@@ -18,13 +17,14 @@ from promptopt.labelling.journal import Journal
 from promptopt.labelling.options import LabelOptions
 from promptopt.labelling.output import Output
 from promptopt.labelling.output_files import OutputFiles, differences
+from promptopt.results import LabelEstimate, LabelResult
 
 log = logging.getLogger(__name__)
 
 
 def label_file(
     chain: Chain, source: str | Path, output: Path, options: LabelOptions, kept: SharedResources
-) -> dict[str, Any]:
+) -> LabelResult | LabelEstimate:
     """Returns what `--json` prints. Raises Stopped where the same call can finish the job later."""
     try:
         with ExitStack() as stack:
@@ -62,7 +62,7 @@ def _open(
     return FileJob(chain, source, options, place.cache, kept, output, place)
 
 
-def _estimate(job: FileJob, stack: ExitStack) -> dict[str, Any]:
+def _estimate(job: FileJob, stack: ExitStack) -> LabelEstimate:
     """Leaves no file behind, and counts only what an unfinished job still lacks."""
     journal = None
     if job.place.journal.exists():
@@ -76,7 +76,7 @@ def _estimate(job: FileJob, stack: ExitStack) -> dict[str, Any]:
     return job.estimate(journal, run.used, run.reaching)
 
 
-def _label(job: FileJob, stack: ExitStack) -> dict[str, Any]:
+def _label(job: FileJob, stack: ExitStack) -> LabelResult:
     place = job.place
     place.check_ours(job.identity, overwrite=job.options.overwrite)
     if (record := place.record()) and job.is_finished(record):

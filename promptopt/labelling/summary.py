@@ -14,6 +14,7 @@ from promptopt.data.records import Record, read_records
 from promptopt.data.terminology.coded_posts import EVENTS, written_events
 from promptopt.data.text import digest
 from promptopt.errors import InputError
+from promptopt.results import DictionaryInfo, GroupCounts, PostCounts, SummarizeResult, TermCount
 
 LEVELS = {"term": ("id", "term"), "pt": ("pt_id", "pt"), "soc": ("soc_id", "soc")}
 ANY_EVENT, NO_TERM = "(any event)", "(no term)"
@@ -30,7 +31,7 @@ class _Group:
     """By post."""
     failed: set[str] = field(default_factory=set)
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> PostCounts:
         """A post with any failed row is in no count: its events are unknown."""
         known = [terms for post, terms in self.terms.items() if post not in self.failed]
         counts = Counter(term for terms in known for term in terms)
@@ -44,8 +45,12 @@ class _Group:
 
 
 def summarize(
-    source: str | Path, by: Sequence[str], level: str | None, distinct: str | None
-) -> dict[str, Any]:
+    source: str | Path,
+    by: Sequence[str],
+    level: str | None,
+    distinct: str | None,
+    dictionary: DictionaryInfo | None,
+) -> SummarizeResult:
     if level not in (None, *LEVELS):
         raise InputError(f"--level must be one of {', '.join(LEVELS)}, not {level!r}.")
     records = read_records(source)
@@ -71,28 +76,30 @@ def summarize(
             if events is None:
                 group.failed.add(post)
     ranked = sorted(groups, key=lambda key: (-len(groups[key].terms), key))
+    counted: list[GroupCounts] = [
+        {"values": dict(zip(by, key, strict=True)), **groups[key].figures()} for key in ranked
+    ]
+    total = whole.figures()
     return {
+        "dictionary": dictionary,
         "rows": rows,
         "distinct": identity,
         "level": level or "term",
         "by": by,
-        **whole.figures(),
-        "groups": [
-            {"values": dict(zip(by, key, strict=True)), **groups[key].figures()} for key in ranked
-        ],
+        **total,
+        "groups": counted,
+        "table": [*_flat(counted or [{"values": {}, **total}])],
     }
 
 
-def flat(summary: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _flat(groups: Sequence[GroupCounts]) -> Iterator[dict[str, Any]]:
     """A line for each group and term. Every group has one for any event, so none is absent."""
-    for group in summary["groups"] or [summary]:
-        values = group.get("values", {})
+    for group in groups:
+        values = group["values"]
         named = {f"by_{name}" if name in _FIGURES else name: v for name, v in values.items()}
         labelled, failed = group["labelled"], group["failed"]
-        for term in (
-            {"id": None, "term": ANY_EVENT, "posts": group["with_events"]},
-            *group["terms"],
-        ):
+        any_event: TermCount = {"id": None, "term": ANY_EVENT, "posts": group["with_events"]}
+        for term in (any_event, *group["terms"]):
             share = round(term["posts"] / labelled, 6) if labelled else None
             yield {**named, **term, "labelled": labelled, "failed": failed, "share": share}
 

@@ -5,7 +5,7 @@ import pkgutil
 from contextlib import AbstractContextManager, AsyncExitStack
 from copy import copy
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from promptopt.errors import InputError
 from promptopt.models.billing import Account
@@ -19,6 +19,7 @@ from promptopt.models.prices import FREE, price_of
 from promptopt.models.request import Backend
 from promptopt.models.settings import ModelSettings
 from promptopt.models.usage import Usage, itemised
+from promptopt.results import UsageReport
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +108,7 @@ class Models:
         """Calls and dollars left under the caps; None where there is no cap."""
         return self._ledger.left
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> UsageReport:
         """The keys that every command which asks a model adds to its result."""
         return {
             "usage": self.usage.as_dict(),

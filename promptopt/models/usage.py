@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import cast
 
 from promptopt.models.request import Tokens
+from promptopt.results import StageUsage, UsageTotals
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +34,12 @@ class Usage:
             None if self.cost is None or other.cost is None else self.cost + other.cost,
         )
 
-    def as_dict(self) -> dict[str, int | float | None]:
-        return asdict(self) | {"cost": None if self.cost is None else round(self.cost, 9)}
+    def as_dict(self) -> UsageTotals:
+        cost = None if self.cost is None else round(self.cost, 9)
+        return cast(UsageTotals, asdict(self) | {"cost": cost})
 
 
-def itemised(breakdown: Mapping[tuple[str, str], Usage]) -> list[dict[str, Any]]:
+def itemised(breakdown: Mapping[tuple[str, str], Usage]) -> list[StageUsage]:
     """Usage by model and stage, as results give it."""
     return [
         {"model": model, "stage": stage, **usage.as_dict()}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from promptopt.data.rows import Row
@@ -29,7 +29,7 @@ def default_caps(models: Models, names: Iterable[str]) -> dict[str, Any]:
 
 def scaled(usage: Usage, factor: float) -> Usage:
     counts = {
-        k: math.ceil(v * factor - 1e-9) for k, v in usage.as_dict().items() if k != "cost" and v
+        k: math.ceil(v * factor - 1e-9) for k, v in asdict(usage).items() if k != "cost" and v
     }
     return Usage(**counts, cost=None if usage.cost is None else usage.cost * factor)
 

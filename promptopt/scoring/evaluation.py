@@ -1,9 +1,9 @@
 """Predictions beside their gold rows, and everything measured from them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from promptopt.data.rows import Row
 from promptopt.data.text import digest
 from promptopt.kinds.base import Prediction
 from promptopt.kinds.counts import Counts, flawless
+from promptopt.results import ColumnScores, Scores
 from promptopt.scoring.scorer import (
     Scorer,
     group_rows,
@@ -23,6 +24,8 @@ from promptopt.scoring.scorer import (
 
 @dataclass(frozen=True)
 class Evaluation:
+    """One prediction for each of a scorer's rows."""
+
     scorer: Scorer
     predictions: Sequence[Prediction]
 
@@ -46,6 +49,11 @@ class Evaluation:
         return [int(index) for index in np.flatnonzero(differs)]
 
     @property
+    def failures(self) -> Counter[str]:
+        """The failed rows, counted by cause."""
+        return Counter(p.error for p in self.predictions if p.value is None)
+
+    @property
     def fingerprint(self) -> str:
         """Equal for two evaluations of the same rows against the same gold."""
         return fingerprint(self.rows)
@@ -57,10 +65,10 @@ class Evaluation:
             return self.counts
         return official_counts(self.scorer.kind, self.rows, values)
 
-    def summary(self, by: str | None = None) -> dict[str, Any]:
+    def summary(self, by: str | None = None) -> Scores:
         kind, values = self.scorer.kind, [prediction.value for prediction in self.predictions]
         counts = self.official_counts()
-        summary: dict[str, Any] = {
+        summary: Scores = {
             "objective": self.scorer.objective,
             "score": self.score,
             "interval": self.scorer.interval(self.counts),
@@ -72,14 +80,19 @@ class Evaluation:
             "dropped": sum(prediction.dropped for prediction in self.predictions),
         }
         if column := by or self.scorer.objective.partition("/")[2]:
-            groups = group_rows(self.rows, column)
-            table = {name: metrics(kind, counts[at]) for name, at in groups.items()}
-            means = {m: float(np.mean([t[m] for t in table.values()])) for m in summary["metrics"]}
-            sized = {name: {**table[name], "rows": len(at)} for name, at in groups.items()}
-            ranges = {name: metric_intervals(kind, counts[at]) for name, at in groups.items()}
-            found = {"groups": sized, "mean": means, "intervals": ranges}
-            summary["by_column"] = {"column": column, **found}
+            summary["by_column"] = self._by_column(column, counts)
         return summary
+
+    def _by_column(self, column: str, counts: Counts) -> ColumnScores:
+        kind, groups = self.scorer.kind, group_rows(self.rows, column)
+        table = {name: metrics(kind, counts[at]) for name, at in groups.items()}
+        names = next(iter(table.values()))
+        return {
+            "column": column,
+            "groups": {name: {**table[name], "rows": len(at)} for name, at in groups.items()},
+            "mean": {m: float(np.mean([own[m] for own in table.values()])) for m in names},
+            "intervals": {name: metric_intervals(kind, counts[at]) for name, at in groups.items()},
+        }
 
 
 def fingerprint(rows: Sequence[Row]) -> str:

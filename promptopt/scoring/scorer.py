@@ -13,6 +13,7 @@ from promptopt.data.rows import Row, Value
 from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind
 from promptopt.kinds.counts import Counts, ratio
+from promptopt.results import Interval
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +21,6 @@ DRAWS = 1000
 MAX_GROUPS = 200
 
 _F_BETA = re.compile(r"(?P<mode>[a-z]+_)?f(?P<beta>\d+(\.\d+)?)")
-
-type Interval = tuple[float, float]
 
 
 class Scorer:

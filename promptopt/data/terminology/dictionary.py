@@ -16,6 +16,7 @@ from typing import NamedTuple
 from promptopt.data.cells import canonical_label
 from promptopt.data.text import plain
 from promptopt.errors import InputError
+from promptopt.results import DictionaryInfo
 from promptopt.util.files import check_format, write_text
 
 FORMAT = 1
@@ -76,11 +77,11 @@ class Dictionary:
             entry |= {"pt_id": term.pt, "pt": pt, "soc_id": soc_id, "soc": soc}
         return entry
 
-    def about(self) -> dict[str, str | int]:
+    def about(self) -> DictionaryInfo:
         """What an output records of it."""
         names = sum(len(term.names) for term in self.current)
-        sizes = {"terms": len(self.current), "names": names}
-        return {"sha256": self.sha256, "release": self.release, **sizes}
+        terms = len(self.current)
+        return {"sha256": self.sha256, "release": self.release, "terms": terms, "names": names}
 
     def spelling(self, code: str) -> str:
         """The code as this dictionary writes it: `MESH:D003920` and `D003920` are one id.

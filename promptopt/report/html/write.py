@@ -13,6 +13,7 @@ from promptopt.errors import InputError
 from promptopt.history.repository import Repository
 from promptopt.program.render import product_template
 from promptopt.report.html.contents import contents
+from promptopt.results import ReportResult
 from promptopt.session import Session
 from promptopt.util.files import write_text
 
@@ -26,7 +27,7 @@ _SCRIPTS = ("dom", "chart", "scores", "trajectory", "rows", "compare", "items", 
 
 def write_report(
     session: Session, name: str | None, output: Path, *, text: bool, test_rows: bool
-) -> dict[str, Any]:
+) -> ReportResult:
     version = session.history.find(name)
     if output.exists() and not _is_report(output):
         raise InputError(f"{output} exists and is not a report. Choose another name.")

@@ -3,7 +3,7 @@
 import re
 import sys
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from io import TextIOWrapper
 from itertools import accumulate
 from typing import Any, TextIO
@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-type Result = dict[str, Any]
-"""What a command's `--json` prints."""
+type Result = Mapping[str, Any]
+"""Any of the types in `promptopt.results`, or a part of one."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -66,7 +66,7 @@ def between(interval: Sequence[float]) -> str:
     return f"{interval[0]:.3f} to {interval[1]:.3f}"
 
 
-def usage_line(usage: dict[str, Any]) -> str:
+def usage_line(usage: Result) -> str:
     cost = "cost unknown" if usage["cost"] is None else f"${usage['cost']:,.4f}"
     return (
         f"{usage['calls']:,} calls, {usage['input_tokens']:,} tokens in "

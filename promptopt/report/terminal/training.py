@@ -1,10 +1,14 @@
 """Results of `train` and `ablate`."""
 
-from typing import Any
-
-from promptopt.report.terminal.printing import between, figure, plain, say, show_usage, table
-
-type Result = dict[str, Any]
+from promptopt.report.terminal.printing import (
+    Result,
+    between,
+    figure,
+    plain,
+    say,
+    show_usage,
+    table,
+)
 
 _SHOWN = ("precision", "recall", "acc_at_5", "acc_at_10")
 

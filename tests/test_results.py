@@ -1,0 +1,54 @@
+"""Real results have exactly the keys and types that `promptopt.results` declares.
+
+mypy checks most of them where they are built, but not those that come from a stored record.
+"""
+
+import json
+from typing import get_type_hints
+
+from pydantic import TypeAdapter
+
+import promptopt
+from promptopt import results
+from tests.conftest import add_rule
+from tests.corpora import rows_of
+
+
+def check(shape, result):
+    TypeAdapter(shape).validate_json(json.dumps(result), strict=True, extra="forbid")
+
+
+def call(method, *args, **keywords):
+    """Calls it, and holds the result to its return annotation."""
+    result = method(*args, **keywords)
+    check(get_type_hints(method)["return"], result)
+    return result
+
+
+def test_each_result_is_of_its_declared_type(cli):
+    check(results.InitResult, cli.init("spans"))
+    task = promptopt.Task("t")
+    add_rule("Drug names count.")
+    assert call(task.show)["version"] is None
+    task.submit("Add a rule", force=True)
+    assert call(task.show)["version"] == 2
+    assert call(task.diff)["items"]
+    assert "by_column" in call(task.evaluate, by="language")
+    assert call(task.errors)["errors"]
+    assert call(task.search, "zelvatin")["matches"]
+    assert "usage" in call(task.audit, ask=2)
+    call(task.compare, "v1", "v2")
+    call(task.report, "t.html")
+    call(task.freeze, "t.json")
+    for method in (task.check, task.log, task.blame, task.messages):
+        call(method)
+    call(task.restore, "v1")
+
+    rows = rows_of("spans", "dev")
+    with promptopt.load("t.json") as labeller:
+        check(results.ChainInfo, labeller.about)
+        call(labeller.estimate, rows)
+        call(labeller.evaluate, rows)
+        check(results.Scores, promptopt.score(rows, labeller.label(rows)))
+        source = task.workspace.root / task.workspace.working_copy("t").spec.data.dev
+        check(results.LabelResult, labeller.label_file(source, "out.jsonl"))
