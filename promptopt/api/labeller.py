@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, Unpack, overload
+from typing import Any, Self, overload
 from weakref import finalize
 
 from promptopt.data.in_memory import Given, source_of
@@ -16,7 +16,7 @@ from promptopt.labelling.chain_scores import gold_rows, losses
 from promptopt.labelling.in_memory import InMemoryLabelling
 from promptopt.labelling.input import text_name
 from promptopt.labelling.job import SharedResources
-from promptopt.labelling.options import FileOptions, LabelOptions, RowOptions
+from promptopt.labelling.options import LabelOptions, RowOptions
 from promptopt.labelling.output_files import CACHE, WORK_FOLDER, OutputFiles, make_private
 from promptopt.labelling.run import label_file
 from promptopt.models import Models
@@ -34,7 +34,7 @@ from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, group_rows, is_excluded, note_unmatched
 from promptopt.stages.base import PredictContext
 from promptopt.task.options import Table
-from promptopt.util.arguments import by_column, several
+from promptopt.util.arguments import by_column, keywords_of, several
 from promptopt.util.sync import result_of
 
 log = logging.getLogger(__name__)
@@ -92,12 +92,15 @@ class Labeller:
         return self._kept.usage.as_dict()
 
     @overload
-    def label[Same: Table](self, rows: Same, **options: Unpack[RowOptions]) -> Same: ...
+    @keywords_of(RowOptions)
+    def label[Same: Table](self, rows: Same, options: RowOptions) -> Same: ...
 
     @overload
-    def label(self, rows: Rows, **options: Unpack[RowOptions]) -> list[dict[str, Any]]: ...
+    @keywords_of(RowOptions)
+    def label(self, rows: Rows, options: RowOptions) -> list[dict[str, Any]]: ...
 
-    def label(self, rows: Any, **options: Unpack[RowOptions]) -> Any:
+    @keywords_of(RowOptions)
+    def label(self, rows: Any, options: RowOptions) -> Any:
         """The rows in order, with the columns that `promptopt label` adds.
 
         Strings or dicts give a list of dicts, a pandas frame or series gives a frame with the
@@ -108,20 +111,22 @@ class Labeller:
         `tokens_column`, `mention_column` and `progress(done, total)`. A cap covers this call. If
         it or a provider stops the work, `Stopped` is raised and the answers so far are kept.
         """
-        chosen = _row_options(options, dry_run=False)
+        chosen = LabelOptions(**vars(options), dry_run=False)
         given = self._given(rows, chosen)
         with self._using(spending=True):
             self._make_cache()
             return given.beside(self._memory.label(given.source, chosen))
 
-    def estimate(self, rows: Rows | Table, **options: Unpack[RowOptions]) -> LabelEstimate:
+    @keywords_of(RowOptions)
+    def estimate(self, rows: Rows | Table, options: RowOptions) -> LabelEstimate:
         """What `label` would use on these rows, as `--dry-run` gives it. Nothing is sent."""
-        chosen = _row_options(options, dry_run=True)
+        chosen = LabelOptions(**vars(options), dry_run=True)
         with self._using(spending=False):
             return self._memory.estimate(self._given(rows, chosen).source, chosen)
 
+    @keywords_of(LabelOptions)
     def label_file(
-        self, input: str | Path, output: str | Path, **options: Unpack[FileOptions]
+        self, input: str | Path, output: str | Path, options: LabelOptions
     ) -> LabelResult | LabelEstimate:
         """Does what `promptopt label` does, and returns what its `--json` prints.
 
@@ -129,10 +134,9 @@ class Labeller:
         keywords are those of `label`, and `dry_run`, `batch`, `ray`, `input_format`, `format`,
         `id_column`, `on_failure`, `escape` and `overwrite`.
         """
-        chosen = LabelOptions(**options)
         OutputFiles(Path(output)).check_apart(self._files)
-        with self._using(spending=not chosen.dry_run):
-            return label_file(self._chain, input, Path(output), chosen, self._kept)
+        with self._using(spending=not options.dry_run):
+            return label_file(self._chain, input, Path(output), options, self._kept)
 
     def evaluate(
         self,
@@ -236,13 +240,6 @@ def summarize(
     return summary.summarize(
         source_of(labelled), several(by), level, distinct, record.get("dictionary")
     )
-
-
-def _row_options(options: RowOptions, *, dry_run: bool) -> LabelOptions:
-    if unknown := options.keys() - RowOptions.__optional_keys__:
-        known = ", ".join(sorted(RowOptions.__optional_keys__))
-        raise TypeError(f"No keyword {unknown.pop()!r} for rows in memory. There are: {known}.")
-    return LabelOptions(**options, dry_run=dry_run)
 
 
 def _release(memory: InMemoryLabelling, cache: Path | Cache, engines: Engines) -> None:

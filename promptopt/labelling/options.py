@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypedDict
 
 from promptopt.errors import InputError
 
@@ -13,55 +12,20 @@ type Progress = Callable[[int, int], None]
 """Called with the rows done and the rows in all."""
 
 
-class RowOptions(TypedDict, total=False):
-    """The keywords that hold for any rows. Each is the option of `label` that has its name."""
-
-    concurrency: int | None
-    pack: int
-    max_calls: int | None
-    max_cost: float | None
-    text_column: str | None
-    tokens_column: str | None
-    mention_column: str | None
-    progress: Progress
-    on_status: Callable[[str], None]
-
-
-class FileOptions(RowOptions, total=False):
-    batch: bool
-    dry_run: bool
-    ray: str | None
-    input_format: str | None
-    id_column: str | None
-    format: str | None
-    on_failure: str | None
-    escape: bool
-    overwrite: bool
-
-
 @dataclass(frozen=True, kw_only=True)
-class LabelOptions:
+class RowOptions:
+    """The options of `label` that apply to any rows, in a file or in memory."""
+
     concurrency: int | None = None
     pack: int = 1
-    batch: bool = False
     max_calls: int | None = None
     max_cost: float | None = None
-    dry_run: bool = False
-    ray: str | None = None
-    """The address of a Ray cluster."""
-    input_format: str | None = None
     text_column: str | None = None
     tokens_column: str | None = None
     mention_column: str | None = None
-    id_column: str | None = None
-    format: str | None = None
-    on_failure: str | None = None
-    """A label, or `nothing`, for failed rows in a format with no status column."""
-    escape: bool = True
-    overwrite: bool = False
     progress: Progress = lambda done, total: None
     on_status: Callable[[str], None] = lambda doing: None
-    """Is told of slow work that finishes no rows, such as building an index."""
+    """Called with a description of slow work that finishes no rows, such as building an index."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.pack <= MAX_PACK:
@@ -70,6 +34,26 @@ class LabelOptions:
             raise InputError(
                 f"--concurrency must be from 1 to {MAX_CONCURRENCY:,}, not {self.concurrency}."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(RowOptions):
+    """All the options of `label`."""
+
+    batch: bool = False
+    dry_run: bool = False
+    ray: str | None = None
+    """The address of a Ray cluster."""
+    input_format: str | None = None
+    id_column: str | None = None
+    format: str | None = None
+    on_failure: str | None = None
+    """A label, or `nothing`, for failed rows in a format with no status column."""
+    escape: bool = True
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.ray is not None and (self.max_calls is not None or self.max_cost is not None):
             raise InputError(
                 "A cap cannot be kept across Ray workers. Leave out --max-calls and --max-cost "

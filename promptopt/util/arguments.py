@@ -4,31 +4,50 @@ import inspect
 from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from typing import Any, Concatenate
+from typing import Any, Concatenate, Protocol, overload
 
 from promptopt.errors import InputError, suggestion
 
 
-def keywords_of[**Fields, Options, First, Result](
-    options: Callable[Fields, Options],
-) -> Callable[[Callable[[First, Options], Result]], Callable[Concatenate[First, Fields], Result]]:
-    """Turns `f(first, options)` into `f(first, **fields)`, also for type checkers and `help`."""
+class _Decorator[**Fields, Options](Protocol):
+    """Tells type checkers what `keywords_of` does, for one to three leading arguments."""
 
-    def decorate(function: Callable[[First, Options], Result]) -> Any:
+    @overload
+    def __call__[A, R](
+        self, function: Callable[[A, Options], R], /
+    ) -> Callable[Concatenate[A, Fields], R]: ...
+
+    @overload
+    def __call__[A, B, R](
+        self, function: Callable[[A, B, Options], R], /
+    ) -> Callable[Concatenate[A, B, Fields], R]: ...
+
+    @overload
+    def __call__[A, B, C, R](
+        self, function: Callable[[A, B, C, Options], R], /
+    ) -> Callable[Concatenate[A, B, C, Fields], R]: ...
+
+
+def keywords_of[**Fields, Options](
+    options: Callable[Fields, Options],
+) -> _Decorator[Fields, Options]:
+    """Turns `f(a, b, options)` into `f(a, b, **fields)`, also for type checkers and `help`."""
+
+    def decorate(function: Callable[..., Any], /) -> Any:
         own = inspect.signature(function, annotation_format=Format.FORWARDREF)
-        first, _ = own.parameters.values()
+        *leading, _ = own.parameters.values()
         fields = inspect.signature(options).parameters
-        shown = own.replace(parameters=[first, *fields.values()])
+        shown = own.replace(parameters=[*leading, *fields.values()])
 
         @wraps(function)
-        def called(*args: Any, **kwargs: Any) -> Result:
+        def called(*args: Any, **kwargs: Any) -> Any:
             try:
                 given = shown.bind(*args, **kwargs).arguments
-            except TypeError as error:  # Or else Python blames the class of the options.
+            except TypeError as error:  # Python's own message would name the options class.
                 unknown = (suggestion(name, fields) for name in kwargs if name not in fields)
                 raise TypeError(f"{function.__name__}(): {error}{next(unknown, '')}") from None
             make: Callable[..., Options] = options
-            return function(given.pop(first.name), make(**given))
+            return function(*[given.pop(parameter.name) for parameter in leading], make(**given))
 
         called.__dict__["__signature__"] = shown
         return called
