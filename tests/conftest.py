@@ -20,7 +20,9 @@ def _bare_environment():
     """HOME stays as it is, so that downloaded models are found."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.endswith(("_API_KEY", "_BASE_URL", "_PRICES")) or name.startswith("GIT_"):
+            if name.endswith(
+                ("_API_KEY", "_BASE_URL", "_PRICES", "_EXTRA_BODY")
+            ) or name.startswith("GIT_"):
                 patch.delenv(name)
         for name in ("EMAIL", "FORCE_COLOR"):
             patch.delenv(name, raising=False)

@@ -26,6 +26,8 @@ class Reply:
     """By label. By default the answer's own label has 0.9."""
     reasoning: int = 0
     """Tokens of reasoning, which count against the output cap."""
+    reasoning_text: str | None = None
+    """What a Chat Completions server puts in `reasoning_content`."""
 
     def within(self, seen):
         room = (seen.cap or 10**9) - self.reasoning
@@ -50,6 +52,14 @@ class Rules:
     truncates: bool = False
     """Cuts a long prompt silently, as Ollama does."""
     shortest_cached: int = 1024
+    efforts: tuple = ("none", "low", "medium", "high", "xhigh", "max")
+    system_role: bool = True
+    nested_bounds: bool = True
+    """False refuses `maxItems` inside another bounded list, as Gemini does."""
+    requires: dict = field(default_factory=dict)
+    """Fields that a request must have, with their values."""
+    errors: str = "plain"
+    """`bare` gives no cause for a 400, as Gemini does. `wrapped` nests it, as OpenRouter does."""
 
 
 @dataclass
@@ -77,7 +87,14 @@ def tokens(text):
     return (len(text) + 3) // 4
 
 
-def error_body(reply, anthropic):
+def error_body(reply, anthropic, style="plain"):
+    if style == "bare" and reply.status == 400:
+        message = "Request contains an invalid argument."
+        return [{"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}]
+    if style == "wrapped":
+        metadata = {"raw": json.dumps(error_body(reply, anthropic))}
+        error = {"message": "Provider returned error", "code": reply.status, "metadata": metadata}
+        return {"error": error}
     if anthropic:
         kind = "invalid_request_error" if reply.status == 400 else "api_error"
         details = {"error_code": reply.code}
@@ -127,15 +144,18 @@ def _truncated(messages, sizes, context):
 
 def _check_fields(body, allowed, rules):
     for name, value in body.items():
-        if name not in allowed or name in rules.rejects:
+        if (name not in allowed and name not in rules.requires) or name in rules.rejects:
             raise Refusal(f"Unsupported parameter: '{name}'", name, "unsupported_parameter")
         if value is None:
             raise Refusal(f"Invalid type for '{name}': got null", name, "invalid_type")
+    for name, value in rules.requires.items():
+        if body.get(name) != value:
+            raise Refusal(f"{name} must be set to {json.dumps(value)}")
 
 
 def _check_effort(body, name, effort, rules):
-    if rules.always_reasons and effort == "none":
-        raise Refusal(f"Unsupported value: '{name}' does not support 'none'", name)
+    if (rules.always_reasons and effort == "none") or effort not in (None, *rules.efforts):
+        raise Refusal(f"Unsupported value: '{name}' does not support '{effort}'", name)
     if rules.always_reasons or effort not in (None, "none"):
         for other in ("temperature", "top_logprobs"):
             if other in body:
@@ -158,11 +178,45 @@ def _check_schema(schema, name, banned=(), all_required=True):
         _check_schema(part, name, banned, all_required)
 
 
+def _parts(schema):
+    """The schema and every object in it. References are not followed."""
+    if isinstance(schema, dict):
+        yield schema
+    if isinstance(schema, dict | list):
+        for inner in schema.values() if isinstance(schema, dict) else schema:
+            yield from _parts(inner)
+
+
+def _resolved(part, definitions):
+    if isinstance(part, list):
+        return [_resolved(inner, definitions) for inner in part]
+    if not isinstance(part, dict):
+        return part
+    if "$ref" in part:
+        return definitions[part["$ref"].removeprefix("#/$defs/")]
+    return {key: _resolved(inner, definitions) for key, inner in part.items() if key != "$defs"}
+
+
+def _read_openai_schema(seen, name, rules):
+    """Checks `seen.schema`, and puts its definitions in place so that scripts can read it."""
+    _check_schema(seen.schema, name)
+    parts = list(_parts(seen.schema))
+    if sum(len(part.get("enum", ())) for part in parts) > 1000:
+        raise Refusal(f"Invalid schema for {name}: at most 1000 enum values in total", name)
+    items = [part["items"] for part in parts if "maxItems" in part]
+    if not rules.nested_bounds and any("maxItems" in part for part in _parts(items)):
+        raise Refusal("The specified schema produces a constraint that has too many states")
+    if definitions := seen.schema.get("$defs"):
+        seen.schema = _resolved(seen.schema, definitions)
+
+
 def _flatten(seen, messages, mark):
+    """OpenAI takes a breakpoint on an assistant message, and ignores it."""
+    ignored = "assistant" if mark == "prompt_cache_breakpoint" else None
     for message in messages:
         if not isinstance(content := message["content"], str):
             message = {"role": message["role"], "content": "".join(p["text"] for p in content)}
-            if any(mark in part for part in content):
+            if message["role"] != ignored and any(mark in part for part in content):
                 seen.breakpoint = len(seen.messages) + 1
         seen.messages.append(message)
     if not seen.messages or seen.messages[-1]["role"] != "user":
@@ -207,7 +261,8 @@ def _bill(seen, reply):
     return [seen.usage[name] for name in ("input", "cached", "writes", "output")]
 
 
-_OPENAI = {"model", "temperature", "top_p", "top_logprobs", "store", "prompt_cache_options"}
+_OPENAI = {"model", "temperature", "top_p", "top_logprobs", "store"}
+_OPENAI |= {"prompt_cache_options", "prompt_cache_key"}
 
 
 def _implicit_breakpoint(seen):
@@ -217,7 +272,7 @@ def _implicit_breakpoint(seen):
 
 class Chat:
     fields = _OPENAI | {"messages", "max_tokens", "max_completion_tokens", "reasoning_effort"}
-    fields |= {"seed", "logprobs", "response_format", "prompt_cache_key", "stop", "stream"}
+    fields |= {"seed", "logprobs", "response_format", "stop", "stream"}
 
     def read(self, seen, rules):
         body = seen.body
@@ -233,13 +288,17 @@ class Chat:
             raise Refusal("'max_tokens' is not supported with this model", "max_tokens")
         _check_effort(body, "reasoning_effort", body.get("reasoning_effort"), rules)
         if spec.get("strict"):
-            _check_schema(seen.schema, "response_format")
+            _read_openai_schema(seen, "response_format", rules)
+        if not rules.system_role and seen.messages[0]["role"] == "system":
+            raise Refusal("Conversation roles must alternate user/assistant/...", status=500)
         _implicit_breakpoint(seen)
 
     def write(self, seen, reply, rules):
         read, cached, writes, output = _bill(seen, reply)
         refused = reply.finish == "refused"
         message = {"role": "assistant", "content": None if refused else reply.text}
+        if reply.reasoning_text:
+            message["reasoning_content"] = reply.reasoning_text
         logprobs = _logprobs(seen, reply, rules)
         choice = {
             "index": 0,
@@ -273,7 +332,7 @@ class Responses:
         if seen.cap is not None and seen.cap < 16:
             raise Refusal("integer below minimum value", "max_output_tokens")
         if seen.schema:
-            _check_schema(seen.schema, "text.format")
+            _read_openai_schema(seen, "text.format", rules)
         _implicit_breakpoint(seen)
 
     def write(self, seen, reply, rules):
@@ -320,6 +379,9 @@ class Messages:
             raise Refusal("messages: use the top-level system parameter")
         if not all(message["content"].strip() for message in seen.messages):
             raise Refusal("messages: text content blocks must contain non-whitespace text")
+        effort = body.get("output_config", {}).get("effort", "high")
+        if effort == "none" or effort not in rules.efforts:
+            raise Refusal(f"output_config.effort: this model does not support '{effort}'")
         thinking = body.get("thinking", {}).get("type", "adaptive")
         if rules.always_reasons and thinking != "adaptive":
             raise Refusal(f'"thinking.type.{thinking}" is not supported. Use output_config.effort.')

@@ -159,7 +159,7 @@ class FakeServer:
             reply = refusal.reply
         seen.reply = reply
         if reply.status != 200:
-            return reply, error_body(reply, path == "/v1/messages")
+            return reply, error_body(reply, path == "/v1/messages", self.rules.errors)
         self._cache.store(seen)
         seen.usage = usage
         self.counts["answered"] += not reply.fault

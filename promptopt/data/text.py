@@ -69,6 +69,11 @@ def placed_words(text: str) -> tuple[list[str], Offsets]:
     return [match[0] for match in found], tuple(places)
 
 
+def replace_surrogates(text: str) -> str:
+    """Puts "?" for each lone surrogate (half of an emoji), which servers and tokenizers refuse."""
+    return text.encode(errors="replace").decode()
+
+
 def byte_size(text: str) -> int:
     """In UTF-8. A post that was cut short may end in half an emoji."""
     return len(text.encode(errors="surrogatepass"))

@@ -1,10 +1,11 @@
-"""From a model's text to a JSON value, forgiving wrapping but never completing a fragment."""
+"""Finds the JSON value in a model's text. Text around it is ignored; a fragment is an error."""
 
 import json
 import re
 from typing import Any
 
 from promptopt.kinds.base import Unusable
+from promptopt.util.answer_text import without_reasoning
 
 # Repair is slow on long input, and only a model that ignored its schema needs it.
 REPAIR_LIMIT = 20_000
@@ -34,17 +35,17 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _unwrap(whole: str) -> Any:
-    text = whole.rpartition("</think>")[2].strip()
+    text = without_reasoning(whole).strip()
     if len(fenced := _FENCED.findall(text)) == 1:
         text = fenced[0].strip()
-    if not text or text.startswith("<think>"):
+    if not text:
         raise Unusable("the answer is empty")
     if not (opening := _OPENING.search(text)):
         return text
     if len(text) > REPAIR_LIMIT:
         raise Unusable("the answer is broken JSON")
     value = text[opening.start() : _closing(text, opening.start())]
-    if _OPENING.search(text, opening.start() + len(value)):
+    if _OPENING.search(text.replace(value, " ")):  # The same value given twice is one answer.
         raise Unusable("the answer holds more than one JSON value")
     if value != whole:
         return decode(value)

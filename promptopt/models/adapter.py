@@ -16,8 +16,10 @@ _UNSUPPORTED = ("use_dora", "lora_bias", "modules_to_save", "rank_pattern", "alp
 
 @dataclass(frozen=True)
 class Adapter:
+    """The folder that holds an adapter's weights and configuration."""
+
     identity: str
-    """Changes when the weights do. The cache knows an adapter by this, wherever it lies."""
+    """Changes when the weights do. Cache keys hold this and not the folder."""
     folder: Path = field(compare=False)
 
     @property

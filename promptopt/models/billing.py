@@ -1,4 +1,4 @@
-"""One model's prices, applied to the run's ledger and the cache."""
+"""Connects a model's price to the run's ledger and the cache."""
 
 from dataclasses import dataclass, replace
 
@@ -12,11 +12,14 @@ from promptopt.models.usage import Usage
 
 @dataclass(frozen=True)
 class Account:
+    """Prices one model's calls, and records each answer with its cost."""
+
     model: str
     price: Price | None
     ledger: Ledger
     cache: Cache
     share: float = 1.0
+    """Of the list price."""
 
     def for_batches(self) -> Account:
         return replace(self, share=BATCH_SHARE)
@@ -34,8 +37,8 @@ class Account:
     def record(self, key: bytes, stage: str, answer: Answer, run: str | None) -> None:
         """Stores an answer together with its cost.
 
-        A request that was turned away unread is neither: it cost nothing, and the server may
-        be given a longer context tomorrow.
+        A request that was rejected unread is not stored: it cost nothing, and the server may
+        have a longer context tomorrow.
         """
         if answer.finish != "stop" and answer.tokens == Tokens() and not answer.text:
             return

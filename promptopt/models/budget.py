@@ -15,6 +15,8 @@ from promptopt.models.usage import Usage
 
 @dataclass(frozen=True)
 class Budget:
+    """The caps that a user set for a run."""
+
     max_calls: int | None = None
     max_cost: float | None = None
     """Dollars."""
@@ -32,6 +34,8 @@ class Budget:
 
 
 class Charge(NamedTuple):
+    """An amount that counts against the caps."""
+
     calls: int = 0
     cost: float = 0.0
 
@@ -51,7 +55,7 @@ class Ledger:
         self._freed = asyncio.Event()
         self.earlier = Usage()
         self._charged = Charge()
-        """Answers at their price, and calls that may have been billed unanswered at their bound."""
+        """What answers cost, plus the most that calls with no answer may have cost."""
         for _, _, _, *row in cache.execute("SELECT * FROM spent WHERE run = ?", budget.run):
             self.earlier += (usage := Usage(*row))
             self.charge(usage.calls, usage.cost or 0.0)
@@ -81,7 +85,7 @@ class Ledger:
             raise BudgetSpent(self._explain(cap))
 
     async def reserve(self, bound: float) -> None:
-        """Takes room for one call, waiting if only other calls' reservations are in the way."""
+        """Reserves one call's cost. Waits if only other calls' reservations are in the way."""
         async with self._queue:
             while self._passed_cap(self._reserved.plus(1, bound)):
                 if cap := self._passed_cap(Charge(1, bound)):

@@ -13,11 +13,7 @@ from promptopt.errors import InputError, PromptoptError, Stopped
 from promptopt.models.cache_keys import to_json
 from promptopt.models.request import Answer, Tokens
 
-VERSION = 1
-
-_SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-BEGIN;
+_FIRST_TABLES = """
 CREATE TABLE answers (key BLOB PRIMARY KEY, answer TEXT) WITHOUT ROWID;
 CREATE TABLE spent (
     run TEXT, model TEXT, stage TEXT,
@@ -31,14 +27,20 @@ CREATE TABLE batch_rows (
     token TEXT, key BLOB, stage TEXT, choices TEXT, bound REAL, PRIMARY KEY (token, key)
 ) WITHOUT ROWID;
 CREATE INDEX batch_rows_by_key ON batch_rows (key);
-PRAGMA user_version = {VERSION};
-COMMIT;
 """
+_MIGRATIONS = (
+    _FIRST_TABLES,
+    "CREATE TABLE served (identity TEXT PRIMARY KEY, generation INT, checked REAL) WITHOUT ROWID;",
+)
+"""A file's format version is the number of these that it has had."""
+VERSION = len(_MIGRATIONS)
 
 
 class Cache:
+    """Stores answers by request key. Other modules keep their tables here through `execute`."""
+
     def __init__(self, path: Path | None, *, dry_run: bool = False) -> None:
-        """With no path, the answers are kept in memory alone."""
+        """With no path, the answers are kept only in memory."""
         self.path = path or Path("in memory")
         try:
             if path is None or (dry_run and not path.exists()):
@@ -52,7 +54,7 @@ class Cache:
             with FileLock(f"{path}.lock", mode=0o600):
                 self._connect(path)
         except (OSError, sqlite3.Error) as error:
-            raise self._fault(error) from None
+            raise self._explain(error) from None
 
     def _connect(self, path: Path | str) -> None:
         self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
@@ -63,8 +65,10 @@ class Cache:
                 f"The answer cache {self.path} has format {version}, and this promptopt reads "
                 f"up to {VERSION}. Upgrade promptopt."
             )
-        if version == 0:
-            self._db.executescript(_SCHEMA)
+        if steps := "".join(_MIGRATIONS[version:]):
+            self._db.executescript(
+                f"PRAGMA journal_mode = WAL; BEGIN; {steps} PRAGMA user_version = {VERSION}; COMMIT"
+            )
         # A commit survives the death of the process; a power cut may lose the last few.
         self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000")
 
@@ -84,7 +88,7 @@ class Cache:
         try:
             return self._db.execute(sql, values).fetchall()
         except sqlite3.DatabaseError as error:
-            raise self._fault(error) from None
+            raise self._explain(error) from None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -103,7 +107,7 @@ class Cache:
     def close(self) -> None:
         self._db.close()
 
-    def _fault(self, error: Exception) -> PromptoptError:
+    def _explain(self, error: Exception) -> PromptoptError:
         if type(error) is sqlite3.DatabaseError:
             return InputError(
                 f"The answer cache {self.path} is damaged ({error}). Move it away to start a new "

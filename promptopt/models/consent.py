@@ -1,4 +1,7 @@
-"""The models that this user has named. A key, or a name in a file, is no consent."""
+"""Records which hosted models the user has agreed to send text to.
+
+Only naming a model is consent. A key in the environment, or a name in a file, is not.
+"""
 
 import hashlib
 import json
@@ -45,7 +48,7 @@ def check_chosen(endpoint: Endpoint) -> None:
 
 
 def _record(endpoint: Endpoint) -> Path:
-    """One file a choice, so two processes never lose each other's. The folder is the version."""
+    """Each choice has its own file, so processes cannot overwrite each other's."""
     config = Path(os.environ.get("XDG_CONFIG_HOME", ""))
     if not config.is_absolute():  # A relative path could lead into someone else's workspace.
         config = Path.home() / ".config"

@@ -1,9 +1,14 @@
-"""From `PROVIDER:MODEL` to a place. Addresses and keys come only from the user's environment."""
+"""Turns `PROVIDER:MODEL` into a server's address, key and extra request fields.
+
+These come only from the user's environment, so that someone else's task file cannot set them.
+"""
 
 import ipaddress
+import json
 import os
 import re
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 from promptopt.errors import InputError
@@ -22,6 +27,12 @@ PRESETS = {
     "groq": "https://api.groq.com/openai/v1",
     "ollama": "http://localhost:11434/v1",
 }
+
+_RESERVED_FIELDS = {
+    *("model", "messages", "input", "system", "stream", "n"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens"),
+}
+"""Setting one of these would change the prompt, the reply's format or the most a call can cost."""
 
 _NAME = re.compile(r"([a-z][a-z0-9_-]*):(\S(?:.*\S)?)")
 
@@ -87,6 +98,24 @@ class Endpoint:
         """Whether text leaves this machine. Ollama forwards its `cloud` tags to its own service."""
         forwarded = self.provider == "ollama" and self.model.lower().endswith((":cloud", "-cloud"))
         return forwarded or not self.loopback
+
+    @property
+    def is_azure(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        return self.provider.startswith("azure") or host.endswith((".azure.com", ".azure.us"))
+
+    def extra_body(self) -> dict[str, Any]:
+        """The fields that the user adds to every request to this provider."""
+        variable = self.variable("EXTRA_BODY")
+        try:
+            fields = json.loads(os.environ.get(variable, "").strip() or "{}")
+        except ValueError:
+            fields = None
+        if not isinstance(fields, dict):
+            raise InputError(f'{variable} must be a JSON object, such as {{"top_k": 1}}.')
+        if reserved := sorted(_RESERVED_FIELDS & fields.keys()):
+            raise InputError(f"promptopt sets `{reserved[0]}` itself. Take it out of {variable}.")
+        return fields
 
     def variable(self, suffix: str) -> str:
         return _variable(self.provider, suffix)

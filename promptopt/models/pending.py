@@ -1,4 +1,4 @@
-"""One request on its way to a model, shared by everyone who asks the same thing meanwhile."""
+"""Requests that are waiting for an answer, and the interface of whatever sends them."""
 
 import asyncio
 from contextlib import suppress
@@ -30,6 +30,8 @@ class AbortSignal:
 
 
 class PendingRequest:
+    """A request that has no answer yet, with the task that is getting one."""
+
     __slots__ = ("abort", "billing", "key", "request", "submitted", "task", "waiters")
 
     task: asyncio.Task[Answer]
@@ -40,7 +42,7 @@ class PendingRequest:
         self.abort = abort
         self.waiters = 0
         self.billing = False
-        """True while a server is working on the request. It then outlives its callers."""
+        """True while a server works on it. Its answer is then saved even if its callers cancel."""
         self.submitted = False
         """True while it is in a batch, which a later run can collect."""
 

@@ -11,7 +11,8 @@ from promptopt.models.request import Tokens
 
 BATCH_SHARE = 0.5
 
-_WRITE_PREMIUMS = {"openai": 1.25, "anthropic": 1.25}
+_CACHE_WRITE_PREMIUM = 1.25
+"""What writing a prefix to the provider's cache costs, as a multiple of the input price."""
 _TABLE_NAMES = {
     "openai": "openai",
     "anthropic": "anthropic",
@@ -32,6 +33,8 @@ class Rates(NamedTuple):
 
 @dataclass(frozen=True)
 class Price:
+    """What a model charges for tokens."""
+
     tiers: tuple[tuple[int, Rates], ...]
     """The rates for a request with more than so many input tokens, longest first."""
 
@@ -47,8 +50,8 @@ class Price:
 
     def bound(self, most_input: int, most_output: int) -> float:
         rates = self._rates(most_input)
-        dearest = max(rates.input, rates.cached, rates.cache_writes)
-        return (most_input * dearest + most_output * rates.output) / 1e6
+        highest = max(rates.input, rates.cached, rates.cache_writes)
+        return (most_input * highest + most_output * rates.output) / 1e6
 
     def _rates(self, input_tokens: int) -> Rates:
         return next(rates for start, rates in self.tiers if input_tokens > start)
@@ -59,17 +62,17 @@ FREE = Price(((-1, Rates(0, 0, 0, 0)),))
 
 def price_of(endpoint: Endpoint) -> Price | None:
     """None where the price is unknown."""
-    return _stated(endpoint) or _listed(endpoint)
+    return _from_environment(endpoint) or _from_table(endpoint)
 
 
-def _stated(endpoint: Endpoint) -> Price | None:
+def _from_environment(endpoint: Endpoint) -> Price | None:
     variable = endpoint.variable("PRICES")
     if not (stated := os.environ.get(variable)):
         return None
     try:
         plain, cached, output = rates = [float(part) for part in stated.split(",")]
         if all(0 <= rate < math.inf for rate in rates):
-            writes = plain * _WRITE_PREMIUMS.get(endpoint.provider, 1)
+            writes = plain * (_CACHE_WRITE_PREMIUM if _bills_writes(endpoint) else 1)
             return Price(((-1, Rates(plain, cached, writes, output)),))
     except ValueError:
         pass
@@ -79,7 +82,11 @@ def _stated(endpoint: Endpoint) -> Price | None:
     )
 
 
-def _listed(endpoint: Endpoint) -> Price | None:
+def _bills_writes(endpoint: Endpoint) -> bool:
+    return endpoint.provider in ("openai", "anthropic") or endpoint.is_azure
+
+
+def _from_table(endpoint: Endpoint) -> Price | None:
     provider = _TABLE_NAMES.get(endpoint.provider)
     if provider is None and endpoint.loopback:
         return None

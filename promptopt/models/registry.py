@@ -11,6 +11,7 @@ from promptopt.errors import InputError
 from promptopt.models.billing import Account
 from promptopt.models.budget import Budget, Ledger
 from promptopt.models.cache import Cache
+from promptopt.models.cache_check import CacheCheck
 from promptopt.models.consent import check_chosen
 from promptopt.models.endpoints import ENGINES, Endpoint, check_name
 from promptopt.models.engines.sender import InProcess
@@ -31,6 +32,8 @@ type Engines = dict[tuple[str, str], Backend]
 
 
 class Models:
+    """Opens models by name, and closes them at the end of an `async with` block."""
+
     def __init__(
         self,
         cache: Path | Cache,
@@ -40,8 +43,12 @@ class Models:
         batch: bool = False,
         dry_run: bool = False,
         engines: Engines | None = None,
+        check_cache: bool = False,
     ) -> None:
-        """An open `cache`, and all that is put in `engines`, are the caller's to close."""
+        """An open `cache`, and all that is put in `engines`, are the caller's to close.
+
+        With `check_cache`, a server's cached answers are used only after it has repeated a few.
+        """
         self.settings = settings
         self.budget = budget
         self.batch = batch
@@ -49,6 +56,7 @@ class Models:
         self._cache = cache if isinstance(cache, Cache) else Cache(Path(cache), dry_run=dry_run)
         self._own_cache = self._cache is not cache
         self._engines = engines
+        self._check_cache = check_cache
         self._ledger = Ledger(budget, self._cache)
         self._model_class = DryModel if dry_run else Model
         self._models: dict[tuple[str, str], Model] = {}
@@ -134,7 +142,7 @@ class Models:
         sender = InProcess(
             engines[key], account, self.settings.concurrency, lent=engines is self._engines
         )
-        return self._model_class(sender, account, None, paid=False, in_process=True)
+        return self._model_class(sender, account)
 
     def _http_model(self, name: str) -> Model:
         from promptopt.models.http.providers import backend_for, can_batch, sender_for
@@ -146,13 +154,21 @@ class Models:
             _check_unpriced(endpoint)
         batch = self.batch and can_batch(endpoint)
         backend = backend_for(endpoint, self.settings)
-        self._dropped[name] = backend.dropped
+        self._dropped[name] = backend.capabilities.dropped
+        billed, direct = account.price not in (None, FREE), not (batch or self.dry_run)
+        cache_check = CacheCheck(
+            self._cache,
+            name,
+            backend.identity,
+            required=direct and self._check_cache,
+            periodic=direct and not billed,  # Nothing is paid for twice unless the user asks.
+        )
         return self._model_class(
             sender_for(backend, account, self.settings, batch=batch),
             account.for_batches() if batch else account,
             self.settings.effort,
-            paid=endpoint.hosted or account.price not in (None, FREE),
-            in_process=False,
+            paid=endpoint.hosted or billed,
+            cache_check=cache_check,
         )
 
     def _check_allowed(self, endpoint: Endpoint) -> None:

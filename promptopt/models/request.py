@@ -4,21 +4,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
+from promptopt.errors import Stopped
 from promptopt.models.adapter import Adapter
 
 CHOICE_KEY = "label"
 
 Finish = Literal["stop", "cut_off", "refused", "too_long", "invalid", "unanswered"]
-"""Anything but `stop` fails that request alone. `too_long`: the prompt does not fit the model."""
+"""How an answer ended. Anything but `stop` fails that request and no other.
+
+`too_long`: the prompt does not fit the model. `unanswered`: the server kept failing on this text.
+"""
 
 
 class Message(NamedTuple):
+    """One turn of a chat."""
+
     role: Literal["system", "user", "assistant"]
     content: str
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """What a model is asked, in no provider's terms."""
+
     prefix: tuple[Message, ...]
     """The messages that many requests share: a system message, then any fixed examples."""
     turns: tuple[Message, ...]
@@ -49,6 +57,8 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
+    """The tokens that one call used."""
+
     input: int = 0
     """All input tokens, those read from and written to the provider's cache included."""
     cached: int = 0
@@ -60,6 +70,8 @@ class Tokens:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """What a model replied to one request."""
+
     text: str
     finish: Finish = "stop"
     probabilities: Mapping[str, float] | None = None
@@ -80,3 +92,10 @@ class Backend(Protocol):
     async def ask(self, request: Request) -> Answer: ...
 
     async def close(self) -> None: ...
+
+
+def no_probabilities(model: str) -> Stopped:
+    return Stopped(
+        f"A stage needs label probabilities, and {model} gives none. Name a model that does, "
+        "such as a local: or vllm: one, or take the threshold out of that stage."
+    )

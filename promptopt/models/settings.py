@@ -8,6 +8,8 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class ModelSettings(BaseModel):
+    """How a task's models are run."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     local_only: bool = False

@@ -1,4 +1,4 @@
-"""Calls, tokens and dollars."""
+"""Totals of calls, tokens and dollars, as results report them."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -10,6 +10,8 @@ from promptopt.results import StageUsage, UsageTotals
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """What some calls used, in total."""
+
     calls: int = 0
     input_tokens: int = 0
     cached_tokens: int = 0

@@ -30,6 +30,7 @@ def spans(text, kind=QUOTES):
     [
         *('"Yes."', "Yes.", "**YES**", "Label: yes", '["yes"]', "1", "1.0", '{"label": 1}'),
         *('{"Label": "Yes"}', "{'label': 'yes'}", '{"label": "yes",}', "{label: yes}"),
+        '{"label": "yes"} So: {"label": "yes"}',
         *(wrap % '{"label": "yes"}' for wrap in WRAPS),
     ],
 )
@@ -57,6 +58,9 @@ def test_no_label_is_invented(text):
     "text",
     [
         '{"ache": ["left knee"], "drug": []}',
+        '{"ache": ["left knee"], "drug": null}',
+        '{"ache": ["left knee", null], "drug": ""}',
+        '{"ache": "left knee", "drug": []}',
         '{"ACHE": ["Left  Knee."]}',
         '{"entities": [{"text": "left knee", "type": "ache"}]}',
         'They are: [{"text": "left knee", "label": "ache"}]',
@@ -69,11 +73,50 @@ def test_spans_are_read_in_any_clear_shape(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["null", "{}", "None found", '{"ache": null}', '{"ache": [3]}', '["knee"]', '["O", "B-ache"]'],
+    [
+        "null",
+        "{}",
+        "None found",
+        '{"ache": null}',
+        '{"ache": [3]}',
+        '{"ache": [true]}',
+        '{"ache": "No idea", "drug": []}',
+        '["knee"]',
+        '["O", "B-ache"]',
+    ],
 )
 def test_an_unreadable_answer_is_not_nothing_found(text):
     with pytest.raises(Unusable):
         spans(text)
+
+
+def test_null_for_every_type_is_nothing_found():
+    assert spans('{"ache": null, "drug": null}') == ([], 0)
+
+
+def test_a_number_is_a_quote_as_the_text_spells_it():
+    row = Row("20 tablets of 2.50 mg")
+    found = QUOTES.read(decode('{"ache": 20, "drug": [{"text": 2.50}]}'), row, None)
+    assert [row.text[start:end] for start, end, _ in found.value] == ["20", "2.50"]
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("<think>", "</think>"),
+        ("[THINK]", "[/THINK]"),
+        ("<thought>", "</thought>"),
+        ("<|channel>thought\n", "<channel|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+        ("analysis", "assistantfinal"),
+    ],
+)
+def test_reasoning_is_skipped_and_never_read_as_the_answer(start, end):
+    thought = 'Is it {"label": "no"}?'
+    assert label(f'{start}{thought}{end}{{"label": "yes"}}') == "1"
+    assert label(f"{thought}{end} yes") == "1"
+    with pytest.raises(Unusable):
+        label(start + thought)
 
 
 def test_absent_and_punctuation_spans_are_dropped_and_counted():

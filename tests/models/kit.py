@@ -56,13 +56,12 @@ def in_turn(*replies):
     return lambda messages, schema: left.pop(0) if len(left) > 1 else left[0]
 
 
-def ask(cache, name, requests, *, budget=None, batch=False, dry_run=False, **settings):
+def ask(cache, name, requests, *, budget=None, **settings):
     """The answers, and the closed pool."""
+    options = {key: settings.pop(key, False) for key in ("batch", "dry_run", "check_cache")}
 
     async def main():
-        pool = Models(
-            cache, ModelSettings(**settings), budget or Budget(), batch=batch, dry_run=dry_run
-        )
+        pool = Models(cache, ModelSettings(**settings), budget or Budget(), **options)
         async with pool as models, asyncio.timeout(60):
             return await models.get(name).ask_all(requests), models
 

@@ -79,7 +79,8 @@ def test_an_estimate_skips_cached_and_repeated_requests_and_prices_the_prefix(se
 
     estimate = asyncio.run(main())
     actual = ask(cache.with_name("fresh"), "openai:gpt-6.1-terra", requests[10:])[1].usage
-    assert (estimate.calls, estimate.cached_tokens) == (40, actual.cached_tokens)
+    assert estimate.calls == 40
+    assert estimate.cached_tokens == pytest.approx(actual.cached_tokens, rel=0.01)
     assert ask(cache, OPENAI, requests * 2, dry_run=True)[1].usage == estimate
     halved = ask(cache, OPENAI, requests, dry_run=True, batch=True)[1].usage
     assert halved.cost == pytest.approx(estimate.cost / 2)

@@ -148,6 +148,47 @@ def test_concurrency_falls_to_what_the_server_accepts(server, cache):
     assert sum(seen.reply.status == 429 for seen in server.requests[-200:]) < 50
 
 
+def test_a_full_shared_context_lowers_concurrency_and_fails_no_row(server, cache):
+    open_calls = 0
+
+    async def reply(messages, schema):
+        nonlocal open_calls
+        if open_calls >= 4:
+            wait = {"retry-after-ms": "50"}
+            return Reply("Context size has been exceeded.", status=500, headers=wait)
+        open_calls += 1
+        await asyncio.sleep(0.005)
+        open_calls -= 1
+        return echo(messages, schema)
+
+    server.reply = reply
+    assert texts(ask(cache, "fake:m", rows(200))[0]) == asked(rows(200))
+    assert sum(seen.reply.status == 500 for seen in server.requests[-100:]) < 30
+
+
+def test_a_500_that_blames_the_prompt_fails_its_row_at_once(server, cache):
+    server.reply = lambda *_: Reply("The prompt is too long: 5000 tokens", status=500)
+    assert ask(cache, "fake:m", [request()])[0][0].finish == "too_long"
+    assert len(server.requests) == 1
+
+
+def failing_on(word):
+    return lambda messages, _: FAULTS["500"] if word in messages[-1]["content"] else "fine"
+
+
+def test_a_text_that_breaks_the_server_fails_and_is_not_waited_out_twice(server, cache):
+    server.reply = failing_on("row 1")
+    answers, _ = ask(cache, "fake:m", rows(3) + rows(3, attempt=1), concurrency=1)
+    assert [answer.finish for answer in answers] == ["stop", "unanswered", "stop"] * 2
+    assert sum(seen.reply.status == 500 for seen in server.requests) == retry.TRIES + 2
+
+
+def test_a_server_that_fails_every_row_but_not_the_probe_stops_the_run(server, cache):
+    server.reply = failing_on("row")
+    with pytest.raises(Stopped, match="every row"):
+        ask(cache, "fake:m", rows(10))
+
+
 def test_concurrency_rises_to_its_ceiling_and_bears_stray_429s():
     slots = throttle.AdaptiveConcurrency(256, start_full=False)
     for number in range(2000):

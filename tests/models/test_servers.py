@@ -93,6 +93,40 @@ def test_a_model_that_reasons_unasked_is_given_room(server, cache):
     assert ask(cache, "fake:m", [request(max_tokens=16)])[0][0].text == "fine"
 
 
+@pytest.mark.parametrize("tokens", [300, 4000])
+def test_reasoning_in_the_text_is_given_room_and_replayed(server, cache, tokens):
+    server.reply = lambda *_: "Hmm " * tokens + '</think>\n{"label": "no"}'
+    requests = [choice(text, max_tokens=19) for text in "ab"]
+    for calls in (5 if tokens > 2048 else 3, 0):
+        answers, models = ask(cache, "fake:m", requests)
+        assert {answer.text for answer in answers} == {'{"label": "no"}'}
+        assert models.usage.calls == calls
+
+
+@pytest.mark.parametrize(
+    ("reply", "finish"),
+    [
+        (Reply(reasoning_text='{"label": "no"}'), "stop"),
+        (Reply(reasoning_text='Perhaps {"label": "no"}'), "invalid"),
+        (Reply(reasoning_text='{"label": "no"}', finish="cut_off"), "cut_off"),
+        (Reply('{"label": "no"}', reasoning_text='{"label": "yes"}'), "stop"),
+        (Reply('{"label": "no"}' + " \n" * 9000), "stop"),
+        (Reply('{"label": "no"' + " \n" * 9000), "cut_off"),
+    ],
+)
+def test_a_whole_answer_is_used_wherever_it_stands(server, cache, reply, finish):
+    server.reply = lambda *_: reply
+    [answer], models = ask(cache, "fake:m", [choice()])
+    assert answer.finish == finish
+    if finish == "stop":
+        assert (answer.text, models.usage.calls) == ('{"label": "no"}', 1)
+
+
+def test_an_answer_may_quote_a_reasoning_tag(server, cache):
+    server.reply = lambda *_: '{"quote": "</think> now"}'
+    assert ask(cache, "fake:m", [request()])[0][0].text == '{"quote": "</think> now"}'
+
+
 @pytest.mark.parametrize("name", SERVED)
 def test_room_for_reasoning_shrinks_to_fit_the_context(server, cache, name):
     server.rules.context = 4096

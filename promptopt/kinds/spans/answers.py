@@ -15,10 +15,13 @@ MIN_OVERLAP = 0.3
 """Indices are believed when their words and the quoted words overlap by more than this."""
 
 _LIST_KEYS = ("entities", "spans", "tags")
+_NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
 _TAG = re.compile(r"O|[BI]-.+")
 
 
-class _Claim(NamedTuple):
+class _OfferedSpan(NamedTuple):
+    """A span as the model gave it, before it is found in the text."""
+
     quote: str
     label: str | None
     """None for a type that the task does not have."""
@@ -35,8 +38,8 @@ def read_spans(answer: Any, row: Row, labels: Sequence[str], *, indexed: bool) -
         found = spans_from_tags(answer, row.tokens)
         offered, spans = len(found), [span for span in found if span.type in labels]
     else:
-        claims = list(_claims(answer, known, labels[0] if len(labels) == 1 else None))
-        offered, spans = len(claims), _place(claims, row, indexed, isinstance(answer, list))
+        given = list(_offered(answer, row.text, known, labels))
+        offered, spans = len(given), _place(given, row, indexed, isinstance(answer, list))
     if row.given_tokens is not None:
         spans = list(snap(spans, row.given_tokens))
     kept = without_overlaps(span for span in spans if words(row.text[span.start : span.end]))
@@ -55,37 +58,57 @@ def _is_tags(answer: Any, row: Row) -> bool:
     return True
 
 
-def _claims(answer: Any, known: dict[str, str], only_label: str | None) -> Iterator[_Claim]:
+def _offered(
+    answer: Any, text: str, known: dict[str, str], labels: Sequence[str]
+) -> Iterator[_OfferedSpan]:
     def label_of(name: Any) -> str | None:
         return known.get(str(name)) or known.get(fold(str(name)))
 
     if isinstance(answer, list):
         for entry in answer:
             named = entry.get("type", entry.get("label")) if isinstance(entry, dict) else None
-            if named is None and only_label is None:
+            if named is None and len(labels) != 1:
                 raise Unusable("the answer gives spans without their types")
-            yield _claim(entry, only_label if named is None else label_of(named))
+            yield _span(entry, labels[0] if named is None else label_of(named), text)
     elif isinstance(answer, dict) and any(map(label_of, answer)):
+        # A null means "none of this type" if every type is named, or another one has a value.
+        answered = set(labels) <= set(map(label_of, answer)) or any(
+            value not in (None, "") and label_of(name) for name, value in answer.items()
+        )
         for name, entries in answer.items():
+            label = label_of(name)
             if isinstance(entries, list):
-                yield from (_claim(entry, label_of(name)) for entry in entries)
-            elif label_of(name):
-                raise Unusable(f"the answer has no list for {label_of(name)}")
+                yield from (_span(entry, label, text) for entry in entries if entry is not None)
+            elif not label or (answered and entries in (None, "")):
+                continue
+            elif (quote := _quote(entries, text)) and fold(quote) in fold(text):
+                yield _OfferedSpan(quote, label)  # One quote, without a list around it.
+            else:
+                raise Unusable(f"the answer has no list for {label}")
     else:
         raise Unusable("the answer holds no list of spans")
 
 
-def _claim(entry: Any, label: str | None) -> _Claim:
-    if isinstance(entry, str):
-        return _Claim(entry, label)
-    if isinstance(entry, dict) and isinstance(quote := entry.get("text", entry.get("span")), str):
-        return _Claim(quote, label, entry.get("indices"))
-    raise Unusable("the answer lists something that is not a span")
+def _span(entry: Any, label: str | None, text: str) -> _OfferedSpan:
+    fields = entry if isinstance(entry, dict) else {"text": entry}
+    if (quote := _quote(fields.get("text", fields.get("span")), text)) is None:
+        raise Unusable("the answer lists something that is not a span")
+    return _OfferedSpan(quote, label, fields.get("indices"))
 
 
-def _place(claims: Sequence[_Claim], row: Row, indexed: bool, one_list: bool) -> list[Span]:
+def _quote(value: Any, text: str) -> str | None:
+    """A number is spelt as the text spells it, since JSON reads 2.50 as 2.5."""
+    if type(value) not in (int, float):
+        return value if isinstance(value, str) else None
+    if spelling := next((n for n in _NUMBER.findall(text) if float(n) == value), None):
+        return str(spelling)
+    # A number that the text lacks may be an offset or a count, so it is no sign of "none".
+    raise Unusable("the answer lists a number that is not in the text")
+
+
+def _place(offered: Sequence[_OfferedSpan], row: Row, indexed: bool, one_list: bool) -> list[Span]:
     quotes, spans = [], []
-    for quote, label, indices in claims:
+    for quote, label, indices in offered:
         if label is None:
             continue
         if not indexed or indices is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from promptopt.data.text import replace_surrogates
 from promptopt.errors import InputError
 from promptopt.models.request import Finish, Message, Request
 
@@ -59,7 +60,7 @@ class ChatTokenizer:
                 f"The chat template of {self.tokenizer.name_or_path} refuses these messages "
                 f"({error}). Name a model that takes a system message and example turns."
             ) from error
-        return text.encode(errors="replace").decode()  # Tokenizers refuse half a surrogate pair.
+        return replace_surrogates(text)
 
 
 def common_length(first: Sequence[int], second: Sequence[int]) -> int:

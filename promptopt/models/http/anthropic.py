@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from promptopt.models.cache_keys import to_json
-from promptopt.models.http.negotiation import HttpCall, encode, splice
-from promptopt.models.http.openai_chat import given
+from promptopt.models.http.bodies import encode_items, list_field
+from promptopt.models.http.negotiation import HttpCall, efforts_from
 from promptopt.models.request import Answer, Finish, Message, Tokens
 
 _FINISHES: dict[str | None, Finish] = {
@@ -22,35 +22,39 @@ _FINISHES: dict[str | None, Finish] = {
     "tool_use": "invalid",
     "pause_turn": "invalid",
 }
-_NEAREST_EFFORT: dict[str | None, str] = {"none": "low", "minimal": "low"}
 
 
 @dataclass(frozen=True)
 class AnthropicMessages:
+    """The dialect of `/v1/messages`."""
+
     model: str
     effort: str | None
 
     def write(self, call: HttpCall) -> None:
         request = call.request
         if request.reasoning:
-            thinking = call.pick("thinking", "adaptive")
-            effort = call.pick("effort", _NEAREST_EFFORT.get(self.effort, self.effort))
+            thinking = call.negotiate("thinking", "adaptive")
+            wanted = "low" if self.effort in ("none", "minimal") else self.effort
+            effort = call.negotiate("effort", *efforts_from(wanted))
         else:
             # With no tools in the request, `between_tools` also turns thinking off.
-            thinking = call.pick("thinking", "disabled", "between_tools")
-            effort = None if thinking else call.pick("effort", "low")
-        schema = request.schema and call.pick("schema", to_json(request.schema))
-        output = given({"effort": effort, "format": _format(schema) if schema else None})
-        system, examples = _prefix(request.prefix, bool(call.pick("prompt_cache", True)))
-        fields = {
+            thinking = call.negotiate("thinking", "disabled", "between_tools")
+            effort = None if thinking else call.negotiate("effort", "low")
+        schema = request.schema and call.negotiate("schema", to_json(request.schema))
+        output = {"effort": effort, "format": _format(schema) if schema else None}
+        system, examples = _prefix(request.prefix, bool(call.negotiate("prompt_cache", True)))
+        call.path = "/v1/messages"
+        call.fields = {
             "model": self.model,
             "max_tokens": call.cap_output(reasons=not thinking),
             "thinking": thinking and {"type": thinking},
-            "output_config": output or None,
+            "output_config": {name: value for name, value in output.items() if value} or None,
             "system": system + _system(request.turns) or None,
         }
-        call.path = "/v1/messages"
-        call.body = lambda: splice(given(fields), "messages", examples, _turns(request.turns))
+        call.messages = lambda: list_field(
+            "messages", examples, encode_items(_turns(request.turns))
+        )
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer:
         text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
@@ -68,11 +72,12 @@ def _format(schema: Any) -> dict[str, Any]:
 
 @lru_cache(maxsize=64)
 def _prefix(prefix: tuple[Message, ...], marked: bool) -> tuple[list[dict[str, Any]], bytes]:
+    """The system blocks and the encoded examples. If `marked`, all of them are cached."""
     system, turns = _system(prefix), _turns(prefix)
     blocks = system + [turn["content"][0] for turn in turns]
     if marked and blocks:
         blocks[-1]["cache_control"] = {"type": "ephemeral"}
-    return system, encode(turns)[1:-1]
+    return system, encode_items(turns)
 
 
 def _system(messages: Sequence[Message]) -> list[dict[str, Any]]:

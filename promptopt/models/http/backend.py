@@ -1,4 +1,4 @@
-"""A model behind a server: a dialect, a transport, and what its errors mean."""
+"""One model on one server: builds its calls, reads its replies and decides what its errors mean."""
 
 import json
 import logging
@@ -6,44 +6,53 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from promptopt.data.text import digest
 from promptopt.errors import Stopped
 from promptopt.models.endpoints import Endpoint
-from promptopt.models.http.errors import (
-    ApiError,
-    RebuildRequest,
-    TransientError,
-    UnknownRejection,
-    no_probabilities,
+from promptopt.models.http.bodies import merge
+from promptopt.models.http.errors import ApiError, RebuildRequest, TransientError, UnknownRejection
+from promptopt.models.http.negotiation import (
+    LEFT_OUT,
+    REASONING_CUTS,
+    Dialect,
+    Fallbacks,
+    HttpCall,
+    ServerCapabilities,
 )
-from promptopt.models.http.negotiation import Dialect, HttpCall, ServerCapabilities
 from promptopt.models.http.transport import ErrorReply, Transport
-from promptopt.models.request import Answer, Finish, Request, Tokens
+from promptopt.models.request import Answer, Finish, Request, Tokens, no_probabilities
 from promptopt.models.token_estimates import likely_input, likely_tokens
+from promptopt.util.answer_text import is_json_object, is_unfinished_json
 
 log = logging.getLogger(__name__)
 
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
 _LONGEST_QUOTE = 300
-_ABOUT_TEXT = (400, 403, 422, 451)
-"""The statuses with which moderation and firewalls turn a text away."""
+_MAY_BE_ABOUT_TEXT = (400, 403, 422, 451)
+"""The statuses with which moderation and firewalls reject a text."""
 
 
 class HttpBackend:
+    """Makes single calls to a model. `HttpSender` adds retries, limits and billing."""
+
     concurrency = 256
     """The most calls in flight, unless the user says otherwise."""
 
     def __init__(self, endpoint: Endpoint, dialect: Dialect, transport: Transport) -> None:
         self.endpoint = endpoint
-        self.identity = f"{endpoint.name} {endpoint.url}"
         self.transport = transport
+        self.capabilities = ServerCapabilities(endpoint.name)
         self._dialect = dialect
-        self._capabilities = ServerCapabilities(endpoint.name)
-        self.dropped = self._capabilities.dropped
+        self._extra_body = endpoint.extra_body()
         self._warned: set[Finish] = set()
+        self.identity = f"{endpoint.name} {endpoint.url}"
+        if self._extra_body:  # Hashed, since the identity is stored and a field may hold a secret.
+            self.identity += " " + digest(json.dumps(self._extra_body, sort_keys=True))
 
-    def build_call(self, request: Request, squeeze: int = 0) -> HttpCall:
-        call = HttpCall(request, self._capabilities, squeeze)
+    def build_call(self, request: Request, fallbacks: Fallbacks) -> HttpCall:
+        call = HttpCall(request, self.capabilities, fallbacks)
         self._dialect.write(call)
+        call.fields = merge(call.fields, self._extra_body)
         if request.needs_probabilities and "logprobs" not in call.sent:
             raise no_probabilities(self.endpoint.name)
         return call
@@ -63,8 +72,8 @@ class HttpBackend:
             return self.classify_error(
                 call, ApiError.of(code if isinstance(code, int) else 502, reply)
             )
-        self._capabilities.accepted.update(call.sent.values())
-        return self.fill_in_usage(call.request, self.read(reply, call.request.choices))
+        self.capabilities.accepted.update(call.sent.values())
+        return self.observe(call.request, self.read(reply, call.request.choices))
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer:
         try:
@@ -75,42 +84,51 @@ class HttpBackend:
             return replace(answer, finish="invalid")
         return answer
 
-    def fill_in_usage(self, request: Request, answer: Answer) -> Answer:
-        """Notes a model that reasons unasked, and estimates the tokens if none are reported."""
-        spent_unseen = answer.finish == "cut_off" and not answer.text
-        if not request.reasoning and (answer.tokens.reasoning or spent_unseen):
-            self._capabilities.reasons_unasked = True
+    def observe(self, request: Request, answer: Answer) -> Answer:
+        """Notes what an answer shows of the model, and estimates tokens if none are reported."""
+        if not request.reasoning and _shows_reasoning(request, answer):
+            self.capabilities.reasons_unasked = True
+        if answer.tokens.cache_writes:
+            self.capabilities.bills_cache_writes = True
         if answer.tokens.input:
             return answer
         tokens = Tokens(likely_input(request), output=likely_tokens(answer.text))
         return replace(answer, tokens=tokens)
 
     def classify_error(self, call: HttpCall, error: ApiError) -> Answer:
-        """A failed answer, if the error concerns this request alone. Otherwise raises."""
-        if error.out_of_money or error.status == 401:
-            raise self.fault(error)
-        if error.cut_off:
-            return self.fill_in_usage(call.request, Answer("", "cut_off"))
-        if error.too_long:
-            if call.most_output > call.request.max_tokens and call.squeeze < 2:
-                raise RebuildRequest(call.squeeze + 1)
-            return self.too_long(self._quote(error))
-        if error.transient:
-            raise self.fault(error)
-        if error.filtered:
-            return Answer("", "refused")
-        if self._capabilities.learn(call, error):
-            raise RebuildRequest(call.squeeze)
-        raise (UnknownRejection(error) if error.status in _ABOUT_TEXT else self.fault(error))
+        """Returns a failed answer if the error concerns this request alone.
 
-    def fault(self, error: ApiError) -> TransientError | Stopped:
+        Otherwise it raises what should happen next: RebuildRequest, TransientError,
+        UnknownRejection or Stopped.
+        """
+        if error.out_of_money or error.status == 401:
+            raise self.as_exception(error)
+        if error.cut_off:
+            return self.observe(call.request, Answer("", "cut_off"))
+        if error.missed_schema and "schema" in call.sent:
+            raise RebuildRequest({**call.fallbacks, "schema": LEFT_OUT})
+        if error.too_long:
+            cuts = call.fallbacks.get(REASONING_CUTS, 0)
+            if call.most_output > call.request.max_tokens and cuts < 2:
+                raise RebuildRequest({**call.fallbacks, REASONING_CUTS: cuts + 1})
+            return self.too_long(self._quote(error))
+        if error.filtered and not error.transient:
+            return Answer("", "refused")
+        if error.may_name_parameter and self.capabilities.drop_named(call, error):
+            raise RebuildRequest(call.fallbacks)
+        if error.status in _MAY_BE_ABOUT_TEXT:
+            raise UnknownRejection(call, error)
+        raise self.as_exception(error)
+
+    def as_exception(self, error: ApiError) -> TransientError | Stopped:
+        """For an error that no change to the request can cure."""
         endpoint, status = self.endpoint, error.status
         said = self._quote(error)
         key = endpoint.variable("API_KEY")
         if error.out_of_money:
             remedy = f"is out of credit or over its spending limit ({said}). Check the billing"
         elif error.transient:
-            return TransientError(said, wait=error.wait, busy=status in (429, 503, 529))
+            return error.as_transient(said)
         elif status == 401:  # The message is left out, since providers quote part of the key.
             remedy = f"does not accept the key (401). Check {key}"
         elif status == 403:
@@ -118,23 +136,26 @@ class HttpBackend:
         elif status in (404, 405) or status < 400:
             remedy = f"was not found at {endpoint.url} ({said}). Check its name and {self._address}"
         else:
-            remedy = f"rejects the request ({said}). Correct that or name another model"
+            remedy = (
+                f"rejects the request ({said}). To add or change a request field, set "
+                f"{endpoint.variable('EXTRA_BODY')} to a JSON object. Do that or name another model"
+            )
         return Stopped(f"{endpoint.name} {remedy}, then run the command again.")
 
     def too_long(self, why: str) -> Answer:
-        return self._alone("too_long", f"Requests too long for {self.endpoint.name}", why)
+        return self._failed("too_long", f"Some requests are too long for {self.endpoint.name}", why)
 
-    def turned_away(self, error: ApiError) -> Answer:
-        which = f"Texts that {self.endpoint.name} turns away"
-        return self._alone("refused", which, self._quote(error))
+    def rejected_text(self, error: ApiError) -> Answer:
+        what = f"{self.endpoint.name} rejects some texts"
+        return self._failed("refused", what, self._quote(error))
 
     async def close(self) -> None:
         await self.transport.close()
 
-    def _alone(self, finish: Finish, which: str, why: str) -> Answer:
+    def _failed(self, finish: Finish, what: str, why: str) -> Answer:
         if finish not in self._warned:
             self._warned.add(finish)
-            log.warning("%s fail alone (%s)", which, why)
+            log.warning("%s, so their rows fail (%s)", what, why)
         return Answer("", finish)
 
     @property
@@ -144,10 +165,21 @@ class HttpBackend:
         return endpoint.variable("BASE_URL") + ", which usually ends in /v1" * lacks_path
 
     def _unreadable(self) -> TransientError:
-        cause = f"the reply is not in the API's form; if none is, check {self._address}"
+        cause = f"the reply is not in the API's format; if that goes on, check {self._address}"
         return TransientError(cause, maybe_billed=True)
 
     def _quote(self, error: ApiError) -> str:
         key, message = self.endpoint.key, error.message
         message = message.replace(key, "[key]") if key else message
         return f"{error.status}: {message[:_LONGEST_QUOTE]}"
+
+
+def _shows_reasoning(request: Request, answer: Answer) -> bool:
+    """Whether tokens went on something other than the answer, reported as reasoning or not."""
+    if answer.tokens.reasoning:
+        return True
+    if answer.finish != "cut_off":
+        return False
+    if request.schema is None:
+        return not answer.text
+    return not (is_unfinished_json(answer.text) or is_json_object(answer.text))

@@ -13,7 +13,7 @@ from promptopt.models.request import CHOICE_KEY
 type Token = Mapping[str, Any]
 
 _VALUE_START = re.compile(rb'"%s"\s*:\s*"' % CHOICE_KEY.encode())
-_BEARABLE_DOUBT = 0.05
+_MOST_UNASSIGNED = 0.05
 """The most probability that may belong to an unknown label, as a share of that which is known."""
 
 
@@ -27,15 +27,15 @@ def label_probabilities(
 ) -> dict[str, float] | None:
     """Each choice's share of the probability.
 
-    Empty if this answer's tokens leave too much doubt, and None if they are of no use at all.
+    Empty if too much probability belongs to no known choice, and None if the tokens show no label.
     """
     try:
-        return _weigh(tokens, choices) if tokens and choices else None
+        return _from_tokens(tokens, choices) if tokens and choices else None
     except LookupError, TypeError, AttributeError:  # The answer itself may still be good.
         return None
 
 
-def _weigh(tokens: Sequence[Token], choices: Sequence[str]) -> dict[str, float] | None:
+def _from_tokens(tokens: Sequence[Token], choices: Sequence[str]) -> dict[str, float] | None:
     pieces = [_bytes(token) for token in tokens]
     text = b"".join(pieces)
     matches = list(_VALUE_START.finditer(text))  # Reasoning may come first, and may quote it.
@@ -43,16 +43,16 @@ def _weigh(tokens: Sequence[Token], choices: Sequence[str]) -> dict[str, float] 
         return None
     value, spellings = matches[-1].end(), _spellings(tuple(choices))
     mass = dict.fromkeys(choices, 0.0)
-    path, doubt = 1.0, 0.0
+    path, unassigned = 1.0, 0.0
     for token, piece, end in zip(tokens, pieces, accumulate(map(len, pieces)), strict=True):
         if end <= value:
             continue
         start = end - len(piece)
         lead, so_far = text[start:value], text[value:start]
-        options = {_bytes(other): _chance(other) for other in token.get("top_logprobs") or ()}
-        options[piece] = _chance(token)
+        options = {_bytes(other): _probability(other) for other in token.get("top_logprobs") or ()}
+        options[piece] = _probability(token)
         fits = {
-            option: _fitting(so_far + option[len(lead) :], spellings)
+            option: _matching_choices(so_far + option[len(lead) :], spellings)
             for option in options
             if option.startswith(lead)
         }
@@ -60,24 +60,24 @@ def _weigh(tokens: Sequence[Token], choices: Sequence[str]) -> dict[str, float] 
             if len(labels) == 1:
                 mass[next(iter(labels))] += path * options[option]
             elif labels and option != piece:
-                doubt += path * options[option]
-        if unlisted := _fitting(so_far, spellings).difference(*fits.values()):
+                unassigned += path * options[option]
+        if unlisted := _matching_choices(so_far, spellings).difference(*fits.values()):
             rest = max(0.0, 1 - sum(options.values()))
-            doubt += path * min(rest, len(unlisted) * min(options.values()))
+            unassigned += path * min(rest, len(unlisted) * min(options.values()))
         if len(fits[piece]) < 2:
-            return _shares(mass, doubt) if fits[piece] else None
-        path *= options[piece]  # Several labels begin this way; the next token parts them.
+            return _shares(mass, unassigned) if fits[piece] else None
+        path *= options[piece]  # Several labels begin this way; the next token tells them apart.
     return None
 
 
-def _shares(mass: dict[str, float], doubt: float) -> dict[str, float]:
+def _shares(mass: dict[str, float], unassigned: float) -> dict[str, float]:
     known = sum(mass.values())
-    if not known > 0 or doubt > _BEARABLE_DOUBT * known:
+    if not known > 0 or unassigned > _MOST_UNASSIGNED * known:
         return {}
     return {choice: part / known for choice, part in mass.items()}
 
 
-def _fitting(begun: bytes, spellings: Mapping[bytes, str]) -> set[str]:
+def _matching_choices(begun: bytes, spellings: Mapping[bytes, str]) -> set[str]:
     return {
         choice
         for spelling, choice in spellings.items()
@@ -100,5 +100,5 @@ def _bytes(token: Token) -> bytes:
     return bytes(token.get("bytes") or ()) or str(token["token"]).encode(errors="replace")
 
 
-def _chance(token: Token) -> float:
+def _probability(token: Token) -> float:
     return math.exp(min(0.0, token["logprob"]))

@@ -1,4 +1,4 @@
-"""Ollama answers an over-long prompt after dropping part of it, and says nothing. This notices."""
+"""Detects when Ollama drops part of an over-long prompt, which it does without an error."""
 
 import json
 from contextlib import suppress
@@ -18,6 +18,8 @@ _MOST_CHARACTERS_A_TOKEN = 7
 
 
 class OllamaBackend(HttpBackend):
+    """Fails an answer when the token counts show that Ollama read only part of its prompt."""
+
     concurrency = 4
     """Ollama answers one request at a time by default, and queues the rest."""
 
@@ -29,7 +31,7 @@ class OllamaBackend(HttpBackend):
 
     async def send(self, call: HttpCall) -> Answer:
         answer = await super().send(call)
-        if not answer.tokens.input:  # It was turned away unread.
+        if not answer.tokens.input:  # It was rejected before it was read.
             return answer
         if not self._asked:
             self._context = await self._context_length()
@@ -55,7 +57,7 @@ class OllamaBackend(HttpBackend):
 
 
 def _was_cut(request: Request, read: int, context: int | None) -> bool:
-    """Judges from the count of tokens read. Close to the limit it errs towards yes."""
+    """Decides from the number of tokens read. Close to the limit, it errs towards yes."""
     characters = sum(len(" ".join(text.split())) for _, text in request.messages)
     if characters > _MOST_CHARACTERS_A_TOKEN * read and (context is None or characters > context):
         return True

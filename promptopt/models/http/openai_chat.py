@@ -1,60 +1,61 @@
-"""Chat Completions, as OpenAI and compatible servers speak it."""
+"""The Chat Completions API of OpenAI and of compatible servers."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from promptopt.models.cache_keys import to_json
+from promptopt.models.cache_keys import prefix_key, to_json
+from promptopt.models.http.bodies import encode_items, list_field
 from promptopt.models.http.errors import TransientError
 from promptopt.models.http.logprobs import alternatives_wanted, label_probabilities
-from promptopt.models.http.negotiation import HttpCall, encode, splice
+from promptopt.models.http.negotiation import HttpCall, efforts_from
+from promptopt.models.http.schemas import within_enum_limit, without_bounds
 from promptopt.models.request import Answer, Finish, Message, Tokens
+from promptopt.util.answer_text import is_json_object, without_reasoning
 
-# Gateways pass on the words of the service behind them.
+# Gateways pass on the finish reasons of the service behind them.
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("", "stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
     **dict.fromkeys(("length", "model_length", "max_tokens"), "cut_off"),
     **dict.fromkeys(("content_filter", "refusal"), "refused"),
 }
-_INLINE_REASONING = re.compile(r"\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
-
-EXPLICIT = {"mode": "explicit"}
+_EXPLICIT = {"mode": "explicit"}
 
 
 @dataclass(frozen=True)
 class ChatCompletions:
+    """The dialect of `/chat/completions`."""
+
     model: str
     effort: str | None
     at_openai: bool = False
-    """Adds what only OpenAI knows: storage off, and a cache breakpoint after the prefix."""
-    cap_names: tuple[str, str] = ("max_tokens", "max_completion_tokens")
+    """For OpenAI's own API, also on Azure: turns storage off, and sets a cache breakpoint."""
 
     def write(self, call: HttpCall) -> None:
         request = call.request
-        effort = pick_effort(call, self.effort)
-        cap = call.pick("output_cap", self.cap_names[0]) or self.cap_names[1]
+        effort = negotiate_effort(call, self.effort)
+        caps = ("max_tokens", "max_completion_tokens")
+        usual, other = reversed(caps) if self.at_openai else caps
         fields: dict[str, Any] = {
             "model": self.model,
-            cap: call.cap_output(reasons=effort == "low"),
+            call.negotiate("output_cap", usual) or other: call.cap_output(reasons=effort == "low"),
             "reasoning_effort": effort,
-            "temperature": call.pick("temperature", request.temperature),
+            "temperature": call.negotiate("temperature", request.temperature),
         }
-        if request.temperature and call.pick("seed", True):
+        if request.temperature and call.negotiate("seed", True):
             fields["seed"] = request.attempt
-        if wanted := pick_logprobs(call):
+        if wanted := negotiate_logprobs(call):
             fields |= {"logprobs": True, "top_logprobs": wanted}
-        if schema := pick_schema(call):
+        if schema := negotiate_schema(call):
             fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if self.at_openai and call.pick("store", True):
+        if self.at_openai and call.negotiate("store", True):
             fields["store"] = False
-        if marked := bool(self.at_openai and call.pick("prompt_cache", True)):
-            fields["prompt_cache_options"] = EXPLICIT
-        call.path = "/chat/completions"
-        call.body = lambda: splice(
-            given(fields), "messages", _prefix(request.prefix, marked), plain(request.turns)
-        )
+        # A gateway that bills cache writes has OpenAI behind it, and would bill one for every row.
+        if self.at_openai or call.capabilities.bills_cache_writes:
+            fields |= negotiate_prompt_cache(call)
+        call.path, call.fields = "/chat/completions", fields
+        write_messages(call, "messages", "text")
 
     def read(self, reply: Any, choices: Sequence[str]) -> Answer:
         choice = reply["choices"][0]
@@ -66,55 +67,86 @@ class ChatCompletions:
             return Answer(message["refusal"], "refused", tokens=tokens)
         logprobs = choice.get("logprobs")
         logprobs = logprobs.get("content") if isinstance(logprobs, dict) else None
+        finish = _FINISHES.get(reason, "invalid")
         return Answer(
-            _text(message.get("content") or ""),
-            _FINISHES.get(reason, "invalid"),
+            _text(message, finished=finish == "stop"),
+            finish,
             label_probabilities(logprobs, choices),
             tokens,
         )
 
 
-def pick_effort(call: HttpCall, effort: str | None) -> str | None:
-    if call.request.reasoning:
-        return call.pick("effort", effort)
-    return call.pick("effort", "none", "low")
+def negotiate_effort(call: HttpCall, effort: str | None) -> str | None:
+    return call.negotiate("effort", *efforts_from(effort if call.request.reasoning else "none"))
 
 
-def pick_logprobs(call: HttpCall) -> int | None:
+def negotiate_logprobs(call: HttpCall) -> int | None:
     choices = call.request.choices
-    return call.pick("logprobs", *alternatives_wanted(choices)) if choices else None
+    return call.negotiate("logprobs", *alternatives_wanted(choices)) if choices else None
 
 
-def pick_schema(call: HttpCall) -> dict[str, Any] | None:
+def negotiate_schema(call: HttpCall) -> dict[str, Any] | None:
     schema = call.request.schema
-    if schema is None or not call.pick("schema", to_json(schema)):
+    if schema is None or not (text := call.negotiate("schema", to_json(schema))):
         return None
-    return {"name": "answer", "strict": True, "schema": schema}
+    if (unbounded := without_bounds(text)) != text:
+        text = call.negotiate("schema_bounds", text) or unbounded
+    return {"name": "answer", "strict": True, "schema": within_enum_limit(text)}
 
 
-def given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Servers may reject a null where they accept an absent key."""
-    return {name: value for name, value in fields.items() if value is not None}
+def negotiate_prompt_cache(call: HttpCall) -> dict[str, Any]:
+    """The fields that have OpenAI cache the prefix alone.
+
+    By default it would cache each whole request, at a premium, and never read one back.
+    """
+    key = prefix_key(call.request.prefix)[:16].hex()  # Routes a prefix's requests to one cache.
+    return {
+        "prompt_cache_options": call.negotiate("prompt_cache", True) and _EXPLICIT,
+        "prompt_cache_key": call.negotiate("prompt_cache_key", True) and key,
+    }
 
 
-def plain(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    return [{"role": role, "content": content} for role, content in messages]
+def write_messages(call: HttpCall, field: str, part_type: str) -> None:
+    """Sets the call's messages. `field` and `part_type` differ between OpenAI's two APIs."""
+    prefix, turns = call.request.prefix, call.request.turns
+    if prefix and prefix[0].role == "system" and not call.negotiate("system_role", True):
+        # Some chat templates have no system role, so its text opens the first user message.
+        system, (role, text), *rest = call.request.messages
+        folded = (Message(role, f"{system.content}\n\n{text}"), *rest)
+        prefix, turns = folded[: len(prefix) - 1], folded[len(prefix) - 1 :]
+    breakpoint_type = part_type if "prompt_cache" in call.sent else None
+    call.messages = lambda: list_field(
+        field, _encoded_prefix(prefix, breakpoint_type), encode_items(_as_dicts(turns))
+    )
 
 
 @lru_cache(maxsize=64)
-def _prefix(prefix: tuple[Message, ...], marked: bool) -> bytes:
-    messages = plain(prefix)
-    if marked and messages:
-        part = {"type": "text", "text": prefix[-1].content, "prompt_cache_breakpoint": EXPLICIT}
-        messages[-1]["content"] = [part]
-    return encode(messages)[1:-1]
+def _encoded_prefix(prefix: tuple[Message, ...], breakpoint_type: str | None) -> bytes:
+    messages = _as_dicts(prefix)
+    # OpenAI ignores a breakpoint on an assistant message, so the last example's answer is not
+    # cached.
+    inputs = [message for message in messages if message["role"] != "assistant"]
+    if breakpoint_type and inputs:
+        part = {"type": breakpoint_type, "text": inputs[-1]["content"]}
+        inputs[-1]["content"] = [part | {"prompt_cache_breakpoint": _EXPLICIT}]
+    return encode_items(messages)
 
 
-def _text(content: Any) -> str:
+def _as_dicts(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    return [{"role": role, "content": content} for role, content in messages]
+
+
+def _text(message: Mapping[str, Any], *, finished: bool) -> str:
+    content = message.get("content") or ""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part.get("type") == "text")
-    reasoning = _INLINE_REASONING.match(content)
-    return str(content[reasoning.end() :] if reasoning else content)
+    if finished and not content.strip():
+        # A schema can keep a model from ever writing `</think>`. The server's parser then takes
+        # the whole answer for reasoning.
+        reasoning = message.get("reasoning_content") or message.get("reasoning")
+        if isinstance(reasoning, str) and is_json_object(reasoning):
+            return reasoning
+    return without_reasoning(content)
 
 
 def _tokens(usage: Mapping[str, Any]) -> Tokens:

@@ -1,26 +1,24 @@
-"""OpenAI's dialect: Chat Completions, or Responses for a model that only that API serves.
+"""OpenAI's Responses API, for a model that Chat Completions does not serve.
 
-Chat comes first because it can put a cache breakpoint after the last example's answer, and
-because any server that `OPENAI_BASE_URL` names is likely to speak it.
+Chat Completions is tried first, because any server that `OPENAI_BASE_URL` names is likely to
+have it.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 from promptopt.models.http.errors import TransientError
 from promptopt.models.http.logprobs import label_probabilities
-from promptopt.models.http.negotiation import HttpCall, encode, splice
+from promptopt.models.http.negotiation import HttpCall
 from promptopt.models.http.openai_chat import (
-    EXPLICIT,
     ChatCompletions,
-    given,
-    pick_effort,
-    pick_logprobs,
-    pick_schema,
-    plain,
+    negotiate_effort,
+    negotiate_logprobs,
+    negotiate_prompt_cache,
+    negotiate_schema,
+    write_messages,
 )
-from promptopt.models.request import Answer, Finish, Message, Tokens
+from promptopt.models.request import Answer, Finish, Tokens
 
 _SMALLEST_CAP = 16
 _FINISHES: dict[str | None, Finish] = {
@@ -31,12 +29,13 @@ _FINISHES: dict[str | None, Finish] = {
 
 
 class ChatOrResponses:
+    """OpenAI's dialect: Chat Completions, until the server says that a model needs Responses."""
+
     def __init__(self, model: str, effort: str | None) -> None:
-        caps = ("max_completion_tokens", "max_tokens")
-        self._chat = ChatCompletions(model, effort, at_openai=True, cap_names=caps)
+        self._chat = ChatCompletions(model, effort, at_openai=True)
 
     def write(self, call: HttpCall) -> None:
-        if call.pick("endpoint", "chat/completions"):
+        if call.negotiate("endpoint", "chat/completions"):
             self._chat.write(call)
         else:
             _write(call, self._chat.model, self._chat.effort)
@@ -47,36 +46,21 @@ class ChatOrResponses:
 
 def _write(call: HttpCall, model: str, effort: str | None) -> None:
     request = call.request
-    effort = pick_effort(call, effort)
+    effort = negotiate_effort(call, effort)
     call.most_output = max(_SMALLEST_CAP, call.cap_output(reasons=effort != "none"))
     fields: dict[str, Any] = {
         "model": model,
-        "store": False,  # Never given up: Responses stores everything unless told not to.
+        "store": False,  # Never dropped: Responses stores everything unless told not to.
         "max_output_tokens": call.most_output,
         "reasoning": effort and {"effort": effort},
-        "temperature": call.pick("temperature", request.temperature),
+        "temperature": call.negotiate("temperature", request.temperature),
     }
-    if wanted := pick_logprobs(call):
+    if wanted := negotiate_logprobs(call):
         fields |= {"include": ["message.output_text.logprobs"], "top_logprobs": wanted}
-    if schema := pick_schema(call):
+    if schema := negotiate_schema(call):
         fields["text"] = {"format": {"type": "json_schema", **schema}}
-    if marked := bool(call.pick("prompt_cache", True)):
-        fields["prompt_cache_options"] = EXPLICIT
-    call.path = "/responses"
-    call.body = lambda: splice(
-        given(fields), "input", _prefix(request.prefix, marked), plain(request.turns)
-    )
-
-
-@lru_cache(maxsize=64)
-def _prefix(prefix: tuple[Message, ...], marked: bool) -> bytes:
-    messages = plain(prefix)
-    inputs = [message for message in messages if message["role"] != "assistant"]
-    if marked and inputs:  # Only an input part can carry a breakpoint.
-        last = inputs[-1]
-        part = {"type": "input_text", "text": last["content"], "prompt_cache_breakpoint": EXPLICIT}
-        last["content"] = [part]
-    return encode(messages)[1:-1]
+    call.path, call.fields = "/responses", fields | negotiate_prompt_cache(call)
+    write_messages(call, "input", "input_text")
 
 
 def _read(reply: Any, choices: Sequence[str]) -> Answer:

@@ -1,4 +1,4 @@
-"""Which dialect, transport and sender each provider gets."""
+"""Chooses the dialect, transport and sender for each provider."""
 
 import logging
 from collections.abc import Callable
@@ -29,30 +29,21 @@ BATCH_APIS: dict[str, Callable[[SdkTransport], BatchApi]] = {
 
 def backend_for(endpoint: Endpoint, settings: ModelSettings) -> HttpBackend:
     model, effort, timeout = endpoint.model, settings.effort, settings.timeout
+    plain, sdk = AiohttpTransport(endpoint, timeout), SdkTransport(endpoint, timeout)
     match endpoint.provider:
         case "openai":
-            return HttpBackend(
-                endpoint, ChatOrResponses(model, effort), SdkTransport(endpoint, timeout)
-            )
+            return HttpBackend(endpoint, ChatOrResponses(model, effort), sdk)
         case "anthropic":
-            return HttpBackend(
-                endpoint, AnthropicMessages(model, effort), SdkTransport(endpoint, timeout)
-            )
+            return HttpBackend(endpoint, AnthropicMessages(model, effort), sdk)
         case "ollama":
-            return OllamaBackend(
-                endpoint, ChatCompletions(model, effort), AiohttpTransport(endpoint, timeout)
-            )
-    return HttpBackend(
-        endpoint, ChatCompletions(model, effort), AiohttpTransport(endpoint, timeout)
-    )
+            return OllamaBackend(endpoint, ChatCompletions(model, effort), plain)
+        case _ if endpoint.is_azure:
+            return HttpBackend(endpoint, ChatOrResponses(model, effort), plain)
+    return HttpBackend(endpoint, ChatCompletions(model, effort), plain)
 
 
 def sender_for(
-    backend: HttpBackend,
-    account: Account,
-    settings: ModelSettings,
-    *,
-    batch: bool,
+    backend: HttpBackend, account: Account, settings: ModelSettings, *, batch: bool
 ) -> Sender:
     direct = HttpSender(backend, account, settings)
     if not isinstance(backend.transport, SdkTransport):

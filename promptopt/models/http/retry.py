@@ -1,4 +1,4 @@
-"""The one retry policy. The SDKs' own retries are off."""
+"""When a failed call is tried again, and how long to wait. The SDKs' own retries are off."""
 
 import asyncio
 import logging
@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 TRIES = 12
 TRIES_IF_NEVER_REACHED = 3
-LONGEST_WAIT = 120
-LONGEST_EFFORT = 900
+LONGEST_WAIT_SECONDS = 120
+LONGEST_TOTAL_SECONDS = 900
 BACKOFF = wait_random_exponential(multiplier=0.5, max=30)
 
 _SECONDS_BETWEEN_NOTICES = 5
@@ -29,6 +29,8 @@ class KeptFailing(Stopped):
 
 
 class RetryPolicy:
+    """Repeats a call after each TransientError, with random exponential back-off."""
+
     def __init__(self, model: str) -> None:
         self._model = model
         self._reached = False
@@ -43,11 +45,11 @@ class RetryPolicy:
             result = await attempt()
         except TransientError as fault:
             # Most calls work at once, and setting tenacity up costs as much as sending one.
-            result = await self._persist(fault, attempt, sleep)
+            result = await self._retry_after(fault, attempt, sleep)
         self._reached = True
         return result
 
-    async def _persist[T](
+    async def _retry_after[T](
         self,
         first: TransientError,
         attempt: Callable[[], Awaitable[T]],
@@ -63,19 +65,19 @@ class RetryPolicy:
         policy = AsyncRetrying(
             retry=retry_if_exception_type(TransientError),
             wait=_wait,
-            stop=self._is_hopeless,
+            stop=self._should_stop,
             sleep=sleep,
             before_sleep=self._notice,
             retry_error_callback=self._give_up,
         )
         return await policy(again)
 
-    def _is_hopeless(self, state: RetryCallState) -> bool:
+    def _should_stop(self, state: RetryCallState) -> bool:
         never_reached = _fault(state).unreachable and not self._reached
         return (
             state.attempt_number >= (TRIES_IF_NEVER_REACHED if never_reached else TRIES)
-            or state.upcoming_sleep > LONGEST_WAIT
-            or (state.seconds_since_start or 0) > LONGEST_EFFORT
+            or state.upcoming_sleep > LONGEST_WAIT_SECONDS
+            or (state.seconds_since_start or 0) > LONGEST_TOTAL_SECONDS
         )
 
     def _notice(self, state: RetryCallState) -> None:
@@ -85,13 +87,12 @@ class RetryPolicy:
             log.warning("%s: %s; trying again in %.1f s", self._model, _fault(state), wait)
 
     def _give_up(self, state: RetryCallState) -> None:
-        if state.upcoming_sleep > LONGEST_WAIT:
+        if state.upcoming_sleep > LONGEST_WAIT_SECONDS:
             why = f"asks for a wait of {state.upcoming_sleep:,.0f} s"
         else:
             why = f"failed {state.attempt_number} times"
         fault = _fault(state)
-        turned_away = fault.busy and not fault.maybe_billed
-        raise (Stopped if turned_away else KeptFailing)(
+        raise (Stopped if fault.unread else KeptFailing)(
             f"{self._model} {why} ({fault}). Answers so far are saved: run the command "
             "again when the server is ready."
         ) from None

@@ -1,4 +1,4 @@
-"""How fast a server is asked: concurrency that follows its 429s, and limits for a minute."""
+"""Limits on how fast a server is asked: adaptive concurrency, and rate limits."""
 
 import asyncio
 import math
@@ -9,15 +9,15 @@ from aiolimiter import AsyncLimiter
 
 _FIRST_LIMIT = 32
 _SHORTEST_WINDOW = 16
-_BEARABLE_SHARE = 0.15
-"""Up to this share of a window's calls may be turned away without a change of pace."""
-_KINDS_KEPT = 1024
+_TOLERATED_SHARE = 0.15
+"""Up to this share of a window's calls may be rejected as busy before the limit falls."""
+_PREFIXES_KEPT = 1024
 _COLD_AFTER_SECONDS = 300
 """The shortest time for which a provider keeps an unused prefix."""
 
 
 class AdaptiveConcurrency:
-    """Limits the calls in flight. The limit is judged once for each window of replies."""
+    """Limits the calls in flight. The limit is adjusted after each window of replies."""
 
     def __init__(self, most: int, *, start_full: bool) -> None:
         self.most = most
@@ -38,7 +38,7 @@ class AdaptiveConcurrency:
         self._used -= 1
         self._freed.set()
 
-    async def yield_if_over(self) -> None:
+    async def wait_if_over_limit(self) -> None:
         """Before a retry: a call that got its slot under a higher limit waits for the lower one."""
         if self._used > self.limit:
             self._used -= 1
@@ -57,11 +57,11 @@ class AdaptiveConcurrency:
             self._adapt(self._busy / self._replies)
             self._replies = self._busy = 0
 
-    def _adapt(self, turned_away: float) -> None:
-        if turned_away > _BEARABLE_SHARE:
-            self.limit = max(1, int(self.limit * max(0.5, 1 - turned_away)))
+    def _adapt(self, busy_share: float) -> None:
+        if busy_share > _TOLERATED_SHARE:
+            self.limit = max(1, int(self.limit * max(0.5, 1 - busy_share)))
             self._growth = 1.1
-        elif turned_away < _BEARABLE_SHARE / 2:
+        elif busy_share < _TOLERATED_SHARE / 2:
             self.limit = min(self.most, math.ceil(self.limit * self._growth))
             self._freed.set()
 
@@ -82,23 +82,23 @@ class RateLimiter:
 
 
 class PrefixWarmUp:
-    """Lets the first call of each kind finish before the others of its kind start."""
+    """Lets the first call with each prefix finish before the others with that prefix start."""
 
     def __init__(self) -> None:
-        self._kinds: dict[Hashable, tuple[asyncio.Event, float]] = {}
+        self._prefixes: dict[Hashable, tuple[asyncio.Event, float]] = {}
 
-    async def __call__[T](self, kind: Hashable, call: Callable[[bool], Awaitable[T]]) -> T:
+    async def __call__[T](self, prefix: Hashable, call: Callable[[bool], Awaitable[T]]) -> T:
         """`call` is told whether it is the first."""
         now = time.monotonic()
-        done, last_used = self._kinds.pop(kind, (None, now))
+        done, last_used = self._prefixes.pop(prefix, (None, now))
         if done and not (done.is_set() and now - last_used > _COLD_AFTER_SECONDS):
-            self._kinds[kind] = (done, now)
+            self._prefixes[prefix] = (done, now)
             await done.wait()
             return await call(False)
-        if len(self._kinds) >= _KINDS_KEPT:
-            del self._kinds[next(iter(self._kinds))]
+        if len(self._prefixes) >= _PREFIXES_KEPT:
+            del self._prefixes[next(iter(self._prefixes))]
         done = asyncio.Event()
-        self._kinds[kind] = (done, now)
+        self._prefixes[prefix] = (done, now)
         try:
             return await call(True)
         finally:

@@ -1,4 +1,4 @@
-"""Carrying bytes to a server and back. Redirects are never followed: consent is for one address."""
+"""HTTP clients. They never follow a redirect, because the user agreed to one address only."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,11 +18,15 @@ _SDK_CLIENTS = {"openai": "AsyncOpenAI", "anthropic": "AsyncAnthropic"}
 
 
 class ErrorReply(Exception):
+    """The server replied with a status other than 200."""
+
     def __init__(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
         self.error = ApiError.of(status, body, headers)
 
 
 class Transport(Protocol):
+    """Posts bytes to one server."""
+
     async def post(self, path: str, body: bytes) -> bytes:
         """Raises ErrorReply for an error reply, and TransientError for no reply."""
 
@@ -30,7 +34,7 @@ class Transport(Protocol):
 
 
 class AiohttpTransport:
-    """For compatible servers. OpenAI's SDK would add the user's OpenAI headers to their calls."""
+    """Posts to compatible servers, to which OpenAI's SDK would send the user's OpenAI headers."""
 
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self._endpoint = endpoint
@@ -70,7 +74,7 @@ class AiohttpTransport:
 
 
 class SdkTransport:
-    """Through the provider's own SDK, with bodies that are already encoded and replies left raw."""
+    """Posts through the provider's own SDK, with encoded bodies and raw replies."""
 
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self._endpoint = endpoint
@@ -78,7 +82,7 @@ class SdkTransport:
 
     async def post(self, path: str, body: bytes) -> bytes:
         url = self._endpoint.url + path  # The SDKs are slow to join it themselves.
-        with self.faults():
+        with self.translating_errors():
             reply: bytes = await self.client.post(url, cast_to=bytes, content=body)
         return reply
 
@@ -87,7 +91,7 @@ class SdkTransport:
             await self.client.close()
 
     @contextmanager
-    def faults(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         import httpx2
 
         try:
@@ -143,7 +147,7 @@ def _no_reply(error: BaseException, endpoint: Endpoint) -> TransientError:
     if refused := next((cause for cause in causes if isinstance(cause, unsent)), None):
         why = type(causes[-1] if causes[-1].args else refused).__name__
         return TransientError(
-            f"cannot connect to {endpoint.url}: {why}", busy=True, unreachable=True
+            f"cannot connect to {endpoint.url}: {why}", busy=True, unread=True, unreachable=True
         )
     if any(isinstance(cause, TimeoutError) for cause in causes):
         return TransientError("no reply in time", busy=True, maybe_billed=True)

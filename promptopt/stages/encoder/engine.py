@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import transformers
 
+from promptopt.data.text import replace_surrogates
 from promptopt.kinds.counts import Counts
 from promptopt.models.hf.cpu_layers import prepack_linear_layers
 from promptopt.models.hf.loading import fast_dtype, pick_device, pretrained
@@ -52,7 +53,7 @@ class Classifier:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         most = self.max_tokens * _CHARACTERS_A_TOKEN
-        readable = [text[:most].encode(errors="replace").decode() for text in texts]
+        readable = [replace_surrogates(text[:most]) for text in texts]
         found = self.tokenizer(
             readable, truncation=True, max_length=self.max_tokens, split_special_tokens=True
         )

@@ -10,7 +10,7 @@ from promptopt.models.http.errors import ApiError
 from promptopt.models.http.negotiation import HttpCall
 from promptopt.models.http.transport import SdkTransport
 
-type Result = tuple[str | None, Any]
+type BatchResult = tuple[str | None, Any]
 """A row's id, with its reply or fault. An id of None stands for every row not yet named."""
 
 EXPIRED = ApiError(408, "the batch ended before this request was answered")
@@ -31,6 +31,8 @@ _ANTHROPIC_STATUSES = {
 
 @dataclass
 class RemoteBatch:
+    """A batch that was sent to a provider, or was about to be."""
+
     token: str
     """Our name for the batch. It begins each row's id, and is stored before anything is sent."""
     run: str | None
@@ -41,10 +43,12 @@ class RemoteBatch:
 
 
 class BatchStillUnknown(Exception):
-    """The batch may be one that has not ended yet."""
+    """Whether a batch arrived cannot be told until some batch of its size has ended."""
 
 
 class BatchApi(Protocol):
+    """What a provider's batch API must offer."""
+
     transport: SdkTransport
     most_rows: int
     most_bytes: int
@@ -54,17 +58,19 @@ class BatchApi(Protocol):
     async def create(self, job: RemoteBatch, path: str, lines: IO[bytes]) -> str: ...
 
     async def find(self, job: RemoteBatch, others: Collection[str]) -> str | None:
-        """The provider's name for a job whose receipt was lost, or None if it never arrived."""
+        """The provider's name for a job whose reply was lost, or None if it never arrived."""
 
     async def has_ended(self, job: RemoteBatch) -> bool: ...
 
-    def results(self, job: RemoteBatch) -> AsyncIterator[Result]: ...
+    def results(self, job: RemoteBatch) -> AsyncIterator[BatchResult]: ...
 
     async def delete(self, job: RemoteBatch) -> None:
         """Removes the job's text from the provider's storage."""
 
 
 class OpenAIBatches:
+    """OpenAI's Batch API, which takes and returns JSON Lines files."""
+
     most_rows = 50_000
     most_bytes = 200_000_000
 
@@ -100,7 +106,7 @@ class OpenAIBatches:
         batch = await self.transport.client.batches.retrieve(job.remote)
         return batch.status in ("completed", "failed", "expired", "cancelled")
 
-    async def results(self, job: RemoteBatch) -> AsyncIterator[Result]:
+    async def results(self, job: RemoteBatch) -> AsyncIterator[BatchResult]:
         batch = await self.transport.client.batches.retrieve(job.remote)
         for file in _result_files(batch):
             async with self.transport.client.files.with_streaming_response.content(
@@ -116,7 +122,7 @@ class OpenAIBatches:
 
     async def delete(self, job: RemoteBatch) -> None:
         client = self.transport.client
-        # By name, since an upload whose receipt was lost has no id that we know.
+        # By name, since the id of an upload is unknown if its reply was lost.
         listed = client.files.list(purpose="batch")
         for file in [file.id async for file in listed if file.filename == _file_name(job)]:
             await client.files.delete(file)
@@ -126,6 +132,8 @@ class OpenAIBatches:
 
 
 class AnthropicBatches:
+    """Anthropic's Message Batches API, which takes its requests in one JSON body."""
+
     most_rows = 100_000
     most_bytes = 255_000_000
 
@@ -172,7 +180,7 @@ class AnthropicBatches:
         batch = await self.transport.client.messages.batches.retrieve(job.remote)
         return bool(batch.processing_status == "ended")
 
-    async def results(self, job: RemoteBatch) -> AsyncIterator[Result]:
+    async def results(self, job: RemoteBatch) -> AsyncIterator[BatchResult]:
         async with self._download(job.remote) as download:
             async for line in _json_lines(download.iter_bytes()):
                 yield line["custom_id"], _anthropic_outcome(line["result"])

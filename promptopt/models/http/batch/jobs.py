@@ -1,4 +1,4 @@
-"""The life of one batch: recorded, submitted at most once, collected, and deleted."""
+"""Records a batch, submits it at most once, collects its results and deletes it."""
 
 import asyncio
 import hashlib
@@ -25,7 +25,7 @@ from promptopt.models.request import Answer
 
 log = logging.getLogger(__name__)
 
-type Outcome = Answer | ApiError | Exception
+type BatchOutcome = Answer | ApiError | Exception
 
 FIRST_POLL_SECONDS = 1.0
 _LONGEST_POLL_SECONDS = 60
@@ -37,15 +37,19 @@ class BatchNotFound(Stopped):
 
 @dataclass(slots=True)
 class BatchItem:
+    """One request in a batch, and what came of it."""
+
     pending: PendingRequest
     call: HttpCall
     bound: float
     """Reserved in the ledger until the row has an outcome."""
     done: asyncio.Future[None]
-    outcome: Outcome | None = None
+    outcome: BatchOutcome | None = None
 
 
 class BatchJobs:
+    """Runs one model's batches, and records each step so that a later command can resume."""
+
     def __init__(self, api: BatchApi, backend: HttpBackend, account: Account) -> None:
         self.api = api
         self.backend = backend
@@ -57,7 +61,7 @@ class BatchJobs:
         self._lock = FileLock(f"{self._cache.path}.{name}.lock", mode=0o600, thread_local=False)
 
     def lock(self) -> None:
-        """Another process's job, seen before its receipt is stored, would look never sent."""
+        """Keeps other processes out. They would resend a batch whose id is not yet stored."""
         try:
             if not self._lock.is_locked:
                 self._lock.acquire(blocking=False)
@@ -112,7 +116,7 @@ class BatchJobs:
         async def create() -> None:
             nonlocal tries
             tries += 1
-            if tries > 1:  # The last try may have arrived, though its receipt did not.
+            if tries > 1:  # The last try may have arrived, though its reply was lost.
                 await self._find(job)
             if job.remote is None:
                 lines.seek(0)
@@ -202,24 +206,24 @@ class BatchJobs:
                 elif job.run is not None and job.run == ledger.budget.run:
                     ledger.charge(-1, -bound)
 
-    def _outcome(self, reply: Any, choices: list[str], row: BatchItem | None) -> Outcome:
+    def _outcome(self, reply: Any, choices: list[str], row: BatchItem | None) -> BatchOutcome:
         if isinstance(reply, ApiError | Stopped):
             return reply
         try:
             answer = self.backend.read(reply, choices)
         except TransientError as fault:
             return ApiError(502, str(fault))
-        return self.backend.fill_in_usage(row.call.request, answer) if row else answer
+        return self.backend.observe(row.call.request, answer) if row else answer
 
     async def _call[T](self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         async def attempt() -> T:
             try:
-                with self.api.transport.faults():
+                with self.api.transport.translating_errors():
                     return await action(*arguments)
             except json.JSONDecodeError:
                 raise TransientError("the reply is not JSON") from None
             except ErrorReply as rejected:
-                fault = self.backend.fault(rejected.error)
+                fault = self.backend.as_exception(rejected.error)
                 raise BatchNotFound(str(fault)) if rejected.error.status == 404 else fault from None
 
         return await self._retry(attempt)

@@ -9,8 +9,9 @@ from typing import IO, Any
 
 from promptopt.errors import Stopped
 from promptopt.models.cache_keys import prefix_key
-from promptopt.models.http.batch.jobs import BatchItem, BatchJobs, Outcome
+from promptopt.models.http.batch.jobs import BatchItem, BatchJobs, BatchOutcome
 from promptopt.models.http.errors import ApiError, RebuildRequest, TransientError, UnknownRejection
+from promptopt.models.http.negotiation import Fallbacks
 from promptopt.models.http.sender import HttpSender
 from promptopt.models.http.throttle import PrefixWarmUp
 from promptopt.models.pending import PendingRequest
@@ -27,7 +28,10 @@ _OVER_QUEUE_LIMIT = "token_limit_exceeded"
 
 
 class BatchSender:
-    """When not `on`, it asks directly, except for requests that an open batch already holds."""
+    """Sends requests through a provider's batch API, and sends again those that it leaves undone.
+
+    When not `on`, it asks directly, except for requests that an open batch already holds.
+    """
 
     def __init__(self, direct: HttpSender, jobs: BatchJobs, *, on: bool) -> None:
         self.identity = direct.identity
@@ -74,13 +78,13 @@ class BatchSender:
     async def _trial_answer(self, pending: PendingRequest) -> Answer | None:
         async def trial(first: bool) -> Answer | None:
             before = self._arrivals - 1
-            if first and await self._gathered() - before >= TRIAL_FROM:
+            if first and await self._wait_for_quiet() - before >= TRIAL_FROM:
                 return await self._direct.send(pending)
             return None
 
         return await self._trial(prefix_key(pending.request.prefix), trial)
 
-    async def _gathered(self) -> int:
+    async def _wait_for_quiet(self) -> int:
         while True:
             before = (self._arrivals, len(self._queue))
             await asyncio.sleep(QUIET_SECONDS)
@@ -88,9 +92,10 @@ class BatchSender:
                 return self._arrivals
 
     async def _batched(self, pending: PendingRequest) -> Answer:
-        backend, squeeze, failures = self._jobs.backend, 0, 0
+        backend, failures = self._jobs.backend, 0
+        fallbacks: Fallbacks = {}
         while True:
-            row = await self._enqueue(pending, squeeze)
+            row = await self._enqueue(pending, fallbacks)
             await row.done
             if isinstance(row.outcome, Answer):
                 return row.outcome
@@ -100,11 +105,11 @@ class BatchSender:
                 if row.outcome:
                     return backend.classify_error(row.call, row.outcome)
             except RebuildRequest as rebuild:
-                squeeze = rebuild.squeeze
+                fallbacks = rebuild.fallbacks
             except UnknownRejection as rejection:
                 raise Stopped(
-                    f"{backend.fault(rejection.error)} Without --batch, a text that is "
-                    "rejected fails alone."
+                    f"{backend.as_exception(rejection.error)} Without --batch, a text that is "
+                    "rejected fails only its own row."
                 ) from None
             except TransientError as fault:
                 if (failures := failures + 1) == _ROUNDS:
@@ -113,10 +118,10 @@ class BatchSender:
                         f"({fault}). Run the command again, or leave --batch out."
                     ) from None
 
-    async def _enqueue(self, pending: PendingRequest, squeeze: int) -> BatchItem:
+    async def _enqueue(self, pending: PendingRequest, fallbacks: Fallbacks) -> BatchItem:
         pending.check()
         account = self._jobs.account
-        call = self._jobs.backend.build_call(pending.request, squeeze)
+        call = self._jobs.backend.build_call(pending.request, fallbacks)
         bound = account.bound(call.request, call.most_output)
         await account.ledger.reserve(bound)
         row = BatchItem(pending, call, bound, asyncio.get_running_loop().create_future())
@@ -128,9 +133,9 @@ class BatchSender:
 
     async def _flush(self) -> None:
         try:
-            await self._gathered()
+            await self._wait_for_quiet()
             while self._queue:
-                job = self._start(self._run(*self._spool()))
+                job = self._start(self._run(*self._write_batch_file()))
                 # After the provider's queue has overflowed, one batch runs at a time.
                 await (job if self._most_rows < self._jobs.api.most_rows else asyncio.sleep(0))
         except OSError as error:
@@ -140,7 +145,7 @@ class BatchSender:
         finally:
             self._flushing = False
 
-    def _spool(self) -> tuple[str, dict[bytes, BatchItem], IO[bytes]]:
+    def _write_batch_file(self) -> tuple[str, dict[bytes, BatchItem], IO[bytes]]:
         """Moves as many rows as one batch can hold from the queue to a file."""
         api, token = self._jobs.api, secrets.token_hex(8)
         rows: dict[bytes, BatchItem] = {}
@@ -177,16 +182,16 @@ class BatchSender:
         for row in rows.values():
             if row.outcome is None:  # Its batch may yet be billed.
                 self._jobs.account.ledger.charge(1, row.bound)
-            self._release(row, self._unless_too_many(row.outcome or fault, len(rows)))
+            self._release(row, self._unless_queue_full(row.outcome or fault, len(rows)))
 
-    def _unless_too_many(self, outcome: Outcome | None, size: int) -> Outcome | None:
+    def _unless_queue_full(self, outcome: BatchOutcome | None, size: int) -> BatchOutcome | None:
         """A batch over the account's limit on queued tokens is sent again in halves."""
         if isinstance(outcome, ApiError) and _OVER_QUEUE_LIMIT in outcome.codes and size > 1:
             self._most_rows = min(self._most_rows, size // 2)
             return None
         return outcome
 
-    def _release(self, row: BatchItem, outcome: Outcome | None) -> None:
+    def _release(self, row: BatchItem, outcome: BatchOutcome | None) -> None:
         """With no outcome, the row is queued again if it is still wanted."""
         self._jobs.account.ledger.release(row.bound)
         row.outcome, row.pending.submitted = outcome, False
