@@ -42,7 +42,8 @@ class CacheCheck:
         self._cache, self._name, self._base, self._required = cache, name, identity, required
         rows = cache.execute("SELECT generation, checked FROM served WHERE identity = ?", identity)
         self._known = bool(rows)
-        self._generation, checked = rows[0] if rows else (0, time.time())
+        generation, checked = rows[0] if rows else (0, time.time())
+        self._generation = int(generation)
         self._due = required or (periodic and time.time() - checked > TRUSTED_SECONDS)
         self._lock = asyncio.Lock()
 
