@@ -1,7 +1,6 @@
 """A task opened for work: its working copy, rows, history and checks."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -201,9 +200,8 @@ def score_record(evaluation: Evaluation, split: str, model: str) -> Score:
 
 
 def ignore_data(history: History, data: DataSpec) -> None:
-    """So that a later `git add -A` does not commit the corpus."""
-    for source in filter(None, (data.train, data.dev, data.test, data.terms)):
-        name = re.split("[:@]", source)[1] if source.startswith("hf:") else source
+    """Keeps the corpus out of `git add -A` until the next version puts it in `.gitignore`."""
+    for name in data.paths:
         path = history.workspace.root / name
         if path.exists() and history.repository and history.repository.ignore(path):
             log.info("Git now ignores %s in this clone, as it holds your data.", name)

@@ -10,6 +10,7 @@ from weakref import finalize
 
 from promptopt.data.in_memory import Given, source_of
 from promptopt.errors import InputError
+from promptopt.history.ignore import ignore_in_clone
 from promptopt.labelling import summary
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.chain_scores import gold_rows, losses
@@ -34,6 +35,7 @@ from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, group_rows, is_excluded, note_unmatched
 from promptopt.stages.base import PredictContext
 from promptopt.task.options import Table
+from promptopt.task.workspace import is_in_workspace
 from promptopt.util.arguments import by_column, keywords_of, several
 from promptopt.util.sync import result_of
 
@@ -134,9 +136,15 @@ class Labeller:
         keywords are those of `label`, and `dry_run`, `batch`, `ray`, `input_format`, `format`,
         `id_column`, `on_failure`, `escape` and `overwrite`.
         """
-        OutputFiles(Path(output)).check_apart(self._files)
+        files = OutputFiles(path := Path(output))
+        files.check_apart(self._files)
+        # A file that is merely in the way is the user's own, and the job will refuse to replace it.
+        if not options.dry_run and (options.overwrite or files.side.exists() or not path.exists()):
+            ignore_in_clone(path, files.side.name)
+            if Path(input).exists() and is_in_workspace(Path(input)):
+                ignore_in_clone(Path(input))
         with self._using(spending=not options.dry_run):
-            return label_file(self._chain, input, Path(output), options, self._kept)
+            return label_file(self._chain, input, path, options, self._kept)
 
     def evaluate(
         self,

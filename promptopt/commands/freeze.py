@@ -23,8 +23,7 @@ def freeze(session: Session, name: str | None, output: Path) -> FreezeResult:
     pipeline, model = session.pipeline_without_data(snapshot), session.model(snapshot, version)
     scores = [s.model_dump(exclude={"wrong"}) for s in version.scores if s.model == model]
     rows = embedded_rows(pipeline)
-    folder = next(folder for folder in output.resolve().parents if folder.is_dir())
-    if (rows or pipeline.phrases) and (repository := Repository.find(folder)):
+    if (rows or pipeline.phrases) and (repository := Repository.around(output)):
         repository.keep_out(output)
     local_only = session.spec.model_settings.local_only
     if local_only and not pipeline.spec.model_settings.local_only:

@@ -19,6 +19,8 @@ from promptopt.util.files import check_format
 
 
 class History:
+    """The versions of one task on the current branch."""
+
     def __init__(self, workspace: Workspace, task: str) -> None:
         self.workspace, self.task = workspace, task
         self.repository = Repository.find(workspace.root)
@@ -109,7 +111,8 @@ class History:
             scores=tuple(scores),
         )
         files = dict.fromkeys(self._files("HEAD") | dict(seen.files)) | dict(snapshot.files)
-        self._commit(files, [*rescored, version], _message(self.task, version), seen)
+        private = [*snapshot.spec.data.paths, *snapshot.spec.extra.distil]
+        self._commit(files, [*rescored, version], _message(self.task, version), seen, private)
         return version
 
     def record(self, versions: Sequence[Version]) -> None:
@@ -131,12 +134,17 @@ class History:
         versions: Sequence[Version],
         message: str,
         seen: Snapshot,
+        private: Sequence[str] = (),
     ) -> None:
-        self.repository = self.repository or Repository.create(self.workspace.root)
+        if not self.repository:
+            from filelock import FileLock
+
+            with FileLock(self.workspace.runs / ".git-init.lock"):  # Two at once would both fail.
+                self.repository = Repository.create(self.workspace.root)
         if self.repository.read("HEAD", self._folder) != self._records:
             raise Stopped(f"Git's history of {self.task!r} changed while this ran. Run it again.")
         records = {self._path(version): _dump(version) for version in versions}
-        self.repository.commit(files | records, message, {**seen.files, **self._records})
+        self.repository.commit(files | records, message, {**seen.files, **self._records}, private)
         self._records.update(records)
 
     def _recover(self, version: Version) -> Snapshot | None:

@@ -1,5 +1,6 @@
 """The task file, `tasks/NAME.yaml`."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +16,6 @@ from promptopt.stages.base import Threshold
 from promptopt.stages.prompt.stage import PromptSpec
 from promptopt.stages.registry import AnySpec
 from promptopt.stages.weights import Fit
-from promptopt.task.extra import Extra
 from promptopt.util.files import check_format
 
 FORMAT = 1
@@ -23,11 +23,13 @@ FORMAT = 1
 
 
 class _Block(BaseModel):
+    """A part of the task file. An unknown key is an error, since it is probably a misspelling."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class DataSpec(_Block):
-    """Paths are relative to the workspace. A split with no file may be drawn from train."""
+    """The task's files, relative to the workspace. A split with none may be drawn from train."""
 
     train: str | None = None
     """A link task can do with its dictionary alone."""
@@ -35,6 +37,23 @@ class DataSpec(_Block):
     test: str | None = None
     terms: str | None = None
     columns: Columns = Columns()
+
+    @property
+    def paths(self) -> list[str]:
+        """Every file or folder that it names. `hf:NAME` may be a local folder too."""
+        sources = filter(None, (self.train, self.dev, self.test, self.terms))
+        return [re.split("[:@]", s)[1] if s.startswith("hf:") else s for s in sources]
+
+
+class ExtraRows(_Block):
+    """The `extra` block: model-made rows that trainers add to train."""
+
+    translator: str | None = None
+    """The model that translates train rows."""
+    languages: tuple[str, ...] = ()
+    """Into these. By default, every language that train has."""
+    distil: tuple[str, ...] = ()
+    """Files that `label` wrote, relative to the workspace."""
 
 
 class Limits(_Block):
@@ -63,8 +82,7 @@ class TaskSpec(_Block):
     pipeline: AnySpec = PromptSpec(type="prompt")
     thresholds: dict[str, Threshold] = Field(default_factory=dict)
     """By prompt stage: the probability from which a row is positive."""
-    extra: Extra = Extra()
-    """Model-made rows that trainers add to train."""
+    extra: ExtraRows = ExtraRows()
     limits: Limits = Limits()
     local_only: bool = False
     models: ModelSettings = ModelSettings()

@@ -29,8 +29,14 @@ def stored_path(root: Path, source: str) -> str:
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
+def is_in_workspace(path: Path) -> bool:
+    return any(any(folder.glob("tasks/*.history")) for folder in path.resolve().parents)
+
+
 @dataclass(frozen=True)
 class Workspace:
+    """The folder that holds a user's tasks, prompts and runs."""
+
     root: Path
 
     @classmethod

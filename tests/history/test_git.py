@@ -65,7 +65,7 @@ def test_staged_and_unstaged_work_survives(cli, project):
     assert (git("diff", "--cached"), git("diff")) == before
     assert Path("prompts/t/scratch.txt").exists()
     for name in git("diff", "--name-only", "HEAD~3", "HEAD").split():
-        assert name.startswith(("tasks/t.", "prompts/t/"))
+        assert name.startswith(("tasks/t.", "prompts/t/", ".gitignore"))
         assert "scratch" not in name
 
 
@@ -232,6 +232,113 @@ def test_commands_at_once_lose_no_commit(cli):
     first, second, other = (run.wait() for run in runs)
     assert ([first, second].count(0), other) == (1, 0)
     assert (git("rev-list", "--count", "HEAD"), unsaved(), numbers(cli)) == ("2", [], [1])
+
+
+def staged():
+    git("add", "--all")
+    return git("diff", "--cached", "--name-only").split()
+
+
+def test_data_outputs_and_drafts_are_ignored_in_a_fresh_clone_too(cli, workspace, monkeypatch):
+    cli.init("classify")
+    git("clone", ".", "../clone")
+    shutil.copytree("data", "../clone/data")
+    for folder in (workspace, workspace.parent / "clone"):
+        monkeypatch.chdir(folder)
+        Path("AGENTS.md").unlink(missing_ok=True)
+        Path(".out.csv.partial").touch()
+        assert staged() == []
+        shutil.copy("data/test.csv", "new.csv")
+        cli("freeze", "t", "-o", "t.json")
+        cli("label", "t.json", "new.csv", "-o", "out/labelled.csv")
+        assert staged() == []
+
+
+def test_label_leaves_a_file_that_is_in_its_way_visible_to_git(cli):
+    cli.init("classify")
+    cli("freeze", "t", "-o", "t.json")
+    Path("mine.csv").write_text("mine")
+    cli.refused("label", "t.json", "data/test.csv", "-o", "mine.csv")
+    assert "mine.csv" in staged()
+
+
+def test_the_users_own_gitignore_lines_stay_as_they_were(cli, project):
+    Path(".gitignore").write_bytes(b"caf\xe9\r\nold")
+    git("add", ".gitignore")
+    git("commit", "-m", "Ignore")
+    Path(".gitignore").write_bytes(b"caf\xe9\r\nold\r\nunsaved")
+    cli.init("spans")
+    force(cli, "a")
+    assert Path(".gitignore").read_bytes().startswith(b"caf\xe9\r\nold\r\nunsaved\r\n")
+    assert git("diff", "--numstat", "HEAD").split() == ["1", "0", ".gitignore"]
+    assert git("show", "HEAD:.gitignore").split().count("/data/train.jsonl") == 1
+    assert not git("diff", "--cached")
+
+
+def test_data_beside_a_workspace_in_a_subfolder_is_ignored_from_the_top(cli, project, monkeypatch):
+    options = write_corpus("spans", Path("my data").resolve())
+    Path("work").mkdir()
+    monkeypatch.chdir("work")
+    cli("init", "t", *options)
+    assert "/my\\ data/dev.jsonl" in git("show", "HEAD:.gitignore")
+
+
+def test_no_hook_runs(cli, project, workspace):
+    for name in ("reference-transaction", "post-index-change", "pre-commit", "post-commit"):
+        (hook := Path(".git/hooks", name)).write_text(f"#!/bin/sh\ntouch {workspace}/ran\n")
+        hook.chmod(0o755)
+    cli.init("spans")
+    assert not Path("ran").exists()
+    commit("other.md")
+    assert Path("ran").exists()
+
+
+def test_commits_are_signed_as_configured_or_not_made(cli, project, tmp_path):
+    (signer := tmp_path / "gpg").write_text(
+        "#!/bin/sh\ncat >/dev/null\nprintf '\\n[GNUPG:] SIG_CREATED \\n' >&2\necho signature\n"
+    )
+    signer.chmod(0o755)
+    git("config", "commit.gpgsign", "yes")
+    git("config", "gpg.program", signer)
+    cli.init("spans")
+    assert "gpgsig signature" in git("cat-file", "commit", "HEAD")
+    git("config", "gpg.program", "false")
+    add_rule("Unsigned")
+    assert "could not sign" in cli.refused("submit", "t", "-m", "More", "--force", status=1)
+    assert (numbers(cli), "Unsigned" in RULES.read_text()) == ([1], True)
+
+
+def test_a_linked_worktree_commits_to_its_own_branch_even_inside_a_hook(cli, project, monkeypatch):
+    git("worktree", "add", "-b", "side", "../side")
+    (inner := Path("../side/inner")).mkdir()
+    monkeypatch.chdir(inner)
+    monkeypatch.setenv("GIT_DIR", git("rev-parse", "--absolute-git-dir"))
+    cli.init("spans")
+    cli("freeze", "t", "-o", "t.json")
+    monkeypatch.delenv("GIT_DIR")
+    assert "inner/tasks/t.yaml" in git("ls-tree", "-r", "--full-tree", "side")
+    assert (git("rev-list", "--count", "main"), staged()) == ("1", ["inner/AGENTS.md"])
+
+
+def test_a_folder_in_a_bare_repository_gets_its_own(cli, monkeypatch):
+    git("init", "--bare")
+    Path("work").mkdir()
+    monkeypatch.chdir("work")
+    cli.init("spans")
+    assert (numbers(cli), Path(".git").is_dir()) == ([1], True)
+
+
+def test_a_repository_that_git_will_not_open_stops_history_but_not_label(cli, monkeypatch):
+    cli.init("classify")
+    cli("freeze", "t", "-o", "t.json")
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert "safe.directory" in cli.refused("log", "t", status=1)
+    assert "could not be told" in cli("label", "t.json", "data/dev.csv", "-o", "out.csv").err
+
+
+def test_a_worktree_whose_repository_is_gone_is_explained(cli):
+    Path(".git").write_text("gitdir: ../gone\n")
+    assert "gone" in cli.refused("init", "t", *write_corpus("spans"), status=1)
 
 
 def test_no_git_object_holds_corpus_text(cli):
