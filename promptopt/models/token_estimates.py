@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from promptopt.data.text import byte_size
 from promptopt.models.cache_keys import to_json
 from promptopt.models.request import Message, Request
 
@@ -13,7 +14,7 @@ _MOST_HIDDEN_TOKENS = 600
 
 
 def likely_tokens(text: str) -> int:
-    return -(-_size(text) // _BYTES_A_TOKEN)
+    return -(-byte_size(text) // _BYTES_A_TOKEN)
 
 
 @lru_cache(maxsize=64)
@@ -27,14 +28,19 @@ def likely_input(request: Request) -> int:
 
 def likely_output(request: Request) -> int:
     """The size of the prompt's example answers, or else a quarter of the room."""
-    examples = [likely_tokens(text) for role, text in request.messages if role == "assistant"]
+    examples = _answer_sizes(request.prefix) + _answer_sizes(request.turns)
     if examples:
         return min(request.max_tokens, max(1, sum(examples) // len(examples)) * request.rows)
     return min(request.max_tokens, 8) if request.choices else max(1, request.max_tokens // 4)
 
 
+@lru_cache(maxsize=64)
+def _answer_sizes(messages: tuple[Message, ...]) -> list[int]:
+    return [likely_tokens(text) for role, text in messages if role == "assistant"]
+
+
 def most_input(request: Request) -> int:
-    """No token is shorter than a byte."""
+    """An upper bound on the input tokens, since no token is shorter than a byte."""
     schema = len(to_json(request.schema))
     return _most_prefix(request.prefix) + _most(request.turns) + schema + _MOST_HIDDEN_TOKENS
 
@@ -49,8 +55,4 @@ def _likely(messages: tuple[Message, ...]) -> int:
 
 
 def _most(messages: tuple[Message, ...]) -> int:
-    return sum(_size(text) + _MOST_MESSAGE_TOKENS for _, text in messages)
-
-
-def _size(text: str) -> int:
-    return len(text.encode(errors="replace"))
+    return sum(byte_size(text) + _MOST_MESSAGE_TOKENS for _, text in messages)
