@@ -565,3 +565,84 @@ class SummarizeResult(PostCounts):
     by: list[str]
     groups: list[GroupCounts]
     table: list[dict[str, Any]]
+
+
+# Improving a prompt
+
+
+class SplitChange(TypedDict):
+    """One split's score for the first and the last version. Both are None if it has no gold."""
+
+    before: float | None
+    after: float | None
+    gain_interval: NotRequired[Interval]
+    interval: NotRequired[Interval]
+    metrics: NotRequired[Metrics]
+    rows: NotRequired[int]
+    failed: NotRequired[int]
+
+
+class Tried(TypedDict):
+    """A candidate that was scored: what it gained over its parent, and what it costs to use."""
+
+    name: str
+    parent: int | None
+    version: int | None
+    gain: float
+    gain_interval: Interval | None
+    rows: int
+    cost_per_1000: float | None
+    tokens_per_row: int | None
+
+
+class Constant(TypedDict):
+    """One answer that scores about as well as the labeller when it is given to every row."""
+
+    answer: str | None
+    score: float
+
+
+class RunEstimate(TypedDict):
+    """What `--dry-run` gives: the most that a run would use, the least, and its caps."""
+
+    dry_run: bool
+    estimate: UsageTotals
+    least: UsageTotals
+    max_calls: NotRequired[int]
+    max_cost: NotRequired[float]
+
+
+class OptimizeResult(UsageReport):
+    """A finished run."""
+
+    task: str
+    run: str
+    first_version: int
+    version: int
+    objective: str
+    model: str
+    dev: SplitChange
+    test: SplitChange
+    gain_shown: bool
+    """Whether the 95% interval of the gain on test lies above zero."""
+    test_rows_needed: int | None
+    """If test gained but not beyond chance, about how many rows would show a gain that size."""
+    no_better_than: Constant | None
+    tried: list[Tried]
+    cost_per_1000: float | None
+    """Dollars to label 1,000 rows with the last version, if the price is known."""
+    looks: dict[str, int]
+    rounds: int
+    candidates: dict[str, int]
+    stopped: str | None
+    run_usage: UsageTotals
+
+
+class SubmitResult(TypedDict):
+    """The verdict on hand edits. `dev` has the scores before and after, if they were measured."""
+
+    accepted: bool
+    reason: str
+    version: int | None
+    dev: SplitChange | None
+    usage: UsageTotals

@@ -1,9 +1,10 @@
 """A task opened for work: its working copy, rows, history and checks."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from promptopt.data.rows import Row
 from promptopt.data.text import digest
 from promptopt.errors import CheckFailed, InputError
 from promptopt.gate.checks import Checks
-from promptopt.gate.noise import noise_margin
+from promptopt.gate.evidence import Answers, Evidence
 from promptopt.history.version import Gate, Origin, Score, Version
 from promptopt.history.versions import History
+from promptopt.kinds.base import Prediction
 from promptopt.models import Budget, Models
 from promptopt.program.render import MissingRows
 from promptopt.scoring.evaluation import Evaluation
@@ -25,6 +27,7 @@ from promptopt.task.dataset import Dataset
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot, splits_path
 from promptopt.task.spec import DataSpec, TaskSpec
+from promptopt.util.files import read_text, write_text
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +129,18 @@ class Session:
         """How many prompts the split has scored in this workspace."""
         return len(list(self.workspace.runs.glob(f"looks/{self.task}/{split}/*")))
 
+    def record_reading(self, rows: Iterable[Row]) -> None:
+        """Notes train rows whose errors a person was shown. They cannot judge hand edits."""
+        keys = {digest(row.text) for row in rows}.union(self.rows_read())
+        write_text(self._reading_note, "\n".join(sorted(keys)))
+
+    def rows_read(self) -> list[str]:
+        return read_text(self._reading_note).split() if self._reading_note.exists() else []
+
+    @property
+    def _reading_note(self) -> Path:
+        return self.workspace.runs / "looks" / self.task / "train-rows"
+
     async def evaluate(
         self, pipeline: Pipeline, rows: Sequence[Row], context: PredictContext
     ) -> Evaluation:
@@ -154,18 +169,30 @@ def limits_llm_rows(pipeline: Pipeline) -> bool:
     return any(stage.limits_llm_rows for stage in pipeline.root.walk())
 
 
-def is_hosted(pipeline: Pipeline, context: PredictContext) -> bool:
-    return any(context.models.get(name).paid for name in pipeline.model_names(context.model))
+def evidence_of(session: Session, pipeline: Pipeline, seed: int = 0) -> Evidence:
+    """The rows that can judge a change: dev and train, less those that the score excludes."""
+    train = [row for row in session.dataset.train if not is_excluded(row, session.spec.exclude)]
+    dev = session.rows("dev", pipeline)
+    return Evidence(pipeline.kind, dev, train, session.spec.objective, seed)
 
 
-async def margin(pipeline: Pipeline, dev: Evaluation, context: PredictContext) -> float:
-    """The gain that the gate demands, since hosted models do not repeat themselves."""
-    if not is_hosted(pipeline, context):
-        return 0.0
-    again = replace(context, attempt=1)
-    if noise := await noise_margin(dev, lambda rows: pipeline.predict(rows, again)):
-        log.info("The model's answers vary, so a gain must exceed %.3f.", noise)
-    return noise
+def answers_of(
+    pipeline: Pipeline, evidence: Evidence, context: PredictContext, read: Collection[str] = ()
+) -> Answers:
+    """`read` holds the hashes of train texts that the prompt's author learnt from."""
+
+    def unseen(rows: Sequence[Row]) -> list[Row]:
+        rows = pipeline.unseen(rows)
+        for pool in (stage.train_pool for stage in pipeline.prompts.values()):
+            known = (pool.by_hash[key] for key in read if key in pool.by_hash)
+            if keys := {key for row in known for key in pool.leakage_keys(row)}:
+                rows = [row for row in rows if keys.isdisjoint(pool.leakage_keys(row))]
+        return rows
+
+    async def predict(rows: Sequence[Row], on_train: bool) -> list[Prediction]:
+        return await pipeline.predict(rows, replace(context, on_train=on_train))
+
+    return Answers(evidence, predict, unseen)
 
 
 def improvable(pipeline: Pipeline, name: str | None) -> PromptStage:
@@ -231,6 +258,15 @@ def adopt(session: Session, *, force: bool) -> Version:
 def commit_working_copy(session: Session, gate: Gate, reason: str) -> Version:
     origin = Origin(proposer="person", gate=gate, reason=reason)
     return session.history.add(session.working, origin, seen=session.working)
+
+
+def times_rejected(session: Session) -> int:
+    """How many hand edits `submit` has rejected since the latest version was made."""
+    latest = session.history.latest
+    since = datetime.fromisoformat(latest.created).timestamp() if latest else 0
+    notes = rejection_note(session).parent.glob(f"{session.task}-{'?' * len(session.working.hash)}")
+    others = (note for note in notes if note != rejection_note(session))
+    return sum(note.stat().st_mtime >= since for note in others)
 
 
 def rejection_note(session: Session) -> Path:

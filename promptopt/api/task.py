@@ -11,6 +11,7 @@ from promptopt.history import compare
 from promptopt.history.version import Version
 from promptopt.history.versions import History
 from promptopt.optimize.options import RunOptions
+from promptopt.results import OptimizeResult, RunEstimate, SubmitResult
 from promptopt.task.options import Source, TaskOptions
 from promptopt.task.workspace import Workspace
 from promptopt.training.options import TrainOptions
@@ -111,8 +112,8 @@ class Task:
             return _wait(train(self._session(options.model), options))
 
     @keywords_of(RunOptions)
-    def optimize(self, options: RunOptions) -> dict[str, Any]:
-        """Commits each edit that raises the dev score, then scores test. Call again to resume.
+    def optimize(self, options: RunOptions) -> OptimizeResult | RunEstimate:
+        """Commits each change that holds up, then scores test. Call again to resume.
 
         `review` is shown each edit that has won, and says whether to commit it.
         """
@@ -215,7 +216,7 @@ class Task:
         _choose(model, *(side.model for side in sides))
         return _wait(score_both(self._session(model, objective, exclude), sides, split))
 
-    def submit(self, why: str, *, model: str | None = None, force: bool = False) -> dict[str, Any]:
+    def submit(self, why: str, *, model: str | None = None, force: bool = False) -> SubmitResult:
         """Commits the working copy if it passes the checks and raises the dev score."""
         from promptopt.commands.submit import submit
 

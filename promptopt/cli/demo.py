@@ -1,12 +1,13 @@
 """The `demo` command, which runs the whole flow on a sample task."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 from promptopt.cli import common
 from promptopt.optimize.options import Status
+from promptopt.results import OptimizeResult
 
 # Small enough for a few minutes on two CPU cores.
 LIMITS: dict[str, Any] = {"rounds": 3, "train_rows": 48, "max_calls": 1100}
@@ -31,7 +32,7 @@ def demo(
     frozen, output = folder / f"{TASK}.json", task.workspace.runs / "labelled.jsonl"
     unlabelled = folder / "tasks" / TASK / "unlabelled.csv"
     with common.progress(status.line):
-        run = task.optimize(model=model or MODEL, status=status, **LIMITS)
+        run = cast(OptimizeResult, task.optimize(model=model or MODEL, status=status, **LIMITS))
         status.doing = "labelling"
         task.freeze(frozen)
         with Labeller(frozen) as labeller:
@@ -43,11 +44,11 @@ def demo(
 
 
 def _show(result: dict[str, Any]) -> None:
+    from promptopt.report.terminal.optimize import show_run
     from promptopt.report.terminal.printing import plain, say
-    from promptopt.report.terminal.scores import show_run
     from promptopt.report.terminal.versions import show_diff
 
-    show_run(result)
+    show_run(cast(OptimizeResult, result))
     say()
     show_diff(result["diff"])
     say("\n", plain("New rows, labelled with the frozen prompt", "bold"))

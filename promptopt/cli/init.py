@@ -28,6 +28,9 @@ def init(
     kind: Annotated[str | None, typer.Option(help="spans, classify or link.")] = None,
     labels: common.Labels = None,
     positive: common.Positive = None,
+    question: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the labels answer, in one sentence.")
+    ] = None,
     guideline: Annotated[Path | None, typer.Option(help="A text file that seeds v1.")] = None,
     recipe: Annotated[
         str | None, typer.Option(help="A ready-made pipeline, such as cascade.")
@@ -82,6 +85,7 @@ def init(
         labels=common.parse_labels(labels),
         positive=positive,
         style=style,
+        question=question,
         guideline=guideline,
         recipe=recipe,
         settings=common.parse_settings(settings),

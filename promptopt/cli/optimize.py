@@ -3,13 +3,14 @@
 import signal
 import sys
 from contextlib import nullcontext, redirect_stdout
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import typer
 
 from promptopt.cli import common
 from promptopt.cli.common import Json, ModelName, TaskName, emit, whole_task
 from promptopt.optimize.options import RunOptions, Status
+from promptopt.results import OptimizeResult, RunEstimate
 
 
 def optimize(
@@ -20,13 +21,17 @@ def optimize(
         typer.Option(metavar="PROVIDER:MODEL", help="The model that proposes; else the labeller."),
     ] = None,
     rounds: Annotated[
-        int, typer.Option(min=1, help="The most rounds to play.")
+        int, typer.Option(min=1, help="The most rounds that the analyst gets.")
     ] = RunOptions.rounds,
     patience: Annotated[
         int, typer.Option(min=1, help="Stop after this many rounds with no gain.")
     ] = RunOptions.patience,
     max_calls: common.MaxCalls = None,
     max_cost: common.MaxCost = None,
+    max_cost_per_1000: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="USD", help="The most that labelling 1,000 rows may cost."),
+    ] = None,
     objective: common.Objective = None,
     exclude: common.Exclude = None,
     stage: common.Stage = None,
@@ -40,7 +45,7 @@ def optimize(
     ] = "auto",
     confidence: Annotated[
         float | None,
-        typer.Option(min=0.5, max=0.999, help="Accept only gains this sure, such as 0.9."),
+        typer.Option(min=0.5, max=0.999, help="Accept only gains this sure, such as 0.99."),
     ] = None,
     review: Annotated[bool, typer.Option("--review", help="Ask before each commit.")] = False,
     force: Annotated[
@@ -50,13 +55,13 @@ def optimize(
     dry_run: common.DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Improve the prompt. Commits each edit that raises the dev score; run again to resume.
+    """Improve the prompt. Commits the changes that hold up; run again to resume.
 
     Exits 3 if some rows of the closing score failed.
 
     Example: promptopt optimize ade --model openai:gpt-6-luna --max-cost 2
     """
-    from promptopt.report.terminal.scores import show_run
+    from promptopt.report.terminal.optimize import show_estimate, show_run
 
     status = Status()
     with nullcontext() if review else common.progress(status.line):
@@ -66,6 +71,7 @@ def optimize(
             patience=patience,
             max_calls=max_calls,
             max_cost=max_cost,
+            max_cost_per_1000=max_cost_per_1000,
             seed=seed,
             stage=stage,
             train_rows=train_rows,
@@ -80,8 +86,12 @@ def optimize(
             dry_run=dry_run,
             status=status,
         )
-    emit(result, as_json, show_run)
-    common.exit_if_failed(not dry_run and result["test"].get("failed", result["dev"]["failed"]))
+    if dry_run:
+        emit(cast(RunEstimate, result), as_json, show_estimate)
+        return
+    run = cast(OptimizeResult, result)
+    emit(run, as_json, show_run)
+    common.exit_if_failed(run["test"].get("failed", run["dev"]["failed"]))
 
 
 def _ask(candidate: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.history.version import Version
 from promptopt.optimize.error_report import error_report, study_sample
-from promptopt.optimize.train_views import Concordance, Evidence
+from promptopt.optimize.train_views import Concordance, ErrorView
 from promptopt.results import ErrorsResult, EvalResult, SearchResult
 from promptopt.scoring.scorer import group_rows
 from promptopt.session import Session, improvable
@@ -90,8 +90,9 @@ async def errors(
             pipeline, prompt, session.error_pool(prompt), context, rows, seed
         )
         report = await error_report(prompt, sample, context, seed, session.spec.objective)
-    evidence = Evidence(report, Concordance(prompt.kind, PhraseIndex(prompt.train_pool.rows)))
-    found = {**report.as_dict(), "habits": evidence.habits(), **evidence.errors(*listing)}
+    session.record_reading(sample)
+    view = ErrorView(report, Concordance(prompt.kind, PhraseIndex(prompt.train_pool.rows)))
+    found = {**report.as_dict(), "habits": view.habits(), **view.errors(*listing)}
     return cast(ErrorsResult, {"task": session.task, **found, **models.report()})
 
 

@@ -89,6 +89,8 @@ def _with_programs(
             dataset.train_pool(spec)[stage],
             own=prompts.get(stage, Wording(guideline=True, from_train=stage not in tuned)),
             task=task,
+            question=options.question,
+            gold_column=spec.data.columns.gold,
             guideline=guideline,
             seed=options.seed,
             is_clean=checks.is_clean,

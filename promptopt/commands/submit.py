@@ -1,24 +1,25 @@
 """Versions that a person makes: submitted to the gate, found in the working copy, or restored."""
 
 import logging
-from typing import Any
 
 from promptopt.errors import CheckFailed, InputError
 from promptopt.gate.checks import size_fault
-from promptopt.gate.dev import challenge
+from promptopt.gate.race import Candidate, race
 from promptopt.history.repository import replace_unchanged
 from promptopt.history.version import Origin, Version
 from promptopt.history.versions import History
 from promptopt.models import Usage
-from promptopt.results import RestoreResult
+from promptopt.results import RestoreResult, SplitChange, SubmitResult
 from promptopt.session import (
     Session,
+    answers_of,
     commit_working_copy,
+    evidence_of,
     ignore_data,
     limits_llm_rows,
-    margin,
     rejection_note,
     score_record,
+    times_rejected,
 )
 from promptopt.stages.base import PredictContext
 from promptopt.task.pipeline import Pipeline
@@ -28,7 +29,7 @@ from promptopt.util.files import write_text
 log = logging.getLogger(__name__)
 
 
-async def submit(session: Session, why: str, *, force: bool) -> dict[str, Any]:
+async def submit(session: Session, why: str, *, force: bool) -> SubmitResult:
     """Gates the working copy against the latest version. A rejected one is left as it is."""
     session.history.check_ready()
     if session.unedited:
@@ -51,7 +52,7 @@ async def submit(session: Session, why: str, *, force: bool) -> dict[str, Any]:
     return verdict
 
 
-async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str, Any]:
+async def _compare(session: Session, candidate: Pipeline, why: str) -> SubmitResult:
     latest = session.history.find(None)
     current = session.pipeline(session.history.snapshot(latest))
     if current.kind.labels != candidate.kind.labels:
@@ -62,20 +63,20 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
     model = session.model(session.working, None)
     async with session.models() as models:
         context = PredictContext(models, model, optimizing=True)
+        evidence = evidence_of(session, candidate)
+        theirs = answers_of(current, evidence, context)
+        entered = Candidate(answers_of(candidate, evidence, context, session.rows_read()))
         before = await session.evaluate(current, session.rows("dev", candidate), context)
         session.record_scoring("dev", current.snapshot, model)
         session.record_scoring("dev", candidate.snapshot, model)
-        comparison = await challenge(
-            before,
-            lambda rows: candidate.predict(rows, context),
-            margin=await margin(current, before, context),
-            hasty=False,
-        )
-        after, version = comparison.evaluation, None
-        if comparison.won and after:
+        await race(theirs, [entered], tried=1 + times_rejected(session))
+        after, version = None, None
+        if entered.gain.rows >= len(evidence.dev):
+            after = await entered.answers.ask(evidence.dev)
+        if entered.won and after:
             before = await session.reported_evaluation(current, before, context)
             after = await session.reported_evaluation(candidate, after, context)
-    if comparison.won and after:
+    if entered.won and after:
         gain = before.scorer.gain_interval(before.counts, after.counts)
         version = session.history.add(
             session.working.with_settings({"model": model}),
@@ -92,8 +93,8 @@ async def _compare(session: Session, candidate: Pipeline, why: str) -> dict[str,
         )
         if limits_llm_rows(candidate):
             log.info("Run `promptopt train` to fit the route to this prompt.")
-    dev = {"before": before.score, "after": after.score if after else None}
-    return _verdict(version, comparison.reason) | {"dev": dev, "usage": models.usage.as_dict()}
+    dev: SplitChange = {"before": before.score, "after": after.score if after else None}
+    return {**_verdict(version, entered.why), "dev": dev, "usage": models.usage.as_dict()}
 
 
 def restore(history: History, version: Version) -> RestoreResult:
@@ -131,11 +132,11 @@ def _is_local_only(snapshot: Snapshot) -> bool:
         return False
 
 
-def _verdict(version: Version | None, reason: str) -> dict[str, Any]:
+def _verdict(version: Version | None, reason: str) -> SubmitResult:
     return {
         "accepted": version is not None,
         "reason": reason,
-        "version": version and version.number,
+        "version": version.number if version else None,
         "dev": None,
         "usage": Usage().as_dict(),
     }

@@ -165,9 +165,11 @@ def passed_limits(pipeline: Pipeline, stage: str) -> list[tuple[str, int]]:
 
 def _sizes(pipeline: Pipeline, name: str) -> dict[str, int]:
     stage = pipeline.prompt(name)
-    program, rows = stage.prompt.program, stage.train_pool.rows[:200]
-    typical = sum(byte_size(row.text) for row in rows) / max(len(rows), 1)
-    size = sum(byte_size(message.content) for message in stage.prefix) + program.nearest * typical
+    program, rows = stage.prompt.program, stage.train_pool.rows
+    # What is retrieved is measured, since long rows are retrieved more often than short ones.
+    asked = stage.requests(rows[:: len(rows) // 16 + 1], on_train=True) if program.nearest else []
+    retrieved = sum(byte_size(turn.content) for request in asked for turn in request.turns[:-1])
+    size = sum(byte_size(turn.content) for turn in stage.prefix) + retrieved / max(len(asked), 1)
     return {
         "prompt_tokens": round(size / 4),
         "rules": len(program.section("rules")),

@@ -13,6 +13,7 @@ from promptopt.data.rows import Row, Value
 from promptopt.data.text import fold, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Mistake, Prediction, Unusable, closed_object
+from promptopt.kinds.class_corrector import ClassCorrector
 from promptopt.kinds.counts import Counts, precision_recall_f, ratio
 from promptopt.kinds.stop_words import STOP_WORDS
 
@@ -92,6 +93,22 @@ class Classify(Kind):
         if chance >= threshold:
             return replace(prediction, value=self.positive, confidence=chance)
         return replace(prediction, value=self.nothing, confidence=1 - chance)
+
+    def corrector(self, train: Sequence[Row]) -> ClassCorrector:
+        return ClassCorrector(self.labels, train)
+
+    def is_right(self, row: Row, part: str) -> bool:
+        return part == row.gold
+
+    def corrected(
+        self, said: Prediction, chances: Mapping[str, float], threshold: float
+    ) -> Prediction:
+        """The threshold is the positive class's. Among more than two, the likeliest wins."""
+        total = sum(chances.values()) or 1
+        shares = {label: chances.get(label, 0) / total for label in self.labels}
+        label = max(shares, key=shares.__getitem__)
+        likeliest = replace(said, value=label, confidence=shares[label], probabilities=shares)
+        return self.at_threshold(likeliest, threshold)
 
     def _label_in(self, answer: Any) -> str:
         if isinstance(answer, dict):

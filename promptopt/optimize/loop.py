@@ -1,56 +1,72 @@
-"""The loop: evaluate on train, propose, check, screen, compare on dev, commit."""
+"""The loop: race the large changes, then the analyst's, then correct the answers and score test."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from promptopt.errors import BudgetSpent
-from promptopt.optimize import finish, round
+from promptopt.optimize import finish
+from promptopt.optimize.correction import correct
+from promptopt.optimize.proposer_context import proposer_context
+from promptopt.optimize.proposers.base import Proposer
+from promptopt.optimize.proposers.lineup import Lineup
+from promptopt.optimize.record import Trial
 from promptopt.optimize.state import RunState
+from promptopt.results import OptimizeResult
 
 
-async def loop(search: RunState) -> dict[str, Any]:
+async def loop(state: RunState, lineup: Lineup) -> OptimizeResult:
     """Every step is saved as it ends, so a run that is killed goes on from where it was."""
-    run = search.run
-    try:
-        await play_opening(search)
-        while not search.is_over():
-            with finish.room_to_prune(search):
-                await play_round(search)
-    except BudgetSpent:
-        run.stopped = "budget"
-    run.save()
+    run = state.run
     if not run.closed:
-        for step in (finish.prune, finish.fit_threshold):
-            with suppress(BudgetSpent), finish.room_to_refit(search):
-                await step(search)
+        with state.keeping_for_refit():
+            try:
+                await search(state, lineup)
+            except BudgetSpent:
+                run.stopped = "budget"
+            if lineup.corrects:
+                await correct(state)
         with suppress(BudgetSpent):
-            await finish.refit(search)
+            await finish.refit(state)
         run.closed = True
         run.save()
-    return await finish.score_test(search)
+    return await finish.score_test(state)
 
 
-async def play_opening(search: RunState) -> None:
-    if search.run.rounds or search.options.only == "analyst" or search.dead_end():
-        return
-    if trial := search.miner.opening(search.stage):
-        await search.attempt(trial)
+async def search(state: RunState, lineup: Lineup) -> None:
+    run = state.run
+    await try_once(state, lineup.examples)
+    if lineup.corrects and lineup.corrects_early:
+        await correct(state)
+    await try_once(state, lineup.additions)
+
+    while not (stopped := state.reason_to_stop(has_analyst=lineup.analyst is not None)):
+        if not run.waiting and lineup.analyst:
+            state.status.begin_round(run.rounds + 1)
+            await propose(state, [lineup.analyst], new_round=True)
+        await state.race()
+    run.stopped = stopped
 
 
-async def play_round(search: RunState) -> None:
-    run = search.run
-    if not run.waiting:
-        search.status.begin_round(run.rounds + 1)
-        report = await round.evaluate(search, run.rounds + 1)
-        mined = round.ask_miner(search, report)
-        run.begin_round(mined + await round.ask_analyst(search, report, mined))
+async def try_once(state: RunState, proposers: Sequence[Proposer]) -> None:
+    """Races these proposers' candidates against each other, unless this run has done so."""
+    new = [proposer for proposer in proposers if proposer.name not in state.run.steps]
+    if new and not state.dead_end():
+        await propose(state, new, new_round=False)
+    await state.race()
 
-    with suppress(BudgetSpent), search.keeping_a_dev_pass():
-        for trial in run.waiting:
-            if trial.screened is None and (candidate := search.check(trial)):
-                await round.screen(search, trial, candidate)
 
-    # Each is built anew on the latest version, so edits that win apart must also win together.
-    while best := run.most_promising():
-        if candidate := search.check(best):
-            await search.gate(best, candidate)
+async def propose(state: RunState, proposers: Sequence[Proposer], *, new_round: bool) -> None:
+    """Records the new trials. The run changes only once all are in, so that it can resume."""
+    run, context, trials = state.run, proposer_context(state), list[Trial]()
+    state.require_dev_pass()
+    with state.keeping_for_test():
+        for proposer in proposers:
+            state.status.doing = f"asking for candidates: {proposer.name}"
+            trials += await proposer.propose(context)
+    trials = state.affordable(trials)
+    run.notebook = context.notebook
+    run.rounds += new_round
+    run.steps += [proposer.name for proposer in proposers if not new_round]
+    for trial in trials:
+        run.add(trial, state.current.version)
+    run.save()

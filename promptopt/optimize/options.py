@@ -11,15 +11,20 @@ from promptopt.util.arguments import require_at_least
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
+    """The options of `optimize`."""
+
     model: str | None = None
     analyst: str | None = None
     """The labeller's model, unless this or the task file names another."""
     analyst_mode: Literal["auto", "agent", "single"] = "auto"
     rounds: int = 10
+    """The most rounds that the analyst gets."""
     patience: int = 3
     """Rounds in a row with no gain that end the run."""
     max_calls: int | None = None
     max_cost: float | None = None
+    max_cost_per_1000: float | None = None
+    """The most dollars that labelling 1,000 rows with the new prompt may cost."""
     seed: int = 0
     stage: str | None = None
     """The prompt stage to improve; by default the last."""
@@ -27,7 +32,7 @@ class RunOptions:
     """The size of each round's sample of train."""
     only: Literal["analyst", "miner"] | None = None
     confidence: float | None = None
-    """Also require this share of paired bootstrap draws to show a gain."""
+    """Keep only changes whose gain is at least this sure, such as 0.99."""
     review: Callable[[dict[str, Any]], bool] | None = None
     """Is shown each edit that has won, and says whether to commit it."""
     force: bool = False
@@ -40,6 +45,7 @@ class RunOptions:
     def __post_init__(self) -> None:
         require_at_least(1, rounds=self.rounds, patience=self.patience, train_rows=self.train_rows)
         require_at_least(0, max_calls=self.max_calls, max_cost=self.max_cost, seed=self.seed)
+        require_at_least(0, max_cost_per_1000=self.max_cost_per_1000)
         if self.confidence is not None and not 0.5 <= self.confidence < 1:
             raise InputError(f"`confidence` must be from 0.5 to under 1, not {self.confidence}.")
         if self.only not in (None, "analyst", "miner"):
@@ -85,7 +91,7 @@ class Status:
         return f"[{self}] {self.doing}"
 
     def __str__(self) -> str:
-        parts = [f"round {self.round}/{self.rounds}"]
+        parts = [f"round {self.round}/{self.rounds}"] if self.round else []
         if self.first is not None and self.best is not None:
             parts.append(f"dev {self.first:.3f} -> {self.best:.3f}")
         parts.append(f"{self.calls():,}{f'/{self.max_calls:,}' if self.max_calls else ''} calls")

@@ -12,6 +12,7 @@ from pydantic import BaseModel, PrivateAttr, ValidationError
 from promptopt.data.rows import Row
 from promptopt.data.text import digest
 from promptopt.errors import InputError
+from promptopt.gate.evidence import Gain
 from promptopt.history.version import Proposer, Version
 from promptopt.kinds.base import Prediction
 from promptopt.program.edits import Edit
@@ -20,62 +21,84 @@ from promptopt.scoring.evaluation import Evaluation
 from promptopt.task.snapshot import Snapshot
 from promptopt.util.files import check_format, read_text, write_text
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 opens as it is. The fields that only it has are kept, and not read."""
 
 Verdict = Literal["accepted", "rejected", "refused", "declined"]
 """`rejected` lost on its scores, `refused` failed a free check, and a reviewer `declined`."""
 
-PRUNE, THRESHOLD, REFIT = "prune", "threshold", "refit"
-"""The strategies that close a run, outside its rounds."""
-
-# A strategy that is yet to be tried counts as having gained this much for this many rows.
-_PRIOR_GAIN, _PRIOR_ROWS = 0.01, 100
+CORRECTION, REFIT = "correction", "refit"
+_UNRACED = (CORRECTION, REFIT, "prune", "threshold")
+"""Strategies that are judged on their own, outside the rounds. The last two are format 1's."""
 
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-class Trial(BaseModel):
+class Trial(BaseModel, extra="allow"):
     """A proposal, and what became of it."""
 
     proposer: Proposer
     strategy: str
+    """What kind of change it is, in a few words."""
     reason: str
     edits: list[Edit]
     settings: dict[str, Any] = {}
     """Keys of the task file that it sets."""
-    targets: list[str] = []
-    """The train errors that it aims at, by the hash of their text."""
+    expected: float = 0.0
+    """What this kind of change usually gains."""
+    default: bool = False
+    """This kind of change has helped across corpora, so any gain at all will do."""
+    read: list[str] | None = None
+    """The train rows that its proposer learnt from, by the hash of their text."""
+    parent: int | None = None
+    """The version that it changes."""
     round: int = 0
-    screened: float | None = None
-    """The gain that a few train rows suggest."""
-    fixed: list[str] = []
-    broken: list[str] = []
-    """With `fixed`, those train rows, by the hash of their text."""
     verdict: Verdict | None = None
     why: str = ""
     version: int | None = None
     dev: float | None = None
     """The candidate's score, if it took the whole of dev."""
     gain: float = 0.0
-    train_rows: int = 0
-    dev_rows: int = 0
+    gain_interval: tuple[float, float] | None = None
+    rows: int = 0
+    """With `gain`, the dev and train rows that it was measured on."""
+    cost_per_1000: float | None = None
+    tokens_per_row: int | None = None
     calls: int = 0
     cost: float | None = None
     """With `calls`, the run's total when the verdict fell."""
 
     @property
-    def closes(self) -> bool:
-        return self.strategy in (PRUNE, THRESHOLD, REFIT)
+    def is_raced(self) -> bool:
+        return self.strategy not in _UNRACED
+
+    def measured(self, gain: Gain) -> None:
+        self.gain, self.gain_interval, self.rows = gain.value, gain.interval, gain.rows
+
+
+class Notebook(BaseModel):
+    """What the analyst keeps between rounds and runs."""
+
+    notes: str = ""
+    read: list[str] = []
+    """The train rows that it has studied, by the hash of their text. They cannot judge it."""
+
+    def note_reading(self, keys: Iterable[str]) -> None:
+        self.read = sorted({*self.read, *keys})
 
 
 class RunLimits(BaseModel, frozen=True):
+    """The limits of a run, which a resumed run may raise."""
+
     rounds: int = 0
     patience: int = 0
     max_calls: int | None = None
     max_cost: float | None = None
 
 
-class RunRecord(BaseModel):
+class RunRecord(BaseModel, extra="allow"):
+    """The contents of `run.json`."""
+
     format: int = FORMAT
     id: str
     basis: dict[str, Any]
@@ -83,12 +106,11 @@ class RunRecord(BaseModel):
     first: int
     first_hash: str
     limits: RunLimits = RunLimits()
-    noise: float | None = None
-    """The gain on dev that the model's own unsteadiness could give."""
     call_cost: float = 0.0
     """What a labelling call has cost on average."""
-    to_prune: tuple[int, float] = (0, 0.0)
-    """The calls and dollars that the present round leaves for pruning."""
+    steps: list[str] = []
+    """The steps outside the rounds that have been taken."""
+    notebook: Notebook = Notebook()
     rounds: int = 0
     trials: list[Trial] = []
     stopped: str | None = None
@@ -99,12 +121,14 @@ class RunRecord(BaseModel):
     @classmethod
     def open(cls, runs: Path, task: str, basis: dict[str, Any], latest: Version) -> RunRecord:
         """The run that this command continues, or else a new one. Nothing is written yet."""
-        for path in sorted(runs.glob(f"{task}-*/run.json"), reverse=True):
-            if (run := read_run(path)).basis == basis and run._leads_to(latest):
-                break
-        else:
+        paths = sorted(runs.glob(f"{task}-*/run.json"), reverse=True)
+        earlier = [run for run in map(read_run, paths) if run.basis.get("task") == task]
+        run = next((run for run in earlier if run.basis == basis and run._leads_to(latest)), None)
+        if run is None:
             name = f"{task}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{token_hex(2)}"
             run = cls(id=name, basis=basis, first=latest.number, first_hash=latest.hash)
+            notebooks = (old.notebook for old in earlier if old.basis["stage"] == basis["stage"])
+            run.notebook = max(notebooks, key=lambda book: len(book.read), default=run.notebook)
         run._folder = runs / run.id
         return run
 
@@ -123,21 +147,15 @@ class RunRecord(BaseModel):
 
     @property
     def waiting(self) -> list[Trial]:
-        return [trial for trial in self.trials if not trial.verdict and not trial.closes]
+        return [trial for trial in self.trials if trial.is_raced and not trial.verdict]
 
-    def most_promising(self) -> Trial | None:
-        return max(self.waiting, key=lambda t: (t.screened or 0, self.payoff(t)), default=None)
-
-    def payoff(self, trial: Trial) -> float:
-        """What its strategy has gained in this run for each row that it was tried on."""
-        like = [t for t in self.trials if t.strategy == trial.strategy and t.verdict]
-        gain = sum(t.gain for t in like if t.version)
-        return (_PRIOR_GAIN + gain) / (
-            _PRIOR_ROWS + sum(max(t.train_rows + t.dev_rows, 10) for t in like)
-        )
+    @property
+    def tried(self) -> int:
+        """How many candidates have had a chance to win a race by luck."""
+        return sum(trial.is_raced and trial.verdict != "refused" for trial in self.trials)
 
     def reason_to_stop(self) -> str | None:
-        gained = max((t.round for t in self.trials if t.version and not t.closes), default=0)
+        gained = max((t.round for t in self.trials if t.version and t.is_raced), default=0)
         if self.waiting:
             return None
         if self.rounds >= self.limits.rounds:
@@ -149,18 +167,14 @@ class RunRecord(BaseModel):
         same = (t for t in self.trials if (t.edits, t.settings) == (trial.edits, trial.settings))
         return next(same, None)
 
-    def add(self, trial: Trial) -> Trial:
+    def add(self, trial: Trial, parent: Version) -> Trial:
         if not (known := self.earlier(trial)):
-            self.trials.append(known := trial.model_copy(update={"round": self.rounds}))
+            known = trial.model_copy(update={"round": self.rounds, "parent": parent.number})
+            self.trials.append(known)
         return known
 
-    def begin_round(self, proposals: Iterable[Trial]) -> None:
-        self.rounds += 1
-        for trial in proposals:
-            self.add(trial)
-        self.save()
-
     def save(self) -> None:
+        self.format = FORMAT
         self.keep("run.json", self.model_dump_json(indent=1, exclude_none=True))
 
     def keep(self, name: str, text: str) -> None:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from promptopt.data.rows import Row
-from promptopt.errors import BudgetSpent, InputError
+from promptopt.errors import InputError
 from promptopt.models import Models, Usage
 from promptopt.stages.base import PredictContext
 from promptopt.task.pipeline import Pipeline
@@ -35,10 +36,12 @@ def scaled(usage: Usage, factor: float) -> Usage:
 
 
 class Costs:
+    """Estimates for the prompts of one run."""
+
     def __init__(
         self, context: PredictContext, first: Pipeline, dev: Sequence[Row], test: Sequence[Row]
     ) -> None:
-        self._asking, self._models = context, context.models
+        self._context, self._models = context, context.models
         self._rows = {"dev": dev, "test": test}
         self._first_test = first.estimate(test, context)
         self._passes: dict[tuple[str, str], Usage] = {}
@@ -48,20 +51,30 @@ class Costs:
             self._passes[key] = self.of_rows(pipeline, self._rows[split])
         return self._passes[key]
 
-    def require_dev_pass(self, candidate: Pipeline) -> None:
-        """An exact count builds every request, so it is made only when the cap is near."""
-        try:
-            self._models.require(scaled(self.full_pass(candidate, "dev"), 2))
-        except BudgetSpent:
-            self._models.require(candidate.estimate(self._rows["dev"], self._asking))
+    def per_1000(self, pipeline: Pipeline) -> Usage:
+        """To label that many rows like dev's."""
+        if (key := (pipeline.snapshot.hash, "1000")) not in self._passes:
+            dev = self._rows["dev"]
+            self._passes[key] = self.of_rows(pipeline, dev, times=1000 / len(dev))
+        return self._passes[key]
 
-    def of_rows(self, pipeline: Pipeline, rows: Sequence[Row]) -> Usage:
-        """With none of it cached, as for a prompt that is not written yet."""
+    def effort(self, pipeline: Pipeline) -> float:
+        """A stand-in for the price, which not every model has: tokens at usual relative rates."""
+        used = self.per_1000(pipeline)
+        return max(1, used.input_tokens - 0.9 * used.cached_tokens + 5 * used.output_tokens)
+
+    def of_rows(self, pipeline: Pipeline, rows: Sequence[Row], times: float = 1) -> Usage:
+        """With no answer cached, as for a prompt that is not written yet.
+
+        Only the first call pays to write the prefix to the provider's cache.
+        """
         usage = Usage()
-        for stage, seen in result_of(pipeline.rehearse(rows, self._asking)):
-            sample = stage.planned(seen[:: max(1, len(seen) // SAMPLE)], self._asking)
-            some = stage.model(self._asking).estimate(sample, cached=False)
-            usage += scaled(some, len(seen) / max(some.calls, 1))
+        for stage, seen in result_of(pipeline.rehearse(rows, self._context)):
+            sample = stage.planned(seen[:: max(1, len(seen) // SAMPLE)], self._context)
+            estimate = partial(stage.model(self._context).estimate, cached=False)
+            first, some = estimate(sample[:1]), estimate(sample)
+            rest = some + scaled(first, -1) if some.calls > 1 else first
+            usage += first + scaled(rest, max(len(seen) * times - 1, 0) / max(rest.calls, 1))
         return usage
 
     def reserve(self, last: Pipeline, repeats: float = 0, call_cost: float = 0) -> Usage:
@@ -91,6 +104,6 @@ class Costs:
         else:
             return
         raise InputError(
-            "The cap leaves no room for one round and the closing test passes, so nothing was "
+            "The cap leaves no room to try one candidate and score test, so nothing was "
             f"spent. Raise {short}."
         )

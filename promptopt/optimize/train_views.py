@@ -53,6 +53,23 @@ class Concordance:
             ],
         }
 
+    def browse(self, label: str, page: int, size: int) -> dict[str, Any]:
+        """Train's rows with their gold, rare labels first. A blank label matches any."""
+        if label and label not in (labels := self.kind.shown_labels):
+            raise InputError(f"No label {label!r}. The labels are: {', '.join(labels)}.")
+
+        def stratum(row: Row) -> str:
+            return self.kind.stratum(row.gold or ())
+
+        def has_label(row: Row) -> bool:
+            return label in ("", stratum(row)) or any(
+                label == x for _, x in self.kind.mentions(row)
+            )
+
+        rows = balanced(filter(has_label, self.corpus.rows), stratum, Random(0))
+        listed, paging = _page(rows, page, size)
+        return {"rows": len(rows), **paging, "matches": [shown_row(self.kind, r) for r in listed]}
+
     def treatments(self, phrase: str) -> dict[str, int]:
         return _tally(*self._treated(phrase))
 
@@ -70,7 +87,9 @@ class Concordance:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ErrorView:
+    """An error report, with what the rest of train says about each mistake."""
+
     report: ErrorReport
     train: Concordance
 

@@ -19,7 +19,7 @@ FILES = (TEMPLATE, *(f"{section}.yaml" for section in SECTIONS))
 
 
 class Item(BaseModel):
-    """A text; or, among examples, a text with its answer, a train row, or retrieval."""
+    """A text; or, among examples, a text with its answer or a way to draw on train."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
@@ -30,13 +30,37 @@ class Item(BaseModel):
     """The hash of a train row's text. The row and its gold are looked up when rendering."""
     nearest: int | None = Field(None, ge=1, le=64)
     """Show this many train rows, those most like the row being labelled."""
+    by: str | None = None
+    """The embedding model that finds the `nearest` rows. Without one, shared characters do."""
+    train: int | None = Field(None, ge=1)
+    """Show up to this many train rows, the same for every row, so that providers cache them."""
+    phrases: int | None = Field(None, ge=1, le=64)
+    """Say with each row how train labels up to this many of its phrases."""
+    reasoning: bool = False
+    """On a text that asks for it: the answer starts with a field for the model's reasoning."""
     locked: bool = False
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
-        if [self.text, self.row, self.nearest].count(None) != 2:
-            raise ValueError(f"item {self.id!r} needs exactly one of text, row and nearest")
+        if [self.text, self.row, self.nearest, self.train, self.phrases].count(None) != 4:
+            raise ValueError(
+                f"item {self.id!r} needs exactly one of text, row, nearest, train and phrases"
+            )
+        if self.by and not self.nearest:
+            raise ValueError(f"item {self.id!r} has `by`, which goes with `nearest`")
         return self
+
+    @property
+    def drawn(self) -> str | None:
+        """In words, what it draws from the whole of train, if anything."""
+        if self.nearest:
+            by = f", by {self.by}" if self.by else ""
+            return f"the {self.nearest} train rows most like each text{by}"
+        if self.train:
+            return f"{self.train} train rows, the same for every text"
+        return (
+            f"how train labels up to {self.phrases} phrases of each text" if self.phrases else None
+        )
 
     def written(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
@@ -89,7 +113,32 @@ class Program:
 
     @property
     def nearest(self) -> int:
-        return sum(entry.item.nearest or 0 for entry in self.entries.values())
+        return sum(item.nearest or 0 for item in self._items)
+
+    @property
+    def embedding_model(self) -> str | None:
+        return next((item.by for item in self._items if item.by), None)
+
+    @property
+    def train(self) -> int:
+        return sum(item.train or 0 for item in self._items)
+
+    @property
+    def phrases(self) -> int:
+        return sum(item.phrases or 0 for item in self._items)
+
+    @property
+    def reasoning(self) -> bool:
+        return any(item.reasoning for item in self._items)
+
+    @property
+    def draws_on_train(self) -> bool:
+        """Whether it needs the whole of train, and not just the rows that it names."""
+        return any(item.drawn for item in self._items)
+
+    @property
+    def _items(self) -> Iterator[Item]:
+        return (entry.item for entry in self.entries.values())
 
 
 @lru_cache(maxsize=256)

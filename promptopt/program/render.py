@@ -74,7 +74,7 @@ class Prompt:
             ontology=self._ontology(),
             rules=self._texts("rules"),
         )
-        items = [entry.item for entry in program.section("examples") if not entry.item.nearest]
+        items = [entry.item for entry in program.section("examples") if not entry.item.drawn]
         self.examples = {
             item.id: train[item.row] if item.row else self._written(item) for item in items
         }
@@ -120,8 +120,8 @@ class Prompt:
         items = [entry.item for entry in self.program.entries.values()]
         missing = [f"{i.row} (item {i.id})" for i in items if i.row and i.row not in train]
         missing += sorted(phrase_references(self.program) - self._phrases.keys())
-        if self.program.nearest and not train:
-            missing.append("all of train, for the nearest examples")
+        if self.program.draws_on_train and not train:
+            missing.append("all of train, which its examples are drawn from")
         if missing:
             raise MissingRows(
                 f"{self.program.folder} refers to train rows that are missing: "

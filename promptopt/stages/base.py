@@ -13,6 +13,7 @@ from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
 from promptopt.models import Models
 from promptopt.program.items import Program
+from promptopt.stages.prompt.correction import Correction
 from promptopt.stages.train_pool import TrainPool
 from promptopt.stages.weights import Fit, WeightStore
 
@@ -147,6 +148,7 @@ class BuildContext:
     train_pool: Mapping[str, TrainPool]
     phrases: Mapping[str, str]
     thresholds: Mapping[str, Threshold]
+    corrections: Mapping[str, Correction]
     fitted: Mapping[str, Fit]
     weights: WeightStore
     group: str | None

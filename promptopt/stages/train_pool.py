@@ -1,6 +1,6 @@
 """The train rows that one prompt stage may learn from, and a search for those like a new row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,10 @@ _PAIRS = 4_000_000
 # Every candidate in a run asks about the same dev rows. The bound keeps `label`'s memory flat.
 _REMEMBERED = 20_000
 # A search costs the same for a few more rows, which a later candidate may want.
-_DEPTH = 12
+_DEPTH = 32
+
+
+FOLDS = 5
 
 
 class TrainPool:
@@ -33,6 +36,29 @@ class TrainPool:
     ) -> None:
         self.rows, self._group, self._withheld, self._cache = rows, group, withheld, cache
         self._found: dict[object, list[Row]] = {}
+        self._derived: dict[object, Any] = {}
+
+    def derived[T](self, name: object, build: Callable[[Sequence[Row]], T]) -> T:
+        """Something built from the rows, kept so that every candidate prompt shares it."""
+        if name not in self._derived:
+            self._derived[name] = build(self.rows)
+        found: T = self._derived[name]
+        return found
+
+    def fold(self, row: Row) -> int | None:
+        """Rows that share a leakage key are in one fold. None for a row from elsewhere."""
+        return next(
+            (self._folds[k] for k in sorted(self.leakage_keys(row)) if k in self._folds), None
+        )
+
+    def without(self, fold: int | None) -> TrainPool:
+        """The rows that may be learnt from when those of this fold are predicted."""
+        if fold is None:
+            return self
+        return self.derived(
+            ("without", fold),
+            lambda rows: TrainPool([row for row in rows if self.fold(row) != fold], self._group),
+        )
 
     @cached_property
     def by_hash(self) -> dict[str, Row]:
@@ -68,33 +94,50 @@ class TrainPool:
                 found.setdefault(row.where or row.text, set()).add(key)
         return found
 
-    def nearest(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
-        """For each row, the lessons most like it by character TF-IDF, the likest last."""
+    def nearest(
+        self, rows: Sequence[Row], count: int, *, leave_out: bool, by: str | None = None
+    ) -> list[list[Row]]:
+        """For each row, the train rows most like it, the likest last.
+
+        Likeness is by character TF-IDF, unless `by` names an embedding model.
+        """
         if len(self._found) > _REMEMBERED:
             self._found.clear()
         depth = max(count, _DEPTH)
         keys = [
-            (digest(row.text), depth, *(self.leakage_keys(row) if leave_out else ()))
+            (digest(row.text), depth, by, *(self.leakage_keys(row) if leave_out else ()))
             for row in rows
         ]
         new = {key: row for key, row in zip(keys, rows, strict=True) if key not in self._found}
-        found = self._search([*new.values()], depth, leave_out=leave_out)
+        found = self._search([*new.values()], depth, by, leave_out=leave_out)
         self._found.update(zip(new, found, strict=True))
         return [self._found[key][-count:] for key in keys]
 
-    def _search(self, rows: Sequence[Row], count: int, *, leave_out: bool) -> list[list[Row]]:
-        vectorizer, index = self._index
+    def _search(
+        self, rows: Sequence[Row], count: int, by: str | None, *, leave_out: bool
+    ) -> list[list[Row]]:
         found = []
         step = max(1, _PAIRS // len(self.rows))
         for start in range(0, len(rows), step):
             batch = rows[start : start + step]
-            likeness = (vectorizer.transform(map(_subject, batch)) @ index).toarray()
+            likeness = self._likeness([*map(_subject, batch)], by)
             likeness[:, self._repeats] = -1
             for row, scores in zip(batch, likeness, strict=True):
                 for key in self.leakage_keys(row) if leave_out else ():
                     scores[self._by_kin.get(key, [])] = -1
                 found.append([self.rows[i] for i in _best(scores, count)])
         return found
+
+    def _likeness(self, texts: Sequence[str], by: str | None) -> Any:
+        """From 0 up, with a line for each text and a column for each train row."""
+        if by is None:
+            vectorizer, index = self._index
+            return (vectorizer.transform(texts) @ index).toarray()
+        from promptopt.stages.retrieve.embedding import embedder
+
+        embed = embedder(by).vectors
+        train = self.derived(("vectors", by), lambda rows: embed([*map(_subject, rows)]))
+        return 1 + embed(texts).astype(np.float32) @ train.astype(np.float32).T
 
     @cached_property
     def _index(self) -> tuple[Any, Any]:
@@ -108,6 +151,18 @@ class TrainPool:
         counts = words.fit_transform(map(_subject, self.rows))
         counts = counts @ grams.fit_transform(words.get_feature_names_out())
         return make_pipeline(grams, weights), weights.fit_transform(counts).T.tocsr()
+
+    @cached_property
+    def _folds(self) -> dict[tuple[str, str], int]:
+        from scipy.cluster.hierarchy import DisjointSet
+
+        linked = DisjointSet(range(len(self.rows)))
+        for first, *others in self._by_kin.values():
+            for other in others:
+                linked.merge(first, other)
+        sets = sorted(linked.subsets(), key=lambda s: min(digest(self.rows[at].text) for at in s))
+        folds = {at: number % FOLDS for number, members in enumerate(sets) for at in members}
+        return {key: folds[members[0]] for key, members in self._by_kin.items()}
 
     @cached_property
     def _repeats(self) -> list[int]:

@@ -140,7 +140,7 @@ def _asked(pipeline: Pipeline, model: str) -> str | None:
 def _shown(stage: PromptStage) -> list[Row]:
     pool, entries = stage.train_pool, stage.prompt.program.section("examples")
     keys = [entry.item.row for entry in entries if entry.item.row]
-    if stage.prompt.program.nearest:
+    if stage.needs_all_of_train:
         return [*pool.rows, *(pool.referable[key] for key in keys if key not in pool.by_hash)]
     return [pool.referable[key] for key in keys]
 

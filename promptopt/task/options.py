@@ -32,6 +32,8 @@ class TaskOptions:
     labels: Sequence[str | int] = ()
     positive: str | int | None = None
     style: str | None = None
+    question: str | None = None
+    """What the labels answer, such as "Does the writer report a side effect?"."""
     guideline: str | Path | None = None
     """A text file, or the text itself if it has several lines."""
     recipe: str | None = None

@@ -50,6 +50,7 @@ class Pipeline:
             {name: TrainPool([]) for name in names} | dict(train_pool or {}),
             self.phrases,
             spec.thresholds,
+            spec.corrections,
             spec.fitted,
             self.weights,
             spec.data.columns.group,

@@ -13,13 +13,14 @@ from promptopt.kinds.spec import KindSpec, parse_kind
 from promptopt.models.settings import ModelSettings
 from promptopt.program import yaml_files
 from promptopt.stages.base import Threshold
+from promptopt.stages.prompt.correction import Correction
 from promptopt.stages.prompt.stage import PromptSpec
 from promptopt.stages.registry import AnySpec
 from promptopt.stages.weights import Fit
 from promptopt.util.files import check_format
 
-FORMAT = 1
-"""Covers the task file and its prompt programs."""
+FORMAT = 2
+"""Covers the task file and its prompt programs. Format 2 only adds keys, so 1 opens as it is."""
 
 
 class _Block(BaseModel):
@@ -59,10 +60,11 @@ class ExtraRows(_Block):
 class Limits(_Block):
     """How far proposers may grow one prompt."""
 
-    prompt_tokens: int = Field(6000, ge=1)
+    prompt_tokens: int = Field(32_000, ge=1)
+    """With the examples that are retrieved for a typical row."""
     rules: int = Field(60, ge=0)
     examples: int = Field(65, ge=0)
-    nearest: int = Field(12, ge=0)
+    nearest: int = Field(32, ge=0)
     """Train rows retrieved for each text. Any at all put the whole of train in a frozen file."""
 
 
@@ -76,13 +78,18 @@ class TaskSpec(_Block):
     data: DataSpec
     model: str
     analyst: str | None = None
+    embedding_model: str | None = None
+    """With one, `optimize` also tries examples that are retrieved by its embeddings."""
     objective: str | None = None
     exclude: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """Rows left out of every score, by column and value."""
     pipeline: AnySpec = PromptSpec(type="prompt")
     thresholds: dict[str, Threshold] = Field(default_factory=dict)
     """By prompt stage: the probability from which a row is positive."""
+    corrections: dict[str, Correction] = Field(default_factory=dict)
+    """By prompt stage: how its answers are corrected from train. One overrides a threshold."""
     extra: ExtraRows = ExtraRows()
+    """Model-made rows that trainers add to train."""
     limits: Limits = Limits()
     local_only: bool = False
     models: ModelSettings = ModelSettings()

@@ -1,12 +1,13 @@
 """The first version of a prompt program: the best that labels, guideline and train allow."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
 from promptopt.data.rows import Row
-from promptopt.data.text import byte_size, digest
+from promptopt.data.text import byte_size, digest, words
 from promptopt.kinds.base import Kind
 from promptopt.kinds.cue_phrases import CuePhrases
 from promptopt.kinds.starter import starter_template, starter_wording
@@ -25,13 +26,21 @@ TERMS_IN_ALL, TERMS_A_LABEL = 240, 10
 DENSE = 0.9
 """Past this share of texts with something to find, the model is not told to expect nothing."""
 
+VETTED = 3
+"""This many times the examples needed are checked against the rest of train."""
+_GENERIC = {
+    *("yes", "y", "true", "t", "positive", "pos", "label", "labels", "class", "category"),
+    *("gold", "target", "answer", "annotation", "output"),
+}
+
 HEADINGS = {
     "instruction.yaml": "# The request. `locked: true` keeps proposers off any item.\n",
     "ontology.yaml": "# What each label means: a list of items under each label.\n",
     "rules.yaml": "# Rules, in groups of your choosing.\n",
     "examples.yaml": (
         "# Examples, in categories of your choosing. Each has `text` and `answer`; or `row`, the\n"
-        "# hash of a train row; or `nearest`, a number of train rows to retrieve for each text.\n"
+        "# hash of a train row; or a number of train rows, as `nearest` (retrieved for each text)\n"
+        "# or `train` (the same for every text); or `phrases`, to say how train labels them.\n"
     ),
 }
 
@@ -43,6 +52,8 @@ def starter_program(
     *,
     own: Wording,
     task: str,
+    question: str | None,
+    gold_column: str | None,
     guideline: str,
     seed: int,
     is_clean: Callable[[str], bool],
@@ -50,13 +61,16 @@ def starter_program(
     """`is_clean` vets the lists of terms, which can match a corpus row by chance."""
     wording = yaml_files.load(starter_wording(kind), "starter")
     values: dict[str, Any] = {
-        "task": task.replace("_", " ").replace("-", " "),
+        "task": _spaced(task),
+        "question": question,
         "labels": kind.shown_labels,
         "dense": sum(row.gold != kind.nothing for row in train_pool.rows)
         > DENSE * len(train_pool.rows),
     }
     for label, shown in zip(kind.labels, kind.shown_labels, strict=True):
         values["negative" if label == kind.nothing else "positive"] = shown
+    names = values.get("positive"), gold_column
+    values["subject"] = _spaced(next((n for n in names if n and _says_something(n)), task))
     instruction = Item(id="task", text=_say(own.instruction or wording["instruction"], **values))
     edits = [Add(section="instruction", item=instruction)]
     paragraphs = re.split(r"\n\s*\n", guideline if own.guideline or own.from_train else "")
@@ -67,8 +81,9 @@ def starter_program(
         items = (Item(id=key, text=_say(text, **values)) for key, text in rules.items())
         edits += [Add(section="rules", group=group, item=item) for item in items]
     if own.from_train:
-        edits += _terms(kind, train_pool, wording, is_clean)
-        edits += _examples(kind, train_pool, Random(seed))
+        phrases = CuePhrases(kind, train_pool.rows)
+        edits += _terms(kind, phrases, wording, is_clean)
+        edits += _examples(kind, train_pool, phrases, Random(seed))
     template = recipe_file(own.template) if own.template else starter_template(kind)
     return _program(folder, template, edits)
 
@@ -84,14 +99,22 @@ def _program(folder: str, template: str, additions: Sequence[Add]) -> Program:
     return Program(folder, files)
 
 
+def _spaced(name: str) -> str:
+    return name.replace("_", " ").replace("-", " ")
+
+
+def _says_something(name: str) -> bool:
+    """Whether a label's or a column's name tells what the task is about."""
+    return not all(word.isdigit() or word in _GENERIC for word in words(_spaced(name)))
+
+
 def _say(template: str, **values: Any) -> str:
     return compile_template(template).render(**values)
 
 
 def _terms(
-    kind: Kind, train_pool: TrainPool, wording: Any, is_clean: Callable[[str], bool]
+    kind: Kind, terms: CuePhrases, wording: Any, is_clean: Callable[[str], bool]
 ) -> Iterator[Add]:
-    terms = CuePhrases(kind, train_pool.rows)
     count = min(TERMS_A_LABEL, TERMS_IN_ALL // len(kind.labels))
     for number, (label, shown) in enumerate(zip(kind.labels, kind.shown_labels, strict=True), 1):
         typical = terms.typical(shown, count) if label != kind.nothing else []
@@ -104,14 +127,27 @@ def _terms(
             yield Add(section="ontology", group=shown, item=item)
 
 
-def _examples(kind: Kind, train_pool: TrainPool, random: Random) -> Iterator[Add]:
-    """Of ordinary length and spread over the labels. At least half of train stays to be scored."""
+def _examples(
+    kind: Kind, train_pool: TrainPool, phrases: CuePhrases, random: Random
+) -> Iterator[Add]:
+    """Of ordinary length, spread over the labels, and labelled as the rest of train would have it.
+
+    At least half of train stays to be scored.
+    """
+
+    def stratum(row: Row) -> str:
+        return kind.stratum(row.gold or ())
+
     rows: list[Row] = sorted(train_pool.by_hash.values(), key=lambda row: (len(row.text), row.text))
     ordinary = rows[len(rows) // 8 : len(rows) * 3 // 4]
     count = min(max(EXAMPLES, len(kind.labels)), MOST_EXAMPLES, len(rows) // 2)
-    chosen = balanced(ordinary, lambda row: kind.stratum(row.gold or ()), random)[:count]
+    drawn = balanced(ordinary, stratum, random)
+    chosen = []
+    for name, wanted in Counter(map(stratum, drawn[:count])).items():
+        vetted = [row for row in drawn if stratum(row) == name][: VETTED * wanted]
+        chosen += sorted(vetted, key=phrases.contradictions)[:wanted]
     while sum(byte_size(row.text) for row in chosen) > EXAMPLE_BYTES:
-        chosen.pop()
+        chosen.remove(max(chosen, key=lambda row: len(row.text)))
     random.shuffle(chosen)
     for number, row in enumerate(chosen, start=1):
         item = Item(id=f"example-{number}", row=digest(row.text))

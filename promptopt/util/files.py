@@ -94,7 +94,8 @@ def replacing(path: Path, writer: str = "") -> Iterator[Path]:
 
 
 def check_format(found: object, known: int, name: object) -> None:
-    if found != known:
+    """Every earlier format opens too."""
+    if found not in range(1, known + 1):
         raise InputError(
             f"{name}: its format is {found!r}, and this release reads format {known}. "
             "If a newer promptopt wrote it, upgrade."

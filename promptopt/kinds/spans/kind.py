@@ -14,6 +14,7 @@ from promptopt.kinds.base import Kind, Mistake, Prediction, Unusable, closed_obj
 from promptopt.kinds.counts import Counts, precision_recall_f
 from promptopt.kinds.spans.align import align, token_range, without_overlaps
 from promptopt.kinds.spans.answers import read_spans
+from promptopt.kinds.spans.corrector import SpanCorrector
 from promptopt.kinds.spans.metrics import RELAXED, STRICT, span_counts, span_mistakes
 
 _QUOTE = {"type": "string"}
@@ -158,6 +159,25 @@ class Spans(Kind):
         spelt = {fold(label): label for label in self.labels}
         spans = parse_spans(cell, row)
         return self._own([s._replace(type=spelt.get(fold(s.type), s.type)) for s in spans])
+
+    def corrector(self, train: Sequence[Row]) -> SpanCorrector:
+        return SpanCorrector(self.labels, train)
+
+    def is_right(self, row: Row, part: Span) -> bool:
+        return part in _spans(row.gold)
+
+    def corrected(
+        self, said: Prediction, chances: Mapping[Span, float], threshold: float
+    ) -> Prediction:
+        """Of the spans that reach the threshold and overlap, the likeliest stands."""
+        kept: list[Span] = []
+        taken: set[int] = set()
+        likely = (span for span, chance in chances.items() if chance >= threshold)
+        for span in sorted(likely, key=chances.__getitem__, reverse=True):
+            if taken.isdisjoint(characters := range(span.start, span.end)):
+                kept.append(span)
+                taken.update(characters)
+        return replace(said, value=tuple(sorted(kept)))
 
     def cut(self, value: Value, start: int, end: int) -> Value:
         return tuple(_shift(s, -start) for s in _spans(value) if start <= s.start and s.end <= end)

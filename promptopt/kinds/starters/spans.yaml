@@ -1,7 +1,9 @@
 # The wording of a new spans task's first version. Each text is a Jinja template.
 instruction: >-
-  You are a careful annotator for the task "{{ task }}". Mark every span that expresses
-  {{ labels | join(" or ") if labels | length < 4 else "one of the types below" }}, exactly as the project's annotators would.
+  You are a careful annotator for the task "{{ task }}". Answer this question about each text, as the
+  project's annotators would:
+  {% if question %}{{ question }}
+  {%- else %}which of its phrases express {{ labels | join(" or ") if labels | length < 4 else "one of the types below" }}?{% endif %}
 rules:
   decisions:
     only-stated: >-

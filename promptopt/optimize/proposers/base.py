@@ -1,23 +1,39 @@
-"""All that an analyst can reach. It is built from train alone."""
+"""What a proposer is, and all that it can reach. No dev or test text is among that."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
-from promptopt.data.rows import Row
-from promptopt.kinds.cue_phrases import CuePhrases
-from promptopt.optimize.error_report import Case, ErrorReport
-from promptopt.optimize.record import Trial
+from promptopt.gate.checks import Checks
+from promptopt.gate.evidence import Gain
+from promptopt.optimize.error_report import ErrorReport
+from promptopt.optimize.record import Notebook, Trial
 from promptopt.program.edits import Edit
+from promptopt.stages.prompt.stage import PromptStage
 
 
 @dataclass(frozen=True)
 class ProposerContext:
-    report: ErrorReport
-    terms: CuePhrases
-    mined: Sequence[Trial]
-    """What the miner proposes this round."""
+    """The current prompt, what has been tried on it, and ways to try more."""
+
+    stage: PromptStage
+    checks: Checks
     earlier: Sequence[Trial]
-    """The run's decided trials. Their `why` and `dev` are about dev, and are never shown."""
-    draft: Callable[[Sequence[Edit], Sequence[Row]], Awaitable[list[Case]]]
-    """Labels train rows with the edits applied, leaving out those that the draft shows as
-    examples. Raises InputError if the edits do not apply."""
+    """The run's decided trials, less any whose wording matches held-out text."""
+    notebook: Notebook
+    errors: Callable[[], Awaitable[ErrorReport]]
+    """Labels this round's sample of train."""
+    try_draft: Callable[[Sequence[Edit]], Awaitable[Gain]]
+    """Scores edits on train rows that no analyst has read. Raises InputError if it cannot."""
+    fits: Callable[[Sequence[Edit]], Awaitable[bool]]
+    """Whether the edited prompt is within the limits, the budget and the model's context."""
+
+
+class Proposer(Protocol):
+    """Suggests changes to the current prompt. Those of one call are raced against each other."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def propose(self, context: ProposerContext) -> list[Trial]:
+        """The most promising first. The same context must give the same, so that runs resume."""

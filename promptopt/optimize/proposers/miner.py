@@ -1,192 +1,110 @@
-"""Proposes edits from train errors and train statistics alone, with no model."""
+"""Proposes large changes that draw on train alone, with no model to write them.
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+Each `expected` gain is a rough mean over corpora; see the manual's page of figures. It orders the
+candidates until the rows say more.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from promptopt.data.phrase_index import PhraseIndex, is_term
-from promptopt.data.rows import Row
-from promptopt.data.text import digest, words
-from promptopt.kinds.cue_phrases import CuePhrases
-from promptopt.optimize.error_report import ErrorReport
+from promptopt.optimize.proposers.base import ProposerContext
 from promptopt.optimize.record import Trial, new_item
-from promptopt.program.edits import Add, Edit, Replace
+from promptopt.program.edits import Add, Edit, Remove
+from promptopt.program.items import Item
 from promptopt.program.render import product_template, render_block
-from promptopt.stages.prompt.stage import PromptStage
+from promptopt.stages.prompt.stage import REASONING
 
-NEAREST = 6
-PAIRS = 3
-TERMS = 8
-LONGEST_EXAMPLE = 600
+NEAREST = {
+    "small": {8: 0.05, 16: 0.045, 4: 0.04, 32: 0.03},
+    "large": {16: 0.012, 32: 0.011, 8: 0.01, 4: 0.008},
+}
+"""A small model copies the examples that are nearest; a large one gains more from seeing all."""
+ALL_OF_TRAIN = {"small": 0.0, "large": 0.023}
+FEWEST_TRAIN_ROWS = 24
+PHRASES = 8
 
 
-class Miner:
-    def __init__(
-        self, stage: PromptStage, most_nearest: int, is_clean: Callable[[str], bool]
-    ) -> None:
-        self._most_nearest, self._is_clean = most_nearest, is_clean
-        self._kind, self._lessons = stage.kind, stage.train_pool
-        self._support = cache(self._count_support)  # The commonest words cost most, and recur.
+@dataclass(frozen=True)
+class Examples:
+    """The ways to show train rows as examples. They are rivals: each replaces the others."""
 
-    @cached_property
-    def terms(self) -> CuePhrases:
-        return CuePhrases(self._kind, self._lessons.rows)
+    size: str
+    embedding_model: str | None
+    name = "examples"
 
-    def propose(self, report: ErrorReport) -> list[Trial]:
-        """At most one proposal for each strategy, the likeliest to help first."""
-        if not report.cases:
+    async def propose(self, context: ProposerContext) -> list[Trial]:
+        entries = context.stage.prompt.program.section("examples")
+        present = [entry.item for entry in entries if entry.item.nearest or entry.item.train]
+        if any(item.locked for item in present):
             return []
-        found = (
-            *self._retrieval(report.stage),
-            *self._examples(report),
-            *self._missed_terms(report),
-            *self._skips(report),
-            *self._boundaries(report),
-        )
-        return [trial for trial in found if trial.edits]
-
-    def opening(self, stage: PromptStage) -> Trial | None:
-        """Retrieval needs no error report and gains most, so it is tried before any is paid for."""
-        return None if stage.prompt.program.nearest else next(self._retrieval(stage), None)
-
-    def _retrieval(self, stage: PromptStage) -> Iterator[Trial]:
-        program = stage.prompt.program
-        items = [entry.item for entry in program.section("examples") if entry.item.nearest]
-        count = min(program.nearest + NEAREST, self._most_nearest)
-        reason = f"Show the {count} train rows most like each text"
-        if count <= program.nearest:
-            return
-        if not items:
-            item = new_item("nearest", nearest=count)
-            yield _trial(
-                "retrieval", reason, [Add(section="examples", group="retrieved", item=item)]
-            )
-        elif not items[0].locked:
-            more = items[0].model_copy(
-                update={"nearest": (items[0].nearest or 0) + count - program.nearest}
-            )
-            yield _trial("more retrieval", reason, [Replace(item=more)])
-
-    def _examples(self, report: ErrorReport) -> Iterator[Trial]:
-        """Rows with the commonest errors, each beside a like row that is labelled otherwise.
-
-        Examples that all lean one way teach a model that lean, and not where the line runs.
-        """
-        tally = Counter(mistake.category for mistake in report.mistakes)
-        for category, _ in tally.most_common(2):
-            cases = [c for c in report.cases if any(m.category == category for m in c.mistakes)]
-            # A row with nothing else wrong teaches this lesson most plainly.
-            cases.sort(key=lambda case: any(m.category != category for m in case.mistakes))
-            rows = [case.row for case in cases if len(case.row.text) <= LONGEST_EXAMPLE][:PAIRS]
-            items = (new_item("row", row=digest(row.text)) for row in self._contrasted(rows))
-            shown = {entry.item.row for entry in report.stage.prompt.program.section("examples")}
-            edits: list[Edit] = [
-                Add(section="examples", group=category, item=item)
-                for item in dict.fromkeys(items)
-                if item.row not in shown
-            ]
-            name = category.replace("_", " ")
-            reason = f"Add contrasting examples from train against {name} errors"
-            yield _trial(f"{name} examples", reason, edits, _targets(report, category))
-
-    def _contrasted(self, rows: Sequence[Row]) -> Iterator[Row]:
-        stratum = self._kind.stratum
-        for row, near in zip(rows, self._lessons.nearest(rows, 20, leave_out=True), strict=True):
-            others = [n for n in near if stratum(n.gold or ()) != stratum(row.gold or ())]
-            yield from [n for n in others if len(n.text) <= LONGEST_EXAMPLE][-1:]
-            yield row
-
-    def _missed_terms(self, report: ErrorReport) -> Iterator[Trial]:
-        known = PhraseIndex([Row(report.stage.prompt.system)])
-        missed: dict[str, dict[str, int]] = {}
-        for row, _, mistakes in report.cases:
-            wanted = {(m.gold_phrase, m.gold_label) for m in mistakes if m.category != "boundary"}
-            for phrase, label in self._kind.mentions(row):
-                if wanted.isdisjoint({(phrase, label), ("", label)}) or known.first(words(phrase)):
-                    continue
-                if times := self._support(phrase, label):
-                    missed.setdefault(label, {})[phrase.lower()] = times
-        edits: list[Edit] = []
-        for label, support in missed.items():
-            # A phrase that train labels just once says little about the next text.
-            terms = (term for term, times in Counter(support).most_common(TERMS) if times > 1)
-            if text := self._listing("terms", terms):
-                item = new_item("terms", text=text)
-                edits.append(Add(section="ontology", group=label, item=item))
-        yield _trial(
-            "missed terms",
-            "Name terms that the model missed on train",
-            edits,
-            _targets(report, "false_negative", "type", "confusion"),
-        )
-
-    def _count_support(self, phrase: str, label: str) -> int:
-        return self.terms.usage(phrase, label).labelled if self.terms.signals(phrase, label) else 0
-
-    def _skips(self, report: ErrorReport) -> Iterator[Trial]:
-        seen: dict[str, int] = {}
-        for mistake in report.mistakes:
-            if mistake.category == "false_positive" and is_term(phrase := mistake.predicted_phrase):
-                labelled, rows = self.terms.usage(phrase, mistake.predicted_label)
-                if rows > 1 and labelled <= rows // 5:
-                    seen[phrase.lower()] = rows
-        if text := self._listing("skips", (term for term, _ in Counter(seen).most_common(TERMS))):
-            yield _rule(
-                "skips",
-                "Skip phrases that train leaves unmarked",
-                text,
-                _targets(report, "false_positive"),
-            )
-
-    def _listing(self, block: str, terms: Iterable[str]) -> str:
-        """Terms side by side can match a row by chance, which would have the whole edit refused."""
-        kept = list(terms)
-        while kept and not self._is_clean(_say(block, terms=kept)):
-            kept.pop()
-        return _say(block, terms=kept) if kept else ""
-
-    def _boundaries(self, report: ErrorReport) -> Iterator[Trial]:
-        """Words that the model habitually takes in, or leaves off, at a span's edges."""
-        extra, lacking = Counter[str](), Counter[str]()
-        longer = shorter = 0
-        for mistake in (m for m in report.mistakes if m.category == "boundary"):
-            gold, given = words(mistake.gold_phrase), words(mistake.predicted_phrase)
-            extra.update(word for word in given[:1] + given[1:][-1:] if word not in gold)
-            lacking.update(word for word in gold[:1] + gold[1:][-1:] if word not in given)
-            longer, shorter = longer + (len(given) > len(gold)), shorter + (len(given) < len(gold))
-        text = _say(
-            "boundaries",
-            drop=[word for word, _ in (extra - lacking).most_common(TERMS) if extra[word] > 1],
-            keep=[word for word, _ in (lacking - extra).most_common(TERMS) if lacking[word] > 1],
-            too_long=longer >= max(3, 2 * shorter),
-            too_short=shorter >= max(3, 2 * longer),
-        )
-        if text:
-            yield _rule(
-                "boundaries",
-                "Correct the model's habits at span edges",
-                text,
-                _targets(report, "boundary"),
-            )
+        removals = [Remove(id=item.id) for item in present]
+        rows = len(context.stage.train_pool.by_duplicate_key)
+        gains = {count: gain for count, gain in NEAREST[self.size].items() if count < rows}
+        forms: list[tuple[dict[str, Any], float]] = [({"nearest": n}, g) for n, g in gains.items()]
+        if self.embedding_model and forms:
+            forms.insert(1, (forms[0][0] | {"by": self.embedding_model}, forms[0][1]))
+        if count := await _most_that_fit(context, removals, rows):
+            forms.append(({"train": count}, ALL_OF_TRAIN[self.size]))
+        # Whatever the prompt has now has won before, or is the user's choice.
+        trials = [
+            _trial(item, removals, expected=gain, default=not present and gain > 0)
+            for form, gain in forms
+            if (item := _item(form)) not in present
+        ]
+        return sorted(trials, key=lambda trial: -trial.expected)
 
 
-def _say(block: str, **values: Any) -> str:
-    template = product_template("promptopt.optimize.proposers", "miner.jinja")
-    return " ".join(render_block(template, block, **values).split())
+@dataclass(frozen=True)
+class Additions:
+    """Changes that go on top of whichever examples won."""
+
+    size: str
+    name = "additions"
+
+    async def propose(self, context: ProposerContext) -> list[Trial]:
+        stage, trials = context.stage, []
+        program, kind = stage.prompt.program, stage.kind
+        if not program.phrases and any(any(kind.mentions(row)) for row in stage.train_pool.rows):
+            trials.append(_trial(_item({"phrases": PHRASES}), expected=0.005))
+        if program.train and not program.nearest:
+            trials.append(_trial(_item({"nearest": min(NEAREST[self.size])})))
+        # A small model is slow to reason, and reasons its way to worse answers.
+        taken = program.reasoning or REASONING in kind.schema["properties"]
+        if self.size == "large" and not taken:
+            template = product_template("promptopt.optimize.proposers", "proposers.jinja")
+            item = new_item(REASONING, text=render_block(template, REASONING), reasoning=True)
+            edits: list[Edit] = [Add(section="instruction", item=item)]
+            reason = "Have the model reason before it answers"
+            trials.append(Trial(proposer="miner", strategy=REASONING, reason=reason, edits=edits))
+        return trials
 
 
-def _targets(report: ErrorReport, *categories: str) -> list[str]:
-    cases = (case for case in report.cases if any(m.category in categories for m in case.mistakes))
-    return [digest(case.row.text) for case in cases]
+async def _most_that_fit(context: ProposerContext, removals: Sequence[Edit], rows: int) -> int:
+    """How many train rows the fixed part of the prompt can hold; 0 if too few to matter."""
+    while rows >= FEWEST_TRAIN_ROWS:
+        if await context.fits(_trial(_item({"train": rows}), removals).edits):
+            return rows
+        rows = rows * 2 // 3
+    return 0
 
 
-def _rule(group: str, reason: str, text: str, targets: Sequence[str]) -> Trial:
-    edit = Add(section="rules", group=group, item=new_item("rule", text=text))
-    return _trial(group, reason, [edit], targets)
+def _item(form: dict[str, Any]) -> Item:
+    return new_item(next(iter(form)), **form)
 
 
-def _trial(strategy: str, reason: str, edits: list[Edit], targets: Sequence[str] = ()) -> Trial:
+def _trial(
+    item: Item, removals: Sequence[Edit] = (), *, expected: float = 0, default: bool = False
+) -> Trial:
+    if item.nearest:
+        strategy = f"{item.nearest} nearest examples{' by embeddings' if item.by else ''}"
+    else:
+        strategy = f"{item.train} fixed examples" if item.train else "notes on phrases"
     return Trial(
-        proposer="miner", strategy=strategy, reason=reason, edits=edits, targets=[*targets]
+        proposer="miner",
+        strategy=strategy,
+        reason=f"Show {item.drawn}",
+        edits=[*removals, Add(section="examples", group="from-train", item=item)],
+        expected=expected,
+        default=default,
     )

@@ -47,8 +47,8 @@ class Prompts:
 
     def wording(self, item: Item) -> dict[str, Any]:
         """With what it refers to in train, if the page may hold that."""
-        if item.nearest:
-            return {"nearest": item.nearest}
+        if item.drawn:
+            return {"drawn": item.drawn}
         if item.text is not None:
             return {"text": expand(item.text, self._phrases).strip(), "answer": item.answer}
         if not (row := self._train.get(item.row or "")):

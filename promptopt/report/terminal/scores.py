@@ -9,14 +9,7 @@ from promptopt.report.terminal.printing import (
     say,
     show_usage,
     table,
-    usage_line,
 )
-
-_STOPPED = {
-    "rounds": "it played all its rounds",
-    "budget": "the budget ran out",
-    "plateau": "it reached a plateau",
-}
 
 
 def show_init(result: Result) -> None:
@@ -148,60 +141,8 @@ def show_verdict(result: Result) -> None:
     show_usage(result)
 
 
-def show_run(result: Result) -> None:
-    if result.get("dry_run"):
-        _show_estimate(result)
-        return
-    first, last = f"v{result['first_version']}", f"v{result['version']}"
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in result["candidates"].items())
-    say(f"Stopped after {_counted(result['rounds'], 'round')}: {_STOPPED[result['stopped']]}.")
-    say(f"Candidates: {counts or 'none'}. Details are in runs/{result['run']}/.\n")
-    scored = {
-        split: result[split] for split in ("dev", "test") if result[split]["after"] is not None
-    }
-    if first == last:
-        say(f"No edit passed the gate, so {first} stands.")
-    else:
-        _show_movement([result["objective"], first, last], scored)
-    split, best = [*scored.items()][-1]
-    headline = f"{result['task']} {last}: {split} {result['objective']} {figure(best['after'])}"
-    caveat = "" if split == "test" else "; optimistic, since dev chose this version"
-    say("\n", plain(headline, "bold"), f" (95%: {between(best['interval'])}){caveat}")
-    looks = (
-        f"{_counted(result['looks']['dev'], 'prompt')} on dev, {result['looks']['test']} on test"
-    )
-    say(f"{best['failed']:,} of {best['rows']:,} rows failed. Scored so far: {looks}.")
-    show_usage(result)
-
-
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _show_movement(headers: list[str], scored: dict[str, Result]) -> None:
-    table(
-        [*headers, "95% interval", "gain, 95% interval"],
-        (
-            [
-                "dev (optimistic)" if split == "dev" else split,
-                figure(s["before"]),
-                figure(s["after"]),
-                between(s["interval"]),
-                between(s["gain_interval"]),
-            ]
-            for split, s in scored.items()
-        ),
-    )
-
-
-def _show_estimate(result: Result) -> None:
-    say("Nothing was sent. At the prompt's present size:")
-    say(f"  every round in full  {usage_line(result['estimate'])}")
-    say(f"  the smallest run     {usage_line(result['least'])}")
-    if "max_calls" in result:
-        say(f"The run would stop before {result['max_calls']:,} calls.")
-    if "max_cost" in result:
-        say(f"The run would stop before ${result['max_cost']:g}.")
 
 
 def show_frozen(result: Result) -> None:

@@ -3,6 +3,7 @@
 import json
 from itertools import chain, groupby
 
+from promptopt.program.items import Item
 from promptopt.report.terminal.evidence import show_row
 from promptopt.report.terminal.printing import (
     Result,
@@ -139,8 +140,8 @@ def _place(item: Result) -> str:
 
 
 def _content(item: Result) -> str:
-    if "nearest" in item:
-        return f"the {item['nearest']} train rows most like each text"
+    if drawn := Item(**{key: item[key] for key in Item.model_fields if key in item}).drawn:
+        return drawn
     if "row" in item:
         return f"train row {item['row']}"
     answer = f" -> {json.dumps(item['answer'], ensure_ascii=False)}" if "answer" in item else ""

@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from pydantic import Field
@@ -12,16 +12,27 @@ from pydantic import Field
 from promptopt.data.rows import Row
 from promptopt.data.text import digest
 from promptopt.kinds.answers import decode
-from promptopt.kinds.base import UNASKED, Kind, Prediction, SupportsThreshold, Unusable
+from promptopt.kinds.base import (
+    UNASKED,
+    Kind,
+    Prediction,
+    SupportsThreshold,
+    Unusable,
+    closed_object,
+)
+from promptopt.kinds.correction import SupportsCorrection
+from promptopt.kinds.cue_phrases import CuePhrases
 from promptopt.kinds.spec import KindSpec
 from promptopt.models import Adapter, Model
 from promptopt.models.request import Answer, Message, Request
 from promptopt.program.items import MAIN
-from promptopt.program.render import Prompt, as_json
+from promptopt.program.render import MissingRows, Prompt, as_json, product_template
 from promptopt.stages.base import NAME, BuildContext, PredictContext, Stage, StageSpec, Threshold
+from promptopt.stages.prompt.correction import Correction, options_for
 from promptopt.stages.prompt.lora import Lora, LoraFit, Tuning, settings_of
 from promptopt.stages.prompt.packing import pack, unpack
 from promptopt.stages.train_pool import TrainPool
+from promptopt.util.ordering import rare_first
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +40,13 @@ TRIES = 2
 RETRY_TEMPERATURE = 0.5
 """At zero, a second try would mostly repeat the first."""
 
+REASONING, REASONING_TOKENS = "reasoning", 400
+TOO_LONG = "the prompt is too long for the model"
+
 _FAULTS = {
     "cut_off": "the answer was cut off",
     "refused": "the model refused",
-    "too_long": "the prompt is too long for the model",
+    "too_long": TOO_LONG,
     "invalid": "the provider gave no valid answer",
     "unanswered": "the server kept failing on this text, though it answers others",
 }
@@ -62,13 +76,14 @@ class PromptSpec(StageSpec):
             program, self.own_kind(kind), train_pool.referable, parts.phrases, self.context
         )
         if not self.lora:
-            return PromptStage(self, prompt, train_pool, parts.thresholds.get(self.name))
+            fits = parts.thresholds.get(self.name), parts.corrections.get(self.name)
+            return PromptStage(self, prompt, train_pool, *fits)
         record = parts.fitted.get(self.name)
         fit, weights = (record.read(LoraFit, self.name), record.weights) if record else (None, {})
         tuning = Tuning(
             self.name, fit, weights, parts.weights, parts.group, settings=settings_of(self)
         )
-        return PromptStage(self, prompt, train_pool, None, tuning)
+        return PromptStage(self, prompt, train_pool, tuning=tuning)
 
     def train_pool(
         self, kind: Kind, rows: Sequence[Row]
@@ -82,15 +97,23 @@ class PromptStage(Stage):
         spec: PromptSpec,
         prompt: Prompt,
         train_pool: TrainPool,
-        threshold: Threshold | None,
+        threshold: Threshold | None = None,
+        correction: Correction | None = None,
         tuning: Tuning | None = None,
     ) -> None:
-        self.threshold, self.tuning = threshold, tuning
+        self.threshold, self.correction, self.tuning = threshold, correction, tuning
         self.spec, self.prompt, self.train_pool = spec, prompt, train_pool
         self.name, self.kind, self.columns = spec.name, prompt.kind, spec.context
         self.billed_as = spec.name
         """Its name in accounts of usage."""
-        self.prefix = (Message("system", prompt.system), *self._turns([*prompt.examples.values()]))
+        if correction and not train_pool.rows:
+            raise MissingRows(f"The correction of the stage {spec.name!r} needs all of train.")
+        self._prefixes: dict[int | None, tuple[Message, ...]] = {}
+        self.prefix = self._prefix(None)
+
+    @property
+    def needs_all_of_train(self) -> bool:
+        return self.prompt.program.draws_on_train or self.correction is not None
 
     def model(self, context: PredictContext) -> Model:
         return context.models.get(self.spec.model or context.model)
@@ -100,7 +123,9 @@ class PromptStage(Stage):
         """A hash of all that shapes its messages. An adapter holds for one wording alone."""
         program = self.prompt.program
         shape = program.template, program.nearest, self.spec.context, self.kind.schema
-        return digest(as_json([self.prefix, *shape]))
+        # Left out unless used, so that adapters from before these options keep their hash.
+        options = filter(None, (program.embedding_model, program.phrases, program.reasoning))
+        return digest(as_json([self.prefix, *shape, *options]))
 
     def tuned(self, tuning: Tuning) -> PromptStage:
         """The same prompt, through another adapter."""
@@ -121,21 +146,55 @@ class PromptStage(Stage):
         self, rows: Sequence[Row], *, on_train: bool = False, adapter: Adapter | None = None
     ) -> list[Request]:
         """Exactly what is sent for each row."""
+        program, pool = self.prompt.program, self.train_pool
         shown: Sequence[Sequence[Row]] = [()] * len(rows)
-        if count := self.prompt.program.nearest:
-            shown = self.train_pool.nearest(rows, count, leave_out=on_train)
+        if count := program.nearest:
+            shown = pool.nearest(rows, count, leave_out=on_train, by=program.embedding_model)
+        by_fold = on_train and (program.train or program.phrases)
+        folds = [pool.fold(row) if by_fold else None for row in rows]
+        schema, choices, room = self.kind.schema, self.kind.choices, 0
+        if program.reasoning:
+            schema = closed_object({REASONING: {"type": "string"}, **schema["properties"]})
+            choices, room = (), REASONING_TOKENS
         return [
             Request(
-                self.prefix,
-                (*self._turns(examples), Message("user", self.prompt.ask(row))),
-                schema=self.kind.schema,
-                choices=self.kind.choices,
-                max_tokens=self.kind.answer_tokens(row),
+                self._prefix(fold),
+                (*self._turns(examples), Message("user", self._question(row, fold))),
+                schema=schema,
+                choices=choices,
+                max_tokens=self.kind.answer_tokens(row) + room,
                 adapter=adapter,
                 stage=self.billed_as,
             )
-            for row, examples in zip(rows, shown, strict=True)
+            for row, examples, fold in zip(rows, shown, folds, strict=True)
         ]
+
+    def _prefix(self, fold: int | None) -> tuple[Message, ...]:
+        """The messages that rows share. Train rows are asked with their own fold left out."""
+        if fold not in self._prefixes:
+            examples = [*self.prompt.examples.values(), *self._drawn_examples(fold)]
+            self._prefixes[fold] = Message("system", self.prompt.system), *self._turns(examples)
+        return self._prefixes[fold]
+
+    def _drawn_examples(self, fold: int | None) -> list[Row]:
+        """For a `train` item. Hashes shuffle the rows, alike on every machine."""
+        if not (count := self.prompt.program.train):
+            return []
+        named = {row.text for row in self.prompt.examples.values()}
+        distinct = self.train_pool.without(fold).by_duplicate_key.values()
+        rows = sorted((r for r in distinct if r.text not in named), key=lambda r: digest(r.text))
+        rows = rare_first(rows, lambda row: self.kind.stratum(row.gold or ()))[:count]
+        return sorted(rows, key=lambda row: digest(row.text))
+
+    def _question(self, row: Row, fold: int | None) -> str:
+        question = self.prompt.ask(row)
+        if not (count := self.prompt.program.phrases):
+            return question
+        phrases = self.train_pool.without(fold).derived("cues", partial(CuePhrases, self.kind))
+        if not (cues := phrases.cues_in(row.text)[:count]):
+            return question
+        note = product_template("promptopt.stages.prompt", "notes.jinja").render(cues=cues)
+        return f"{note}\n{question}"
 
     def planned(self, rows: Sequence[Row], context: PredictContext) -> list[Request]:
         """What `predict` would send, if every first answer served."""
@@ -149,7 +208,7 @@ class PromptStage(Stage):
                 for request, row, known in zip(asked, rows, answers, strict=True)
                 if all(self._read(answer, row).error for answer in known if answer)
             ]
-        size = 1 if self._cut(context) or self.tuning else context.pack
+        size = 1 if self._needs_probabilities(context) or self.tuning else context.pack
         groups = (asked[at : at + size] for at in range(0, len(asked), size))
         return [pack(group) if len(group) > 1 else group[0] for group in groups]
 
@@ -174,21 +233,46 @@ class PromptStage(Stage):
         context.on_rows((self, rows))
         if context.dry_run:
             return [Prediction(None, UNASKED, stage=self.name)] * len(rows)
-        model, cut = self.model(context), self._cut(context)
+        said, kind = await self.answers(rows, context), self.kind
+        if (fit := self._for_model(self.correction, context)) and isinstance(
+            kind, SupportsCorrection
+        ):
+            options = options_for(kind, self.train_pool, rows, said, on_train=context.on_train)
+            return [
+                kind.corrected(answer, fit.chances(own), fit.threshold) if own else answer
+                for answer, own in zip(said, options, strict=True)
+            ]
+        if (cut := self._for_model(self.threshold, context)) and isinstance(
+            kind, SupportsThreshold
+        ):
+            return [kind.at_threshold(answer, cut.at) for answer in said]
+        return said
+
+    async def answers(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
+        """What the model says, before any correction or threshold."""
+        model = self.model(context)
         if self.tuning:  # An adapter has only ever seen one row at a time.
             return await self._ask(model, rows, replace(context, pack=1))
-        if not (cut and isinstance(self.kind, SupportsThreshold)):
+        if not self._needs_probabilities(context):
             return await self._ask(model, rows, context)
         if context.pack > 1:
             log.warning(
                 "%s decides by a probability, which packed rows lack, so it asks singly.", self.name
             )
-        predictions = await self._ask(model, rows, replace(context, pack=1), probabilities=True)
-        return [self.kind.at_threshold(prediction, cut.at) for prediction in predictions]
+        return await self._ask(model, rows, replace(context, pack=1), probabilities=True)
 
-    def _cut(self, context: PredictContext) -> Threshold | None:
-        cut = self.threshold
-        return cut if cut and cut.model == (self.spec.model or context.model) else None
+    def _needs_probabilities(self, context: PredictContext) -> bool:
+        if self.prompt.program.reasoning:  # An answer that starts with free text has none.
+            return False
+        if fit := self._for_model(self.correction, context):
+            return fit.probabilities
+        cut = self._for_model(self.threshold, context)
+        return cut is not None and isinstance(self.kind, SupportsThreshold)
+
+    def _for_model[Fit: Threshold | Correction](
+        self, fit: Fit | None, context: PredictContext
+    ) -> Fit | None:
+        return fit if fit and fit.model == (self.spec.model or context.model) else None
 
     def _adapter(self, context: PredictContext, *, or_none: bool = False) -> Adapter | None:
         model = self.spec.model or context.model
@@ -264,7 +348,10 @@ class PromptStage(Stage):
         if answer.finish != "stop":
             return Prediction(None, _FAULTS[answer.finish], stage=self.name)
         try:
-            prediction = self.kind.read(decode(answer.text), row, answer.probabilities)
+            said = decode(answer.text)
+            if self.prompt.program.reasoning and isinstance(said, dict):
+                said.pop(REASONING, None)
+            prediction = self.kind.read(said, row, answer.probabilities)
         except Unusable as error:
             return Prediction(None, str(error), stage=self.name)
         return replace(prediction, stage=self.name)

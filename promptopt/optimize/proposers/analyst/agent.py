@@ -12,10 +12,16 @@ from promptopt.models import Message, Model, Request
 from promptopt.models.token_estimates import likely_tokens
 from promptopt.optimize.error_report import ErrorReport
 from promptopt.optimize.proposers.analyst import suggestions
-from promptopt.optimize.proposers.analyst.briefing import briefing, evidence_of, say
-from promptopt.optimize.proposers.analyst.suggestions import BUNDLE, EDITS, TEXT, list_of, text_of
+from promptopt.optimize.proposers.analyst.briefing import briefing, say, view_of
+from promptopt.optimize.proposers.analyst.suggestions import (
+    BUNDLE,
+    PROPOSALS,
+    list_of,
+    text_of,
+)
 from promptopt.optimize.proposers.analyst.tools import (
     DRAFT_ROWS,
+    DRAFTS,
     ERRORS_A_PAGE,
     NAMED_ROWS,
     Tools,
@@ -29,16 +35,17 @@ from promptopt.stages.prompt.stage import PromptStage
 
 TURNS, TYPICAL_TURNS = 6, 4
 CALLS_A_TURN = 5
-TOKENS = 20_000
+TOKENS = 50_000
 """The conversation's growth past its briefing, after which the agent must propose."""
-ANSWER_TOKENS = 3000
+ANSWER_TOKENS = 5000
+NOTE_CHARACTERS = 2000
 CHARACTERS = 1200
 """Room for a decision tree."""
 SLIPS = 2
 """Turns that break the protocol before the model counts as unable to follow it."""
 
 _OPENING = {
-    "findings": "",
+    "notes": "",
     "calls": [{"tool": "errors", "category": "", "label": "", "page": 1}],
     "proposals": [],
 }
@@ -47,14 +54,16 @@ _OPENING = {
 
 @dataclass
 class Conversation:
+    """The messages of one round so far."""
+
     stage: PromptStage
     prefix: tuple[Message, ...]
     turns: list[Message] = field(default_factory=list)
 
     @classmethod
     def opening(cls, stage: PromptStage, briefed: str) -> Conversation:
-        limits = {"turns": TURNS, "calls": CALLS_A_TURN, "edits": EDITS, "bundle": BUNDLE}
-        system = say("agent", draft_rows=DRAFT_ROWS, named_rows=NAMED_ROWS, **limits)
+        limits = {"turns": TURNS, "calls": CALLS_A_TURN, "proposals": PROPOSALS, "bundle": BUNDLE}
+        system = say("agent", drafts=DRAFTS, draft_rows=DRAFT_ROWS, named_rows=NAMED_ROWS, **limits)
         first = Message("assistant", as_json(_OPENING))
         return cls(stage, (Message("system", system), Message("user", briefed), first))
 
@@ -74,32 +83,34 @@ class Conversation:
         )
 
 
-async def propose(model: Model, desk: ProposerContext) -> list[Trial] | None:
+async def propose(
+    model: Model, report: ErrorReport, context: ProposerContext
+) -> list[Trial] | None:
     """None if the model cannot follow the protocol, or cannot hold the conversation."""
-    tools = Tools(desk)
-    talk = Conversation.opening(
-        desk.report.stage, briefing(tools.evidence, desk.mined, desk.earlier)
-    )
+    tools, notebook = Tools(report, context), context.notebook
+    talk = Conversation.opening(report.stage, briefing(tools.view, context.earlier, notebook.notes))
     results = await _run(_OPENING["calls"], tools, talk)
     sound: list[Trial] | None = None
     slips = 0
     for left in range(TURNS, 0, -1):
         last = left == 1 or talk.room <= sum(map(likely_tokens, results))
-        told = say("turn", results=results, left=left, last=last, rows=tools.rows_left)
+        told = say("turn", results=results, left=left, last=last, drafts=tools.drafts_left)
         talk.turns.append(Message("user", told))
         answer = await model.ask(talk.request(last=last))
         if answer.finish == "too_long":
             break
         talk.turns.append(Message("assistant", answer.text if answer.finish == "stop" else "{}"))
         try:
-            calls, proposals = _read(suggestions.said_in(answer), first=left + slips == TURNS)
+            said = suggestions.said_in(answer)
+            calls, proposals = _read(said, first=left + slips == TURNS)
         except Unusable as error:
             slips, results = slips + 1, [say("slip", cause=str(error))]
         else:
+            notebook.notes = str(said.get("notes") or notebook.notes)[:NOTE_CHARACTERS]
             if calls and not last:
                 results = await _run(calls, tools, talk)
                 continue
-            sound, results = _vet(proposals, desk, sound or [])
+            sound, results = _vet(proposals, context, sound or [])
             if not results:
                 return sound or (None if calls else [])
         if last or slips == SLIPS:
@@ -108,9 +119,9 @@ async def propose(model: Model, desk: ProposerContext) -> list[Trial] | None:
 
 
 def typical(report: ErrorReport) -> list[Request]:
-    evidence = evidence_of(report)
-    talk = Conversation.opening(report.stage, briefing(evidence, [], []))
-    page = Message("user", say("errors", **evidence.errors("", "", 1, ERRORS_A_PAGE)))
+    view = view_of(report)
+    talk = Conversation.opening(report.stage, briefing(view))
+    page = Message("user", say("errors", **view.errors("", "", 1, ERRORS_A_PAGE)))
     # All in the user's role, or the estimate would size each answer by the tiny opening one.
     prefix = (*talk.prefix[:-1], Message("user", talk.prefix[-1].content))
     reply = Message("user", " " * ANSWER_TOKENS)
@@ -140,32 +151,31 @@ async def _run(calls: Any, tools: Tools, talk: Conversation) -> list[str]:
 
 
 def _vet(
-    proposals: list[Any], desk: ProposerContext, kept: list[Trial]
+    proposals: list[Any], context: ProposerContext, kept: list[Trial]
 ) -> tuple[list[Trial], list[str]]:
     """The sound proposals, those `kept` from an earlier turn first; and the faults of the rest."""
     sound, faults = list(kept), []
-    for number, said in enumerate(proposals[:EDITS], 1):
+    for number, said in enumerate(proposals[:PROPOSALS], 1):
         try:
-            edits = said.get("edits") if isinstance(said, dict) else None
-            trial = suggestions.read_trial(said, edits, desk.report.stage)
-            if cause := fault(trial.edits, desk):
+            trial = suggestions.read_trial(said, context.stage)
+            if cause := fault(trial.edits, context):
                 raise Unusable(cause)
-            if any(trial.edits == other.edits for other in desk.earlier):
+            if any(trial.edits == other.edits for other in context.earlier):
                 raise Unusable("exactly this change has been tried")
         except Unusable as error:
             faults.append(say("unsound", number=number, cause=str(error)))
         else:
             sound += [trial] if all(trial.edits != other.edits for other in sound) else []
-    return sound[:EDITS], faults
+    return sound[:PROPOSALS], faults
 
 
 def _schema(stage: PromptStage, *, last: bool) -> dict[str, Any]:
     """The edit is defined once, since providers limit the enum values in a schema."""
     edits = list_of({"$ref": "#/$defs/edit"}, BUNDLE)
-    proposal = {"reason": text_of(200), "targets": list_of(TEXT, NAMED_ROWS), "edits": edits}
+    proposal = {"reason": text_of(200), "edits": edits}
     turn = {
-        "findings": text_of(800),
+        "notes": text_of(NOTE_CHARACTERS),
         **({} if last else {"calls": list_of(call_schema(edits), CALLS_A_TURN)}),
-        "proposals": list_of(closed_object(proposal), EDITS),
+        "proposals": list_of(closed_object(proposal), PROPOSALS),
     }
     return closed_object(turn) | {"$defs": {"edit": suggestions.edit_schema(stage, CHARACTERS)}}

@@ -1,4 +1,4 @@
-"""What an analyst is told: the prompt, its record, and the errors. Nothing here comes from dev."""
+"""What an analyst is told: the prompt, its record, and the errors. None of it is dev text."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,14 +6,13 @@ from typing import Any
 from promptopt.data.phrase_index import PhraseIndex
 from promptopt.optimize.error_report import ErrorReport, excerpt
 from promptopt.optimize.record import Trial
-from promptopt.optimize.train_views import Concordance, Evidence
+from promptopt.optimize.train_views import Concordance, ErrorView
 from promptopt.program.edits import Add, Edit, Move, Replace
 from promptopt.program.items import Entry, Item
 from promptopt.program.render import as_json, product_template, render_block
 from promptopt.stages.prompt.stage import PromptStage
 
 SHOWN_TRIALS = 16
-SHOWN_ROWS = 4
 EDIT_CHARACTERS = 240
 
 _CAUSES = {
@@ -28,28 +27,25 @@ def say(block: str, **values: Any) -> str:
     return render_block(template, block, **values).strip()
 
 
-def evidence_of(report: ErrorReport, train: PhraseIndex | None = None) -> Evidence:
-    """With no train given, the report's own rows stand in, which is enough for an estimate."""
-    return Evidence(
-        report, Concordance(report.stage.kind, train or PhraseIndex(report.evaluation.rows))
-    )
+def view_of(report: ErrorReport) -> ErrorView:
+    train = report.stage.train_pool.derived("phrases", PhraseIndex)
+    return ErrorView(report, Concordance(report.stage.kind, train))
 
 
-def briefing(evidence: Evidence, mined: Sequence[Trial], earlier: Sequence[Trial]) -> str:
-    report, stage = evidence.report, evidence.report.stage
-    records = {key: _record(t) for t in earlier if t.verdict == "accepted" for key in _written(t)}
+def briefing(view: ErrorView, earlier: Sequence[Trial] = (), notes: str = "") -> str:
+    report, stage = view.report, view.report.stage
+    scorer = report.evaluation.scorer
     return say(
         "briefing",
         labels=stage.kind.shown_labels,
-        items=[
-            _item(entry, stage) | {"record": records.get(key)}
-            for key, entry in stage.prompt.program.entries.items()
-        ],
-        earlier=[_outcome(trial, stage) for trial in earlier if trial.verdict][-SHOWN_TRIALS:],
-        mined=[_summary(trial, stage) for trial in mined],
+        items=[_item(entry, stage) for entry in stage.prompt.program.entries.values()],
+        earlier=[_outcome(trial, stage) for trial in earlier][-SHOWN_TRIALS:],
+        notes=notes,
         report=report.as_dict(),
-        objective=report.evaluation.scorer.objective,
-        habits=evidence.habits(),
+        objective=scorer.objective,
+        interval=scorer.interval(report.evaluation.counts),
+        train_rows=len(stage.train_pool.rows),
+        habits=view.habits(),
     )
 
 
@@ -64,25 +60,12 @@ def _item(entry: Entry, stage: PromptStage) -> dict[str, Any]:
 
 
 def _content(item: Item, stage: PromptStage) -> str:
-    if item.nearest:
-        return f"the {item.nearest} training texts most like each new text, with their gold"
+    if item.drawn:
+        return item.drawn
     if item.row:
         row = stage.train_pool.by_hash.get(item.row)
         return f"training text {as_json(excerpt(row.text)) if row else item.row}"
     return as_json(item.text) + ("" if item.answer is None else f" -> {as_json(item.answer)}")
-
-
-def _written(trial: Trial) -> list[str]:
-    return [edit.item.id for edit in trial.edits if isinstance(edit, Add | Replace)]
-
-
-def _record(trial: Trial) -> str | None:
-    if not (trial.train_rows or trial.fixed or trial.broken):
-        return None
-    return ", ".join(
-        f"{verb} {len(rows)}" + (f" ({' '.join(rows[:SHOWN_ROWS])})" if rows else "")
-        for verb, rows in (("fixed", trial.fixed), ("broke", trial.broken))
-    )
 
 
 def _outcome(trial: Trial, stage: PromptStage) -> dict[str, Any]:
@@ -90,15 +73,13 @@ def _outcome(trial: Trial, stage: PromptStage) -> dict[str, Any]:
     return {
         "verdict": trial.verdict,
         "cause": next(causes, None) if trial.verdict == "refused" else None,
-        "record": _record(trial),
+        "gain": trial.gain,
+        "interval": trial.gain_interval,
         "edits": _summary(trial, stage),
     }
 
 
 def _summary(trial: Trial, stage: PromptStage) -> str:
-    rows = [edit.item.row for edit in trial.edits if isinstance(edit, Add) and edit.item.row]
-    if len(rows) == len(trial.edits) > 1:  # Too many to quote. The agent can read them.
-        return f"add these training texts to examples: {' '.join(rows)}"
     lines = [_line(edit, stage) for edit in trial.edits] or [trial.strategy]
     room = EDIT_CHARACTERS if len(lines) < 3 else EDIT_CHARACTERS // 3
     return "; ".join(line[:room] + "…" * (len(line) > room) for line in lines[:6])

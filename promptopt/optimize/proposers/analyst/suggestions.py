@@ -1,7 +1,7 @@
 """The edits that an analyst may suggest: their schema, and their reading into trials."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from promptopt.data.text import digest, duplicate_key
@@ -14,10 +14,9 @@ from promptopt.program.items import Item
 from promptopt.program.render import as_json
 from promptopt.stages.prompt.stage import PromptStage
 
-EDITS = 3
-"""Proposals a round."""
-BUNDLE = 6
-"""Edits in one of an agent's proposals."""
+PROPOSALS = 2
+BUNDLE = 24
+"""Edits in one proposal: enough to revise a whole guideline."""
 RULE_GROUPS = ("decisions", "boundaries", "skips")
 EXAMPLE_CATEGORIES = ("decisions", "boundaries", "types", "special")
 
@@ -37,8 +36,8 @@ def list_of(items: Mapping[str, Any], most: int) -> Schema:
     return {"type": "array", "items": items, "maxItems": most}
 
 
-def edit_schema(stage: PromptStage, characters: int, **before: Schema) -> Schema:
-    """One edit, with `before` as its first fields. It can name only labels and ids that exist."""
+def edit_schema(stage: PromptStage, characters: int) -> Schema:
+    """One edit. It can name only labels and ids that exist."""
     program, kind, text = stage.prompt.program, stage.kind, text_of(characters)
     own_groups = [entry.group for entry in program.section("rules")]
     groups = choice(dict.fromkeys([*own_groups, *RULE_GROUPS]))
@@ -62,7 +61,7 @@ def edit_schema(stage: PromptStage, characters: int, **before: Schema) -> Schema
     }
     return {
         "anyOf": [
-            closed_object({"action": choice([action]), **before, **fields})
+            closed_object({"action": choice([action]), **fields})
             for action, fields in forms.items()
             if "id" not in fields or fields["id"]["enum"]
         ]
@@ -89,28 +88,12 @@ def read_edits(said: Any, stage: PromptStage) -> list[Edit]:
         raise Unusable("an edit has a blank or ill-formed field") from None
 
 
-def read_trial(about: Any, edits: Any, stage: PromptStage) -> Trial:
-    """`about` holds the reason, and the rows that the edits aim at."""
-    read = read_edits(edits, stage)
-    if not read or not isinstance(about.get("reason"), str):
+def read_trial(said: Any, stage: PromptStage) -> Trial:
+    edits = read_edits(said.get("edits") if isinstance(said, dict) else None, stage)
+    if not edits or not isinstance(said.get("reason"), str):
         raise Unusable('a proposal needs a "reason" and at least one edit')
-    targets = about.get("targets")
-    known = [t for t in targets if isinstance(t, str)] if isinstance(targets, list) else []
-    return Trial(
-        proposer="analyst",
-        strategy=_strategy([edit["action"] for edit in edits]),
-        reason=about["reason"],
-        edits=read,
-        targets=[key for key in dict.fromkeys(known) if key in stage.train_pool.by_hash],
-    )
-
-
-def _strategy(actions: Sequence[str]) -> str:
-    """Few names, since the search learns what each kind of edit tends to pay."""
-    kinds = set(actions)
-    if len(kinds) == 1:
-        return actions[0]
-    return "merge" if kinds == {"rewrite", "remove"} else "bundle"
+    strategy = f"{len(edits)} edit{'s' * (len(edits) > 1)} by the analyst"
+    return Trial(proposer="analyst", strategy=strategy, reason=said["reason"], edits=edits)
 
 
 def _edit(said: Mapping[str, Any], stage: PromptStage) -> Edit:

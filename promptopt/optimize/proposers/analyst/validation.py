@@ -12,30 +12,30 @@ from promptopt.program.edits import Add, Edit, Replace, apply
 from promptopt.program.items import Item
 
 
-def fault(edits: Sequence[Edit], desk: ProposerContext) -> str | None:
-    program = desk.report.stage.prompt.program
+def fault(edits: Sequence[Edit], context: ProposerContext) -> str | None:
+    program = context.stage.prompt.program
     if held := [e.item.id for e in edits if isinstance(e, Add) and e.item.id in program.entries]:
         return f"the prompt already has this item, as [{held[0]}]"
     try:
         program = apply(program, *edits)
         for _, label, _ in program.section("ontology"):
-            if label not in desk.report.stage.kind.shown_labels:
+            if label not in context.stage.kind.shown_labels:
                 raise Unusable(f"{label!r} is not one of the labels")
         for edit in edits:
             if isinstance(edit, Add | Replace):
-                _check(edit.item, desk)
+                _check(edit.item, context)
     except (InputError, Unusable) as error:
         return str(error)
     return None
 
 
-def _check(item: Item, desk: ProposerContext) -> None:
-    stage = desk.report.stage
+def _check(item: Item, context: ProposerContext) -> None:
+    stage = context.stage
     if item.row and item.row not in stage.train_pool.by_hash:
         raise Unusable(f"no training text has the id {item.row!r}")
     if item.answer is not None:
         stage.kind.read_example(item.answer, item.text or "")
-    if quoted := _quotation(item.text or "", desk.terms.corpus):
+    if quoted := _quotation(item.text or "", stage.train_pool.derived("phrases", PhraseIndex)):
         raise Unusable(f"it copies {quoted!r} from a training text, and the limit is four words")
 
 

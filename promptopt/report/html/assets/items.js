@@ -5,8 +5,7 @@ const placeOf = (item) =>
 
 /** `marked` stands in for the item's text. */
 function wording(item, marked) {
-  if (item.nearest)
-    return el("p.absent", `the ${counted(item.nearest, "train row")} most like each text`);
+  if (item.drawn) return el("p.absent", item.drawn);
   if (item.text === undefined) return el("p.absent", item.row ? "a train row" : "wording left out");
   return [
     el("p.text", { dir: "auto" }, marked ?? item.text),

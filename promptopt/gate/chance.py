@@ -1,0 +1,39 @@
+"""Whether a labeller's answers have anything to do with the texts."""
+
+from collections import Counter
+
+import numpy as np
+
+from promptopt.data.rows import Value
+from promptopt.kinds.base import Prediction
+from promptopt.scoring.evaluation import Evaluation
+
+SHUFFLES, MOST_AS_GOOD = 500, 5
+"""Shuffled answers may agree with the gold as often as the real ones in one shuffle of 100."""
+BEYOND_GUESSING = 0.15
+"""Where a constant answer scores 0, as with spans, guessing does not reach this score."""
+CONSTANTS = 5
+
+
+def beats_chance(evaluation: Evaluation) -> bool:
+    kind = evaluation.scorer.kind
+    if evaluation.score > BEYOND_GUESSING and not best_constant(evaluation).score:
+        return True
+    pairs = [
+        (kind.stratum(row.gold or ()), kind.stratum(prediction.value))
+        for row, prediction in zip(evaluation.rows, evaluation.predictions, strict=True)
+        if prediction.value is not None
+    ]
+    gold, said = np.unique(pairs, return_inverse=True)[1].reshape(-1, 2).T
+    shuffled = np.random.default_rng(0).permuted(np.tile(said, (SHUFFLES, 1)), axis=1)
+    return bool(np.sum((shuffled == gold).sum(axis=1) >= np.sum(said == gold)) <= MOST_AS_GOOD)
+
+
+def best_constant(evaluation: Evaluation) -> Evaluation:
+    """The same rows, all given the one class that scores best; or no answer, if there is none."""
+    scorer = evaluation.scorer
+    classes = Counter(row.gold for row in scorer.rows if row.gold in scorer.kind.labels)
+    values: list[Value | None] = [value for value, _ in classes.most_common(CONSTANTS)]
+    values = values or [scorer.kind.nothing]
+    constants = (Evaluation(scorer, [Prediction(value)] * len(scorer.rows)) for value in values)
+    return max(constants, key=lambda constant: constant.score)
