@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 
@@ -18,8 +19,8 @@ from promptopt.scoring.scorer import (
     metric_intervals,
     metrics,
     metrics_by_label,
-    official_counts,
 )
+from promptopt.scoring.sparse_counts import SparseCounts
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,18 @@ class Evaluation:
 
     @cached_property
     def counts(self) -> Counts:
-        return self.scorer.counts([prediction.value for prediction in self.predictions])
+        """What each row adds to the objective. Its size is the rows times the labels."""
+        return self._sparse.dense()
+
+    @cached_property
+    def _sparse(self) -> SparseCounts:
+        values = (prediction.value for prediction in self.predictions)
+        return SparseCounts.of(starmap(self.scorer.row_counts, enumerate(values)))
 
     @cached_property
     def score(self) -> float:
         """The objective, in which a failed row always costs something."""
-        return self.scorer.score(self.counts)
+        return self.scorer.score(self._sparse)
 
     @cached_property
     def wrong(self) -> list[int]:
@@ -58,12 +65,12 @@ class Evaluation:
         """Equal for two evaluations of the same rows against the same gold."""
         return fingerprint(self.rows)
 
-    def official_counts(self) -> Counts:
-        """Only a failed row is counted otherwise by the official metrics."""
+    def official_counts(self) -> SparseCounts:
+        """As `counts`, but a failed row is no prediction and gets no penalty."""
         values = [prediction.value for prediction in self.predictions]
         if None not in values:
-            return self.counts
-        return official_counts(self.scorer.kind, self.rows, values)
+            return self._sparse
+        return SparseCounts.of(map(self.scorer.kind.counts, self.rows, values, strict=True))
 
     def summary(self, by: str | None = None) -> Scores:
         kind, values = self.scorer.kind, [prediction.value for prediction in self.predictions]
@@ -71,7 +78,7 @@ class Evaluation:
         summary: Scores = {
             "objective": self.scorer.objective,
             "score": self.score,
-            "interval": self.scorer.interval(self.counts),
+            "interval": self.scorer.interval(self._sparse),
             "metrics": metrics(kind, counts),
             "intervals": metric_intervals(kind, counts),
             "by_label": metrics_by_label(kind, counts),
@@ -83,7 +90,7 @@ class Evaluation:
             summary["by_column"] = self._by_column(column, counts)
         return summary
 
-    def _by_column(self, column: str, counts: Counts) -> ColumnScores:
+    def _by_column(self, column: str, counts: SparseCounts) -> ColumnScores:
         kind, groups = self.scorer.kind, group_rows(self.rows, column)
         table = {name: metrics(kind, counts[at]) for name, at in groups.items()}
         names = next(iter(table.values()))

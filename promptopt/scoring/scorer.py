@@ -14,6 +14,7 @@ from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind
 from promptopt.kinds.counts import Counts, ratio
 from promptopt.results import Interval
+from promptopt.scoring.sparse_counts import SparseCounts
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,9 @@ DRAWS = 1000
 MAX_GROUPS = 200
 
 _F_BETA = re.compile(r"(?P<mode>[a-z]+_)?f(?P<beta>\d+(\.\d+)?)")
+
+type RowCounts = Counts | SparseCounts
+"""The counts of each row, in either form."""
 
 
 class Scorer:
@@ -61,7 +65,7 @@ class Scorer:
     def counts(self, values: Sequence[Value | None]) -> Counts:
         return _stacked(map(self.row_counts, range(len(values)), values, strict=True), len(values))
 
-    def score(self, counts: Counts) -> float:
+    def score(self, counts: RowCounts) -> float:
         return float(np.mean([self._of(own.sum(axis=0)) for own in self._by_group(counts)]))
 
     def mixed(self, before: Counts, after: Counts, takes: Counts, weights: Counts) -> Counts:
@@ -72,7 +76,7 @@ class Scorer:
             scores.append(self._of(np.tensordot(weights[at], before[at], axes=1) + change))
         return np.asarray(np.mean(scores, axis=0))
 
-    def interval(self, counts: Counts) -> Interval:
+    def interval(self, counts: RowCounts) -> Interval:
         """95%, by a bootstrap over rows that allows for what a small sample has not shown."""
         random, share = np.random.default_rng(0), len(self._groups) ** -0.5
         ends = [self._of(_draw_ends(own, random, share)) for own in self._by_group(counts)]
@@ -85,8 +89,9 @@ class Scorer:
 
     def gains(self, before: Counts, after: Counts) -> Counts:
         """The change in score in each draw of that bootstrap."""
-        random, pairs = np.random.default_rng(0), np.stack([before, after], axis=1)
-        scores = np.mean([self._of(_draw_sums(pairs[at], random)) for at in self._groups], axis=0)
+        random, pairs = np.random.default_rng(0), SparseCounts.of(np.stack([before, after], axis=1))
+        sums = (pairs[at].resampled_sums(DRAWS, random) for at in self._groups)
+        scores = np.mean([self._of(own) for own in sums], axis=0)
         return np.asarray(scores[:, 1] - scores[:, 0])
 
     def worth(self, before: Counts, after: Counts) -> Counts:
@@ -99,7 +104,7 @@ class Scorer:
             worth[moved] = (scores[1:] - scores[0]) / len(self._groups)
         return worth
 
-    def _by_group(self, counts: Counts) -> Iterator[Counts]:
+    def _by_group(self, counts: RowCounts) -> Iterator[RowCounts]:
         """A lone group is all the rows, and needs no copy."""
         return (counts[group] if len(self._groups) > 1 else counts for group in self._groups)
 
@@ -119,16 +124,16 @@ def _stacked(lines: Iterator[Counts], size: int) -> Counts:
     return np.fromiter(chain([first], lines), np.dtype((np.float64, first.shape)), size)
 
 
-def metrics(kind: Kind, counts: Counts) -> dict[str, float]:
+def metrics(kind: Kind, counts: RowCounts) -> dict[str, float]:
     return {name: float(value) for name, value in kind.metrics(counts.sum(axis=0)).items()}
 
 
-def metric_intervals(kind: Kind, counts: Counts) -> dict[str, Interval]:
+def metric_intervals(kind: Kind, counts: RowCounts) -> dict[str, Interval]:
     draws = kind.metrics(_draw_ends(counts, np.random.default_rng(0)))
     return {name: _middle(*ends) for name, ends in draws.items()}
 
 
-def metrics_by_label(kind: Kind, counts: Counts) -> dict[str, dict[str, float]]:
+def metrics_by_label(kind: Kind, counts: RowCounts) -> dict[str, dict[str, float]]:
     table = kind.label_metrics(counts.sum(axis=0))
     return {
         label: {name: float(values[index]) for name, values in table.items()}
@@ -165,27 +170,17 @@ def note_unmatched(rows: Sequence[Row], exclude: Mapping[str, Sequence[str]]) ->
                 log.warning("No row has %s=%s, so that excludes nothing.", column, pattern)
 
 
-def _draw_sums(counts: Counts, random: np.random.Generator) -> Counts:
-    """Summed counts for each draw. Equal rows are drawn together, so row order plays no part."""
-    equal: dict[bytes, list[int]] = {}
-    for index, line in enumerate(counts):
-        equal.setdefault(line.tobytes(), []).append(index)
-    members = [equal[key] for key in sorted(equal)]
-    shares = np.array([len(group) for group in members]) / len(counts)
-    weights = random.multinomial(len(counts), shares, size=DRAWS).astype(np.float64)
-    return np.tensordot(weights, counts[[group[0] for group in members]], axes=1)
-
-
-def _draw_ends(counts: Counts, random: np.random.Generator, share: float = 1.0) -> Counts:
+def _draw_ends(counts: RowCounts, random: np.random.Generator, share: float = 1.0) -> Counts:
     """The draws twice: with about one more row wrong, and with about one more row right.
 
     Resampling cannot show an outcome that the sample lacks, so on its own it is too sure of a
     score that rests on a few positives. The extra row is spread over the labels in use.
     """
-    sums, gold = _draw_sums(counts, random), counts[..., 2::3]
-    used = counts.sum(axis=(0, 2))[:, None] > 0
+    rows = SparseCounts.of(counts)
+    sums, total = rows.resampled_sums(DRAWS, random), rows.sum(axis=0)
+    used = total.sum(axis=-1, keepdims=True) > 0
     used |= used.sum() < 2  # With no positive in sight, any label may be the one that counts.
-    typical = np.repeat(ratio(gold.sum(axis=0), (gold > 0).sum(axis=0)), 3, axis=-1)
+    typical = np.repeat(ratio(total[:, 2::3], rows.rows_filled()[:, 2::3]), 3, axis=-1)
     right = np.maximum(typical, 1) * used / used.sum()
     wrong = right.copy()
     wrong[:, ::3] = 0
