@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 USUAL_SHARE, USUAL_ROWS = 0.8, 4
 """A phrase has a usual treatment when this share of its rows, and at least this many, agree."""
 NEIGHBOURS, AGREEING = 5, 4
-FOLDS = 5
 CLASSIFIER_SURE, MODEL_SURE = 0.8, 0.9
 MOST_SUSPECTS = 1000
 """Each costs a search of all train for its neighbours."""
@@ -124,32 +123,19 @@ def neighbours(kind: Kind, train_pool: TrainPool) -> Iterator[Sign]:
 
 
 def _doubted(kind: Kind, rows: Sequence[Row]) -> Iterable[tuple[Row, str, float]]:
-    """Rows to which a linear classifier, trained without them, gives another label with ease."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
-    from sklearn.multiclass import OneVsRestClassifier
+    """Rows to which a classifier that was trained without them confidently gives another label."""
+    from promptopt.scoring.label_noise import FOLDS, cross_predict  # Slow to import.
 
-    sizes = Counter(kind.stratum(row.gold or ()) for row in rows)
-    names = sorted(name for name, size in sizes.items() if size >= FOLDS)
-    if len(names) < 2:
-        return []
-    rows = [row for row in rows if sizes[kind.stratum(row.gold or ())] >= FOLDS]
     golds = [kind.stratum(row.gold or ()) for row in rows]
-    grams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
-    features = grams.fit_transform([row.text for row in rows])
-    classifier = OneVsRestClassifier(
-        # There are far more n-grams than rows, so the dual is the smaller problem.
-        LogisticRegression(
-            C=4, class_weight="balanced", solver="liblinear", dual=True, tol=0.1, random_state=0
-        )
-    )
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
-    chances = cross_val_predict(classifier, features, golds, cv=folds, method="predict_proba")
+    common = {name for name, size in Counter(golds).items() if size >= FOLDS}
+    if len(common) < 2:
+        return []
+    kept = [(row, gold) for row, gold in zip(rows, golds, strict=True) if gold in common]
+    predicted = cross_predict([row.text for row, _ in kept], [gold for _, gold in kept])
     return [
-        (row, names[line.argmax()], float(line.max()))
-        for row, gold, line in zip(rows, golds, chances, strict=True)
-        if names[line.argmax()] != gold and line.max() >= CLASSIFIER_SURE
+        (row, label, probability)
+        for (row, gold), (label, probability) in zip(kept, predicted, strict=True)
+        if label != gold and probability >= CLASSIFIER_SURE
     ]
 
 
