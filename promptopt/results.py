@@ -342,6 +342,8 @@ class VersionInfo(TypedDict):
     dev: float | None
     test: float | None
     scores: list[RecordedScore]
+    older_gold: bool
+    """Whether a merge has changed the gold since one of its scores was made."""
 
 
 class LogResult(TypedDict):
@@ -645,4 +647,107 @@ class SubmitResult(TypedDict):
     reason: str
     version: int | None
     dev: SplitChange | None
+
+
+# Checking labels, and estimating how common they are
+
+
+class ReviewResult(TypedDict):
+    """The result of `review`."""
+
+    task: str
+    purpose: Literal["hard", "random", "doubted"]
+    """`hard` rows of a labelled file, a `random` sample of one, or `doubted` train rows."""
+    rows: int
+    reasons: dict[str, int]
+    """How many rows were chosen for each."""
+    output: str | None
+    """None if there was no row to list."""
+    answers: dict[str, str]
+    """The columns to fill in, each with what to write there."""
+    interface: str | None
+    """For Label Studio, the file that holds the project's labelling set-up."""
+
+
+class SkippedRow(TypedDict):
+    """A row of a sheet that was not used, and why."""
+
+    where: str
+    reason: str
+
+
+class CorrectedRow(TypedDict):
+    """A row whose gold a merge changed."""
+
+    where: str
+    split: str
+    before: str
+    after: str
+
+
+class MergeResult(TypedDict):
+    """The result of `merge`."""
+
+    task: str
+    sheet: str
+    undone: bool
+    """Whether this merge was taken back, so that the counts are of what was removed."""
+    added: int
+    changed: int
+    unchanged: int
+    """Answers that agree with the gold that the task has."""
+    skipped: int
+    into: str
+    """The split that new rows joined."""
+    corrections: list[CorrectedRow]
+    skipped_rows: list[SkippedRow]
+    older_scores: int
+    """Scores on record that were made on other gold than the task now has."""
+
+
+class Estimate(TypedDict):
+    """How common one label is."""
+
+    label: str
+    count: int
+    """The rows to which the labeller gave this label."""
+    raw: float | None
+    """That count, as a share of the rows that did not fail."""
+    share: float | None
+    """Corrected. None where the error rates cannot give one."""
+    interval: Interval
+    more_rows: int | None
+    """How many more checked rows would halve the interval. None in a group, or if none would."""
+
+
+class Estimates(TypedDict):
+    """Every label's estimate for a set of rows, of which `checked` were checked."""
+
+    rows: int
+    failed: int
+    checked: int
+    method: Literal["sample", "error rates"]
+    estimates: list[Estimate]
+
+
+class GroupEstimates(Estimates):
+    """The estimates for the rows that have these values."""
+
+    values: dict[str, str]
+
+
+class PrevalenceResult(Estimates):
+    """The result of `prevalence`. Its own estimates are for the whole file."""
+
+    task: str
+    labelled: str
+    version: int | None
+    """The version that labelled the rows, where that is known."""
+    basis: str
+    """Where the truth came from: `checked`, or the split whose error rates were used."""
+    basis_rows: int
+    by: dict[str, str]
+    """Each column, with the period that its dates were cut to, if any."""
+    groups: list[GroupEstimates]
+    assumptions: list[str]
     usage: UsageTotals

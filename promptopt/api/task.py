@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from promptopt import results
+from promptopt.errors import InputError
 from promptopt.history import compare
 from promptopt.history.version import Version
 from promptopt.history.versions import History
 from promptopt.optimize.options import RunOptions
 from promptopt.results import OptimizeResult, RunEstimate, SubmitResult
+from promptopt.task.merges import Merges
 from promptopt.task.options import Source, TaskOptions
 from promptopt.task.workspace import Workspace
 from promptopt.training.options import TrainOptions
@@ -236,10 +238,9 @@ class Task:
 
     def log(self) -> results.LogResult:
         """Every version, with its scores and origin."""
-        return {
-            "task": self.name,
-            "versions": [compare.summary(v) for v in self._history().versions],
-        }
+        older = self._older_scores()
+        versions = [compare.summary(version, older) for version in self._history().versions]
+        return {"task": self.name, "versions": versions}
 
     def show(
         self, version: VersionName | None = None
@@ -252,7 +253,8 @@ class Task:
         items, files = compare.items(snapshot), dict(snapshot.files)
         if found is None:
             return {"task": self.name, "version": None, "items": items, "files": files}
-        return {"task": self.name, **compare.summary(found), "items": items, "files": files}
+        about = compare.summary(found, self._older_scores())
+        return {"task": self.name, **about, "items": items, "files": files}
 
     def messages(
         self,
@@ -327,6 +329,72 @@ class Task:
 
         path = Path(output).expanduser()
         return write_report(self._session(), _name(version), path, text=text, test_rows=test_rows)
+
+    def review(
+        self,
+        labelled: Source | None = None,
+        *,
+        output: str | Path,
+        rows: int = 100,
+        random: bool = False,
+        against: Sequence[str | Path] = (),
+        ask: int = 0,
+        model: str | None = None,
+        seed: int = 0,
+        overwrite: bool = False,
+    ) -> results.ReviewResult:
+        """Writes a sheet of labelled rows to check, or else of the train rows that `audit` doubts.
+
+        `against` names files that hold the same rows, as other versions labelled them.
+        """
+        from promptopt.commands.review import review
+        from promptopt.review.options import ReviewOptions
+
+        _choose(model)
+        options = ReviewOptions(rows, random, several(against), ask, seed, overwrite)
+        return _wait(review(self._session(model), Path(output).expanduser(), labelled, options))
+
+    def merge(
+        self, sheet: Source | None = None, *, into: str = "train", undo: bool = False
+    ) -> results.MergeResult:
+        """Adds a sheet's answers to the task's gold, or with `undo` takes back the latest merge."""
+        from promptopt.commands import merge
+        from promptopt.data.in_memory import source_of
+
+        if undo == (sheet is not None):
+            raise InputError("Name a sheet to merge, or give --undo alone.")
+        with self.workspace.lock(self.name):
+            session = self._session()
+            return merge.undo(session) if undo else merge.merge(session, source_of(sheet), into)
+
+    def prevalence(
+        self,
+        labelled: Source,
+        version: VersionName | None = None,
+        *,
+        checked: Source | Sequence[str | Path] = (),
+        by: str | Sequence[str] = (),
+        model: str | None = None,
+    ) -> results.PrevalenceResult:
+        """Each label's share of the labelled rows, corrected for the labeller's errors.
+
+        `checked` is a filled-in random sample, or a list of such files. Without it, the error
+        rates are those on test of the version that labelled the rows.
+        """
+        from promptopt.commands.prevalence import prevalence
+        from promptopt.data.in_memory import source_of
+
+        _choose(model)
+        session = self._session(model)
+        files = isinstance(checked, list | tuple) and all(
+            isinstance(c, str | Path) for c in checked
+        )
+        sheets = several(checked) if files else [source_of(checked)]
+        found = _named(session.history, version)
+        return _wait(prevalence(session, source_of(labelled), found, sheets, several(by)))
+
+    def _older_scores(self) -> set[str]:
+        return Merges.read(self.workspace.root, self.name).older_scores
 
     def _history(self) -> History:
         return History(self.workspace, self.name)

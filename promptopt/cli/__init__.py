@@ -21,7 +21,8 @@ COMMANDS = {
     "Measure it": ("eval", "compare", "ablate", "score", "report"),
     "Check the data": ("audit", "check"),
     "Browse its versions": ("log", "show", "diff", "blame", "restore"),
-    "Label new texts": ("freeze", "label", "summarize"),
+    "Label new texts": ("freeze", "label"),
+    "Check and count the labels": ("review", "merge", "prevalence", "summarize"),
 }
 
 

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -113,6 +113,21 @@ def emit[Result](result: Result, as_json: bool, show: Callable[[Result], None]) 
         typer.echo(json.dumps(result, indent=2))
     else:
         show(result)
+
+
+def check_free(output: Path | None, *, overwrite: bool) -> None:
+    if output and output.exists() and not overwrite:
+        raise InputError(f"{output} exists already. Choose another name, or give --overwrite.")
+
+
+def write_table(output: Path, lines: Iterable[Mapping[str, Any]], *, source: str) -> None:
+    """In the format that its name gives. `source` is the input, which is never overwritten."""
+    from promptopt.data.rows import Row
+    from promptopt.data.writers import open_writer
+
+    with open_writer(output, source=source) as writer:
+        for line in lines:
+            writer.write_row(Row("", columns=line), {})
 
 
 def exit_if_failed(rows: object) -> None:

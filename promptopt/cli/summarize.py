@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from promptopt.cli import common
-from promptopt.errors import InputError
 
 
 def summarize(
@@ -32,16 +31,11 @@ def summarize(
     Example: promptopt summarize events.jsonl --by drug -o counts.csv
     """
     from promptopt.api import labeller
-    from promptopt.data.rows import Row
-    from promptopt.data.writers import open_writer
     from promptopt.report.terminal.labelling import show_summary
 
-    if output and output.exists() and not overwrite:
-        raise InputError(f"{output} exists already. Choose another name, or give --overwrite.")
+    common.check_free(output, overwrite=overwrite)
     with common.progress(lambda: "counting"):
         result = labeller.summarize(labelled, by or (), level=level, distinct=distinct)
     if output:
-        with open_writer(output, source=labelled) as writer:
-            for line in result["table"]:
-                writer.write_row(Row("", columns=line), {})
+        common.write_table(output, result["table"], source=labelled)
     common.emit({**result, "output": output and str(output)}, as_json, show_summary)

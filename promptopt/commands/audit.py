@@ -39,25 +39,35 @@ class Sign(NamedTuple):
 
 
 async def audit(session: Session, limit: int, asked_rows: int) -> AuditResult:
-    """Of the rows that proposers may see, so that no dev or test text is shown."""
-    kind, rows = session.spec.build(), session.dataset.train
-    train_pool = TrainPool(rows, session.spec.data.columns.group)
-    signs = [*duplicates(kind, rows), *unusual_phrases(kind, rows), *neighbours(kind, train_pool)]
-    if asked_rows:
-        more, asked, used = await _ask_model(session, [sign.row for sign in signs], asked_rows)
-        signs += more
-    by_row: dict[int, list[Sign]] = {}
-    for sign in signs:
-        by_row.setdefault(id(sign.row), []).append(sign)
-    ranked = sorted(by_row.values(), key=_weight, reverse=True)
+    kind, (ranked, asked) = session.spec.build(), await suspects(session, asked_rows)
     result: AuditResult = {
         "task": session.task,
-        "rows": len(rows),
+        "rows": len(session.dataset.train),
         "flagged": len(ranked),
         "counts": dict(Counter(c for found in ranked for c in {s.check: 1 for s in found})),
         "suspects": [_shown(kind, found) for found in ranked[:limit]],
     }
-    return {**result, "asked": asked, **used} if asked_rows else result
+    return {**result, "asked": asked[0], **asked[1]} if asked else result
+
+
+async def suspects(
+    session: Session, asked_rows: int
+) -> tuple[list[list[Sign]], tuple[int, UsageReport] | None]:
+    """Each doubted row's signs, the strongest first, and the rows and usage of any model asked.
+
+    Only rows that proposers may see are doubted, so that no dev or test text is shown.
+    """
+    kind, rows = session.spec.build(), session.dataset.train
+    train_pool = TrainPool(rows, session.spec.data.columns.group)
+    signs = [*duplicates(kind, rows), *unusual_phrases(kind, rows), *neighbours(kind, train_pool)]
+    asked = None
+    if asked_rows:
+        more, count, used = await _ask_model(session, [sign.row for sign in signs], asked_rows)
+        signs, asked = [*signs, *more], (count, used)
+    by_row: dict[int, list[Sign]] = {}
+    for sign in signs:
+        by_row.setdefault(id(sign.row), []).append(sign)
+    return sorted(by_row.values(), key=_weight, reverse=True), asked
 
 
 def duplicates(kind: Kind, rows: Sequence[Row]) -> Iterator[Sign]:

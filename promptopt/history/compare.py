@@ -1,9 +1,11 @@
 """What changed between two versions, and who made each item. Needs neither data nor a model."""
 
 import re
+from collections.abc import Collection
 from difflib import unified_diff
 from typing import cast
 
+from promptopt.data.text import digest
 from promptopt.history.version import Score, Version
 from promptopt.history.versions import History, item_hashes
 from promptopt.program.changes import changes
@@ -85,7 +87,12 @@ def items(snapshot: Snapshot) -> list[StageItem]:
     ]
 
 
-def summary(version: Version) -> VersionInfo:
+def score_key(version: Version, score: Score) -> str:
+    """Names a score among those that a merge has outdated."""
+    return digest(repr((version.hash, score.basis, score.score)))
+
+
+def summary(version: Version, older_scores: Collection[str]) -> VersionInfo:
     """A line of the log. Its dev and test are both of the model and objective used last."""
     last = [(score.model, score.objective) for score in version.scores[-1:]]
     alike = {s.split: s.score for s in version.scores if (s.model, s.objective) in last}
@@ -95,6 +102,7 @@ def summary(version: Version) -> VersionInfo:
         "model": version.scores[-1].model if version.scores else None,
         **{split: alike.get(split) for split in ("dev", "test")},
         "scores": [score.model_dump(exclude={"wrong"}) for score in version.scores],
+        "older_gold": any(score_key(version, score) in older_scores for score in version.scores),
     }
     return cast(VersionInfo, line)
 

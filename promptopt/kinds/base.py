@@ -4,12 +4,15 @@ Code outside this package never asks which kind it holds. It may ask whether a k
 optional part, with `isinstance` and one of the protocols below `Kind`.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from promptopt.data.cells import as_text, to_json
 from promptopt.data.rows import Row, Value
 from promptopt.data.terminology.dictionary import Dictionary
+from promptopt.errors import InputError
 from promptopt.kinds.counts import Counts
 
 UNASKED = "no model was asked"
@@ -53,6 +56,18 @@ class Mistake(NamedTuple):
     predicted_label: str = ""
     gold_phrase: str = ""
     predicted_phrase: str = ""
+
+
+class Question(NamedTuple):
+    """A column of a review sheet, which a person fills in."""
+
+    name: str
+    hint: str
+    """What to write in it."""
+    choices: tuple[str, ...] = ()
+    """Every possible answer, if there is a fixed list of them."""
+    span_types: tuple[str, ...] = ()
+    """If it holds spans, as `data.span_cells` writes them."""
 
 
 class Kind(Protocol):
@@ -140,6 +155,30 @@ class Kind(Protocol):
     def treatment(self, row: Row, phrase: str) -> str:
         """How the gold labels a phrase that occurs in the row, in words that many rows share."""
         return str(self.example(row, () if row.gold is None else row.gold))
+
+    def categories(self, value: Value) -> frozenset[str]:
+        """The names under which `prevalence` counts a row with this value."""
+        return frozenset(filter(None, [self.stratum(value)]))
+
+    @property
+    def known_categories(self) -> tuple[str, ...]:
+        """Every category, if they are few enough to list. Or else only those found are listed."""
+        return ()
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        return (Question("answer", "Write the answer in JSON, as in the prompt's examples."),)
+
+    def cells(self, row: Row, value: Value) -> dict[str, str]:
+        """The value as a person would write it, by the name of each question."""
+        return {"answer": to_json(self.example(row, value))}
+
+    def read_cells(self, cells: Mapping[str, object], row: Row) -> Value:
+        """The gold that a person has written, in cells that are not empty. Raises InputError."""
+        try:
+            return self.read_example(json.loads(as_text(cells["answer"])), row.text)
+        except ValueError as fault:
+            raise InputError(f"{row.where}: the answer cannot be read: {fault}") from None
 
 
 @runtime_checkable

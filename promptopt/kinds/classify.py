@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from promptopt.data.cells import canonical_label, is_empty, is_list
+from promptopt.data.column_names import listed
 from promptopt.data.columns import find_column
 from promptopt.data.rows import Row, Value
 from promptopt.data.text import fold, words
 from promptopt.errors import InputError
-from promptopt.kinds.base import Kind, Mistake, Prediction, Unusable, closed_object
+from promptopt.kinds.base import Kind, Mistake, Prediction, Question, Unusable, closed_object
 from promptopt.kinds.class_corrector import ClassCorrector
 from promptopt.kinds.counts import Counts, precision_recall_f, ratio
 from promptopt.kinds.stop_words import STOP_WORDS
@@ -185,6 +186,23 @@ class Classify(Kind):
 
     def read_output(self, cell: object, row: Row) -> Value:
         return self._known(predicted_class(cell, row), row.where)
+
+    def categories(self, value: Value) -> frozenset[str]:
+        return frozenset([str(value)])
+
+    @property
+    def known_categories(self) -> tuple[str, ...]:
+        return self.labels
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        return (Question("label", f"Write one of {listed(self.labels, 8)}.", self.labels),)
+
+    def cells(self, row: Row, value: Value) -> dict[str, str]:
+        return {"label": str(value)}
+
+    def read_cells(self, cells: Mapping[str, object], row: Row) -> Value:
+        return self._known(canonical_label(cells["label"]), row.where)
 
 
 def predicted_class(cell: object, row: Row) -> str:

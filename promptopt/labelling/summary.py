@@ -1,47 +1,27 @@
 """Distinct posts by term, and by any columns, in what a chain has labelled."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, product
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from promptopt.data.cells import as_list, as_text, is_empty, is_list
+from promptopt.data.cells import as_text, is_empty
 from promptopt.data.column_names import cell, find_column, listed
 from promptopt.data.columns import Head
 from promptopt.data.records import Record, read_records
 from promptopt.data.terminology.coded_posts import EVENTS, written_events
 from promptopt.data.text import digest
 from promptopt.errors import InputError
+from promptopt.labelling.counting import Grouping, Tally, has_failed
 from promptopt.results import DictionaryInfo, GroupCounts, PostCounts, SummarizeResult, TermCount
 
 LEVELS = {"term": ("id", "term"), "pt": ("pt_id", "pt"), "soc": ("soc_id", "soc")}
 ANY_EVENT, NO_TERM = "(any event)", "(no term)"
-MAX_GROUPS_A_ROW = 1000
 
 _FIGURES = ("id", "term", "posts", "labelled", "failed", "share")
 
 type Term = tuple[str | None, str]
-
-
-@dataclass
-class _Group:
-    terms: dict[str, set[Term]] = field(default_factory=dict)
-    """By post."""
-    failed: set[str] = field(default_factory=set)
-
-    def figures(self) -> PostCounts:
-        """A post with any failed row is in no count: its events are unknown."""
-        known = [terms for post, terms in self.terms.items() if post not in self.failed]
-        counts = Counter(term for terms in known for term in terms)
-        ranked = sorted(counts, key=lambda t: (t[0] is None, -counts[t], t[1], t[0]))
-        return {
-            "labelled": len(known),
-            "failed": len(self.failed),
-            "with_events": sum(map(bool, known)),
-            "terms": [{"id": t[0], "term": t[1], "posts": counts[t]} for t in ranked],
-        }
 
 
 def summarize(
@@ -62,24 +42,23 @@ def summarize(
             f"{source}: no column {EVENTS!r}. `label` writes it for a spans task and a link task "
             "together."
         )
-    by = list(dict.fromkeys(_column(head, name) for name in by))
+    grouping = Grouping(by, [record.values for record in head.records], source)
+    by = [*grouping.periods]
     identity = [_column(head, distinct)] if distinct else _identity(head, by)
-    groups: dict[tuple[str, ...], _Group] = defaultdict(_Group)
-    whole, rows = _Group(), 0
+    groups: dict[tuple[str, ...], Tally[Term]] = defaultdict(Tally)
+    whole, rows = Tally[Term](), 0
     for record in chain(head.records, records):
         rows += 1
         post, events = _post(record, identity, rows), _events(record)
         level = level or next(("pt" if "pt" in e else "term" for e in events or ()), None)
-        terms = {_term(event, level or "term", record.where) for event in events or ()}
-        for group in (whole, *(groups[key] for key in _keys(record, by))):
-            group.terms.setdefault(post, set()).update(terms)
-            if events is None:
-                group.failed.add(post)
-    ranked = sorted(groups, key=lambda key: (-len(groups[key].terms), key))
+        terms = frozenset(_term(event, level or "term", record.where) for event in events or ())
+        for tally in (whole, *(groups[key] for key in grouping.of(*record))):
+            tally.add(None if events is None else terms, post)
+    ranked = sorted(groups, key=lambda key: (-len(groups[key]), key))
     counted: list[GroupCounts] = [
-        {"values": dict(zip(by, key, strict=True)), **groups[key].figures()} for key in ranked
+        {"values": dict(zip(by, key, strict=True)), **_figures(groups[key])} for key in ranked
     ]
-    total = whole.figures()
+    total = _figures(whole)
     return {
         "dictionary": dictionary,
         "rows": rows,
@@ -89,6 +68,18 @@ def summarize(
         **total,
         "groups": counted,
         "table": [*_flat(counted or [{"values": {}, **total}])],
+    }
+
+
+def _figures(tally: Tally[Term]) -> PostCounts:
+    """A post with any failed row is in no count: its events are unknown."""
+    counts, labelled, failed, with_events = tally.counted()
+    ranked = sorted(counts, key=lambda t: (t[0] is None, -counts[t], t[1], t[0]))
+    return {
+        "labelled": labelled,
+        "failed": failed,
+        "with_events": with_events,
+        "terms": [{"id": t[0], "term": t[1], "posts": counts[t]} for t in ranked],
     }
 
 
@@ -129,21 +120,9 @@ def _post(record: Record, identity: Sequence[str], number: int) -> str:
     return digest(repr(values if any(values) else number))
 
 
-def _keys(record: Record, by: Sequence[str]) -> Iterable[tuple[str, ...]]:
-    """A cell that lists several values, such as two drugs, counts under each."""
-    each, size = [], 1
-    for value in (cell(record.values, name) for name in by):
-        items = as_list(value, record.where) if is_list(value) else [value]
-        each.append({as_text(item).strip() for item in items} or {""})
-        size *= len(each[-1])
-    if size > MAX_GROUPS_A_ROW:
-        raise InputError(f"{record.where}: the row falls in over {MAX_GROUPS_A_ROW:,} groups.")
-    return product(*each) if by else ()
-
-
 def _events(record: Record) -> list[Mapping[str, Any]] | None:
     """None if the row failed."""
-    if as_text(cell(record.values, "prediction_status")).strip().lower() == "failed":
+    if has_failed(record.values):
         return None
     return written_events(cell(record.values, EVENTS), record.where)
 

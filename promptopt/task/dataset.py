@@ -19,6 +19,7 @@ from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
 from promptopt.scoring.scorer import is_excluded, note_unmatched
 from promptopt.stages.train_pool import TrainPool
+from promptopt.task.merges import Merges
 from promptopt.task.snapshot import Snapshot, splits_path
 from promptopt.task.spec import DataSpec, TaskSpec
 from promptopt.task.workspace import Workspace
@@ -98,7 +99,7 @@ class Dataset:
             drawn = _draw(splits["train"], _recorded(snapshot.files[path], path), spec)
             splits |= {split: rows for split, rows in drawn.items() if split not in files}
             splits["train"] = drawn["train"]
-        return cls(spec, splits, root)
+        return cls(spec, Merges.read(root, snapshot.task).applied(splits, kind), root)
 
     @cached_property
     def keys(self) -> dict[str, list[str]]:

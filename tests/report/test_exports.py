@@ -47,7 +47,13 @@ def test_any_reason_reads_in_markdown_as_it_was_written(capsys):
     dice, parts = Random(0), [*"\\`*_[]()<>|~&#!$@-a \n", "&amp;", "http://a.b", "<b>", "__"]
     reasons = ["".join(dice.choices(parts, k=12)) for _ in range(500)]
     about = {"version": 1, "hash": "0", "scores": [], "model": None, "proposer": "", "gate": ""}
-    log_as_markdown({"versions": [{**about, "reason": reason} for reason in reversed(reasons)]})
+    log_as_markdown(
+        {
+            "versions": [
+                {**about, "reason": reason, "older_gold": False} for reason in reversed(reasons)
+            ]
+        }
+    )
     shown = cells(capsys.readouterr().out)[8::9]
     assert not any("<" in cell for cell in shown)
     assert [*map(html.unescape, shown)] == [" ".join(reason.split()) for reason in reasons]

@@ -40,23 +40,29 @@ def check_xlsx(values: Mapping[str, Any], number: int, where: str) -> None:
 
 def save_xlsx(table: Table, path: Path) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("rows")
 
     def cell(value: Any) -> Any:
-        if _is_native(value):
-            return value
-        text = WriteOnlyCell(sheet, _coded(value))
-        text.data_type = "s"  # Or else =1+1 becomes a formula, and #N/A an error.
-        return text
+        return value if _is_native(value) else safe_cell(sheet, value)
 
     names = table.columns
     sheet.append([cell(name) for name in names])
     for row in table:
         sheet.append([cell(row.get(name)) for name in names])
     book.save(path)
+
+
+def safe_cell(sheet: Any, value: Any) -> Any:
+    """A cell for a write-only sheet, in which text stays text."""
+    from openpyxl.cell import WriteOnlyCell
+
+    if _is_native(value):
+        return WriteOnlyCell(sheet, value)
+    text = WriteOnlyCell(sheet, _coded(value))
+    text.data_type = "s"  # Or else =1+1 becomes a formula, and #N/A an error.
+    return text
 
 
 def _is_native(value: object) -> bool:

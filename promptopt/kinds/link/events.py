@@ -3,19 +3,36 @@
 The gold is the codes of all the post's terms, and a score counts (post, term) pairs.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from promptopt.data.cells import as_text
+from promptopt.data.column_names import find_column
 from promptopt.data.rows import Event, Row, Value, codes_in
+from promptopt.data.span_cells import NONE, SEPARATOR
 from promptopt.data.terminology.coded_posts import EVENTS, written_events
+from promptopt.kinds.base import Kind, Question
 from promptopt.kinds.counts import Counts, precision_recall_f
 from promptopt.kinds.link.kind import Link
+
+ANY_TERM = "(any term)"
 
 
 def events_in(value: Value | None) -> list[Event]:
     return [part for part in value or () if isinstance(part, Event)]
+
+
+def kind_of_output(kind: Kind, names: Iterable[str]) -> Kind:
+    """For a file with these columns: `kind`, or the chain's if a chain that ends in it wrote it."""
+    return kind.events() if isinstance(kind, Link) and find_column(names, EVENTS) else kind
+
+
+def _codes(value: Value) -> list[str]:
+    """Of gold, which is codes, or of a prediction, which is events."""
+    codes = (part.code if isinstance(part, Event) else str(part) for part in value)
+    return list(dict.fromkeys(filter(None, codes)))
 
 
 class Events(Link):
@@ -53,6 +70,18 @@ class Events(Link):
         """Only the codes are scored, so only they are read."""
         codes = (as_text(event["id"]).strip() for event in written_events(cell, row.where))
         return tuple(Event(0, 0, "", code, None) for code in self._spelt([*filter(None, codes)]))
+
+    def categories(self, value: Value) -> frozenset[str]:
+        names = [*map(self._concept_name, _codes(value))]
+        return frozenset([*names, ANY_TERM] if names else [])
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        hint = "Write each term's name or id, with | between them, or write none."
+        return (Question("terms", hint),)
+
+    def cells(self, row: Row, value: Value) -> dict[str, str]:
+        return {"terms": SEPARATOR.join(map(self._written, _codes(value))) or NONE}
 
     def _shown(self, event: Event) -> dict[str, Any]:
         dictionary = self.dictionary()

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from promptopt.data.cells import as_text, shown
 from promptopt.data.rows import Codes, Row, Value, codes_in
+from promptopt.data.span_cells import NONE, parts_of
 from promptopt.data.terminology.coded_mentions import parse_codes
 from promptopt.data.terminology.dictionary import Dictionary, kept
 from promptopt.data.terminology.mentions import Mention
 from promptopt.data.text import byte_size, phrase_places, plain
-from promptopt.errors import InputError
-from promptopt.kinds.base import LinkKind, Mistake, Prediction, Unusable, closed_object
+from promptopt.errors import InputError, suggestion
+from promptopt.kinds.base import LinkKind, Mistake, Prediction, Question, Unusable, closed_object
 from promptopt.kinds.counts import Counts, ratio
 
 CUTS = (1, 5, 10)
@@ -159,6 +161,39 @@ class Link(LinkKind):
         if (codes := parse_codes(cell, row.where)) is None:
             raise InputError(f"{row.where}: the prediction is empty. Write [] for no term.")
         return self._spelt(codes)
+
+    def categories(self, value: Value) -> frozenset[str]:
+        return frozenset([*map(self._concept_name, codes_in(value)[:1])] or [NO_TERM])
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        return (Question("term", "Write the term's name or id, or write none."),)
+
+    def cells(self, row: Row, value: Value) -> dict[str, str]:
+        return {"term": next(map(self._written, codes_in(value)), NONE)}
+
+    def read_cells(self, cells: Mapping[str, object], row: Row) -> Value:
+        [cell] = cells.values()
+        return self._spelt([self._code_of(part, row) for part in parts_of(as_text(cell))])
+
+    def _concept_name(self, code: str) -> str:
+        preferred = self.dictionary().preferred.get(self.concept(code))
+        return preferred[0] if preferred else self.name_of(code)
+
+    def _written(self, code: str) -> str:
+        """By its name, unless that would be read as something else."""
+        name = self.name_of(code)
+        named = self.dictionary().by_name.get(plain(name))
+        return name if named and named.id == code and parts_of(name) == [name] else code
+
+    def _code_of(self, written: str, row: Row) -> str:
+        dictionary = self.dictionary()
+        if dictionary.meant_by(code := dictionary.spelling(written)):
+            return code
+        if not (term := dictionary.by_name.get(plain(written))):
+            like = suggestion(plain(written), dictionary.by_name)
+            raise InputError(f"{row.where}: the dictionary has no term {shown(written)}{like}.")
+        return term.id
 
     def name_of(self, code: str) -> str:
         return next((term.names[0] for term in self.dictionary().meant_by(code)), code)

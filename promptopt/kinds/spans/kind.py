@@ -6,11 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from promptopt.data import span_cells
+from promptopt.data.cells import as_text, is_list
 from promptopt.data.rows import Row, Span, Value
 from promptopt.data.tags import parse_spans
 from promptopt.data.text import byte_size, fold, phrase_places, words
 from promptopt.errors import InputError
-from promptopt.kinds.base import Kind, Mistake, Prediction, Unusable, closed_object
+from promptopt.kinds.base import Kind, Mistake, Prediction, Question, Unusable, closed_object
 from promptopt.kinds.counts import Counts, precision_recall_f
 from promptopt.kinds.spans.align import align, token_range, without_overlaps
 from promptopt.kinds.spans.answers import read_spans
@@ -178,6 +180,27 @@ class Spans(Kind):
                 kept.append(span)
                 taken.update(characters)
         return replace(said, value=tuple(sorted(kept)))
+
+    def categories(self, value: Value) -> frozenset[str]:
+        return frozenset(span.type for span in _spans(value))
+
+    @property
+    def known_categories(self) -> tuple[str, ...]:
+        return self.labels
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        form = f"as TYPE: PHRASE ({', '.join(self.labels)})" if self.labels[1:] else "from the text"
+        hint = f"Write each phrase {form}, with | between them, or write none."
+        return (Question("spans", hint, span_types=self.labels),)
+
+    def cells(self, row: Row, value: Value) -> dict[str, str]:
+        return {"spans": span_cells.write_spans(_spans(value), row.text, self.labels)}
+
+    def read_cells(self, cells: Mapping[str, object], row: Row) -> Value:
+        if is_list(cells["spans"]):  # Offsets or tags, from a program and not from a person.
+            return self.read_output(cells["spans"], row)
+        return span_cells.read_spans(as_text(cells["spans"]), row.text, self.labels, row.where)
 
     def cut(self, value: Value, start: int, end: int) -> Value:
         return tuple(_shift(s, -start) for s in _spans(value) if start <= s.start and s.end <= end)

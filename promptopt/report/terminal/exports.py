@@ -48,7 +48,8 @@ def _last(version: Result, split: str) -> Result | None:
 
 def _about(version: Result) -> list[str]:
     objective = version["scores"][-1]["objective"] if version["scores"] else ""
-    return [objective, *(version[key] or "" for key in ("model", "proposer", "gate", "reason"))]
+    why = version["reason"] + " (scored on older gold)" * version["older_gold"]
+    return [objective, *(version[key] or "" for key in ("model", "proposer", "gate")), why]
 
 
 def _line(text: str) -> str:

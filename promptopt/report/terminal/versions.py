@@ -16,6 +16,7 @@ from promptopt.report.terminal.printing import (
 )
 
 SHOWN_ROWS = 20
+OLDER_GOLD = "Scored on other gold: `merge` has since changed the labelled rows."
 
 
 def show_log(result: Result) -> None:
@@ -26,8 +27,8 @@ def show_log(result: Result) -> None:
             [
                 f"v{v['version']}",
                 v["hash"][:8],
-                figure(v["dev"]),
-                figure(v["test"]),
+                _marked(v["dev"], v["older_gold"]),
+                _marked(v["test"], v["older_gold"]),
                 v["proposer"],
                 v["gate"],
                 v["reason"],
@@ -40,6 +41,12 @@ def show_log(result: Result) -> None:
         numbers = [v["version"] for v in group]
         span = f"v{numbers[0]}" + (f" to v{numbers[-1]}" if len(numbers) > 1 else "")
         say(plain(f"{span}: {basis[0]} with {basis[1]}", "dim"))
+    if any(v["older_gold"] for v in versions):
+        say(plain(f"* {OLDER_GOLD}", "dim"))
+
+
+def _marked(score: float | None, older_gold: bool) -> str:
+    return figure(score) + "*" * (older_gold and score is not None)
 
 
 def show_version(result: Result) -> None:
@@ -53,6 +60,8 @@ def show_version(result: Result) -> None:
         say(f"{result['reason']} ({result['proposer']}, {result['gate']})")
         for s in result["scores"]:
             say(f"{s['split']} {s['objective']} {figure(s['score'])} with {s['model']}")
+        if result["older_gold"]:
+            say(plain(OLDER_GOLD, "yellow"))
     for place, items in groupby(result["items"], key=_place):
         say("\n", plain(place, "bold"))
         for item in items:

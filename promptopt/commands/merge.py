@@ -1,0 +1,190 @@
+"""`merge`: a sheet's answers become gold. The user's own files are never rewritten."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from promptopt.data.columns import column_value, find_column
+from promptopt.data.rows import Row
+from promptopt.data.text import duplicate_key
+from promptopt.errors import InputError
+from promptopt.history.compare import score_key
+from promptopt.kinds.base import Kind
+from promptopt.results import CorrectedRow, MergeResult
+from promptopt.review.answers import Answer, Answers, read_answers
+from promptopt.review.files import originals
+from promptopt.session import Session
+from promptopt.task.dataset import SPLITS, Dataset
+from promptopt.task.merges import Change, Merge, Merges, gold_hash
+
+
+def merge(session: Session, sheet: str | Path, into: str) -> MergeResult:
+    if into not in SPLITS:
+        raise InputError(f"Unknown split {into!r}. Choose from {', '.join(SPLITS)}.")
+    spec, dataset = session.spec, session.dataset
+    kind, known = spec.build(), originals(session.workspace, session.task)
+    answers = read_answers(sheet, kind, spec.data.columns, known)
+    if into != "train" and any(map(_was_chosen, answers.given)):
+        raise InputError(
+            f"{sheet} holds rows that were chosen for being hard, which would bias the {into} "
+            "score. They can join train only. `review --random` draws rows that can join any split."
+        )
+    if into != "train" and any(row.gold is None for row in dataset.splits[into]):
+        raise InputError(f"The {into} file has no labels, so labelled rows cannot join it.")
+    plan = _Plan(kind, dataset, answers, into)
+    for answer in _agreed(kind, answers, plan):
+        plan.place(answer)
+    merges = Merges.read(session.workspace.root, session.task)
+    if plan.changes:
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        made = Merge(sheet=Path(sheet).name, created=created, changes=plan.changes)
+        _save(session, merges, [*merges.merges, made])
+    return {
+        "task": session.task,
+        "sheet": str(sheet),
+        "undone": False,
+        "added": sum(change.replaces is None for change in plan.changes),
+        "changed": len(plan.corrections),
+        "unchanged": plan.unchanged,
+        "skipped": len(answers.skipped),
+        "into": into,
+        "corrections": plan.corrections,
+        "skipped_rows": answers.skipped,
+        "older_scores": _older_scores(session, merges),
+    }
+
+
+def undo(session: Session) -> MergeResult:
+    """Takes back the latest merge."""
+    merges = Merges.read(session.workspace.root, session.task)
+    if not merges.merges:
+        raise InputError(f"Nothing has been merged into {session.task!r}.")
+    *earlier, last = merges.merges
+    _save(session, merges, earlier)
+    added = [change for change in last.changes if change.replaces is None]
+    return {
+        "task": session.task,
+        "sheet": last.sheet,
+        "undone": True,
+        "added": len(added),
+        "changed": len({change.where for change in last.changes if change.replaces}),
+        "unchanged": 0,
+        "skipped": 0,
+        "into": added[0].split if added else "train",
+        "corrections": [],
+        "skipped_rows": [],
+        "older_scores": _older_scores(session, merges),
+    }
+
+
+def _save(session: Session, merges: Merges, now: list[Merge]) -> None:
+    merges.scored_on = dict.fromkeys(_score_keys(session), merges.state) | merges.scored_on
+    merges.merges = now
+    merges.write(session.workspace.root, session.task)
+
+
+def _score_keys(session: Session) -> Iterator[str]:
+    return (score_key(v, score) for v in session.history.versions for score in v.scores)
+
+
+def _older_scores(session: Session, merges: Merges) -> int:
+    return len(merges.older_scores.intersection(_score_keys(session)))
+
+
+def _was_chosen(answer: Answer) -> bool:
+    return answer.id is not None and answer.id.purpose != "random"
+
+
+def _agreed(kind: Kind, answers: Answers, plan: _Plan) -> Iterator[Answer]:
+    """One answer for each text. Copies of a text that were answered differently are skipped."""
+    copies: dict[str, list[Answer]] = defaultdict(list)
+    for answer in answers.given:
+        copies[duplicate_key(answer.row.text)].append(answer)
+    for first, *others in copies.values():
+        if all(
+            _shown(kind, a.row).casefold() == _shown(kind, first.row).casefold() for a in others
+        ):
+            plan.unchanged += len(others)
+            yield first
+        else:
+            for answer in (first, *others):
+                answers.skip(answer.row.where, "a copy of its text has another answer")
+
+
+def _shown(kind: Kind, row: Row) -> str:
+    return "; ".join(kind.cells(row, row.gold or ()).values())
+
+
+class _Plan:
+    """What each answer would add or correct."""
+
+    def __init__(self, kind: Kind, dataset: Dataset, answers: Answers, into: str) -> None:
+        self._kind, self._answers, self._into = kind, answers, into
+        self.changes: list[Change] = []
+        self.corrections: list[CorrectedRow] = []
+        self.unchanged = 0
+        self._twins: dict[str, list[tuple[str, Row]]] = defaultdict(list)
+        self._splits_of_group: dict[str, set[str]] = defaultdict(set)
+        self._group = dataset.spec.data.columns.group
+        self._names: dict[str, None] = {}
+        for split, rows in dataset.splits.items():
+            for row in rows:
+                self._twins[duplicate_key(row.text)].append((split, row))
+                self._names.update(dict.fromkeys(row.columns))
+                if self._group and find_column(row.columns, self._group):
+                    self._splits_of_group[column_value(row, self._group)].add(split)
+
+    def place(self, answer: Answer) -> None:
+        try:
+            if twins := self._twins.get(duplicate_key(answer.row.text)):
+                self._correct(answer, twins)
+            else:
+                self._add(answer)
+        except InputError as fault:
+            self._answers.skip(answer.row.where, str(fault))
+
+    def _add(self, answer: Answer) -> None:
+        # Scores and prompts may name any column of the task's data, so the row needs them all.
+        own = answer.row.columns
+        absent = {name: "" for name in self._names if not find_column(own, name)}
+        row = replace(answer.row, columns={**own, **absent})
+        group = column_value(row, self._group) if self._group else ""
+        if group and (others := self._splits_of_group[group] - {self._into}):
+            raise InputError(f"its group is in {min(others)}")
+        change = self._change(self._into, row, answer)
+        change.columns, change.tokens = dict(row.columns), row.given_tokens
+        self.changes.append(change)
+
+    def _correct(self, answer: Answer, twins: Sequence[tuple[str, Row]]) -> None:
+        """Correcting held-out rows only where the labeller disagrees would flatter it."""
+        kind, cells = self._kind, self._kind.cells(answer.row, answer.row.gold or ())
+        if _was_chosen(answer):
+            held_out, twins = twins[-1][0], [twin for twin in twins if twin[0] == "train"]
+            if not twins:
+                raise InputError(f"it is a {held_out} row, and hard rows join train only")
+        if any(row.gold is None for _, row in twins):
+            raise InputError("it is a row of the unlabelled test file")
+        changes, shown = [], []
+        for split, old in twins:
+            new = replace(old, gold=kind.read_cells(cells, replace(old, where=answer.row.where)))
+            if _shown(kind, new) != _shown(kind, old):
+                changes.append(self._change(split, new, answer, gold_hash(old.gold)))
+                shown.append((split, _shown(kind, old), _shown(kind, new)))
+        self.changes += changes
+        self.unchanged += not changes
+        for split, before, after in shown[:1]:
+            self.corrections.append(
+                {"where": answer.row.where, "split": split, "before": before, "after": after}
+            )
+
+    def _change(self, split: str, row: Row, answer: Answer, replaces: str | None = None) -> Change:
+        return Change(
+            split=split,
+            text=row.text,
+            gold=self._kind.dump(row.gold or ()),
+            replaces=replaces,
+            where=answer.row.where,
+            drawn_from="" if _was_chosen(answer) else answer.drawn_from,
+        )

@@ -1,0 +1,157 @@
+"""A sheet as people return it: partly filled, sorted anew, and saved by another program."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from promptopt.data.cells import as_text, is_empty
+from promptopt.data.column_names import cell, find_column, listed
+from promptopt.data.columns import Columns
+from promptopt.data.read import read_rows
+from promptopt.data.records import InMemory, Record, format_of_name, read_records
+from promptopt.data.rows import Row
+from promptopt.data.text import duplicate_key, fold
+from promptopt.errors import InputError
+from promptopt.kinds.base import Kind
+from promptopt.results import SkippedRow
+from promptopt.review.files import Original
+from promptopt.review.label_studio import DISPUTED, read_export
+from promptopt.review.sheet import AGREE, ID, SUGGESTED, TEXT, RowId
+
+UNANSWERED = "not filled in"
+
+
+class Answer(NamedTuple):
+    row: Row
+    """With the person's answer as its gold, and its place in the sheet as `where`."""
+    id: RowId | None
+    """None if `review` did not list the row."""
+    drawn_from: str
+
+
+@dataclass
+class Answers:
+    given: list[Answer] = field(default_factory=list)
+    skipped: list[SkippedRow] = field(default_factory=list)
+
+    def skip(self, where: str, reason: str) -> None:
+        self.skipped.append({"where": where, "reason": reason.removeprefix(f"{where}: ")})
+
+
+def read_answers(
+    source: str | Path, kind: Kind, columns: Columns, known: Mapping[RowId, Original]
+) -> Answers:
+    """A row that cannot be understood is skipped with its reason, and never guessed at."""
+    records = _records(source, kind)
+    reader = _Reader(kind, columns, known, _answer_columns(source, records, kind, columns))
+    answers = Answers()
+    for record in records:
+        try:
+            answers.given.append(reader.answer(record))
+        except InputError as fault:
+            answers.skip(record.where, str(fault))
+    if not any(answer.id for answer in answers.given):
+        answers.given = _with_lost_ids(answers.given, known)
+    return answers
+
+
+def _with_lost_ids(given: list[Answer], known: Mapping[RowId, Original]) -> list[Answer]:
+    """If most rows were on a sheet, this is that sheet with its id column deleted."""
+    by_key = {id.key: id for id in known}
+    ids = [by_key.get(duplicate_key(answer.row.text)) for answer in given]
+    if 2 * ids.count(None) >= len(ids):
+        return given
+    return [
+        Answer(answer.row, id, known[id].drawn_from) if id else answer
+        for answer, id in zip(given, ids, strict=True)
+    ]
+
+
+def _records(source: str | Path, kind: Kind) -> list[Record]:
+    is_json = not isinstance(source, InMemory) and format_of_name(Path(source)) == "json"
+    exported = read_export(Path(source), kind.questions) if is_json else None
+    if not (records := exported or list(read_records(source))):
+        raise InputError(f"{source}: the sheet has no rows.")
+    return records
+
+
+def _answer_columns(
+    source: str | Path, records: list[Record], kind: Kind, columns: Columns
+) -> dict[str, str]:
+    """By question. A file that `review` did not write may name its gold as the task's data does."""
+    names = list(dict.fromkeys(name for record in records for name in record.values))
+    own = columns.gold if len(kind.questions) == 1 else None
+    found = {}
+    for question in kind.questions:
+        if not (name := find_column(names, question.name) or find_column(names, own or "\0")):
+            raise InputError(
+                f"{source}: no column {question.name!r}, which holds the answers. The columns are "
+                f"{listed(names)}."
+            )
+        found[question.name] = name
+    return found
+
+
+class _Reader:
+    def __init__(
+        self,
+        kind: Kind,
+        columns: Columns,
+        known: Mapping[RowId, Original],
+        answer_columns: Mapping[str, str],
+    ) -> None:
+        self._kind, self._columns, self._answer_columns = kind, columns, answer_columns
+        self._known = known
+        self._by_key = {(id.purpose, id.key): id for id in known}
+
+    def answer(self, record: Record) -> Answer:
+        cells = self._cells(record)
+        row, id = self._identified(record)
+        drawn_from = self._known[id].drawn_from if id in self._known else ""
+        row = replace(row, where=record.where)
+        return Answer(replace(row, gold=self._kind.read_cells(cells, row)), id, drawn_from)
+
+    def _cells(self, record: Record) -> dict[str, object]:
+        values, where = record
+        cells = {question: values.get(name) for question, name in self._answer_columns.items()}
+        if all(map(is_empty, cells.values())):
+            raise InputError(UNANSWERED)
+        if values.get(DISPUTED):
+            raise InputError("its annotators disagree")
+        for question in self._kind.questions:
+            agrees = fold(as_text(cells[question.name])).strip() == AGREE
+            if agrees and AGREE not in map(fold, question.choices):
+                cells[question.name] = cell(values, SUGGESTED + question.name)
+            if is_empty(cells[question.name]):
+                fault = "has no suggestion to accept" if agrees else "is empty"
+                raise InputError(f"{where}: {question.name!r} {fault}.")
+        return cells
+
+    def _identified(self, record: Record) -> tuple[Row, RowId | None]:
+        """The person answered for the text that they saw, so that counts for more than the id."""
+        id = RowId.parse(cell(record.values, ID))
+        try:
+            seen = self._row(record)
+        except InputError:
+            if id not in self._known:
+                raise
+            return self._known[id].row, id
+        key = duplicate_key(seen.text)
+        if id and id.key != key:  # The id's column was left out of a sort, or the text was garbled.
+            id = self._by_key.get((id.purpose, key), id)
+        if id in self._known:
+            return self._known[id].row, id
+        if id and id.key != key:
+            raise InputError(f"its text is not that of its {ID}")
+        return seen, id
+
+    def _row(self, record: Record) -> Row:
+        source = InMemory(record.where)
+        ours = (ID, TEXT, *self._answer_columns.values())
+        values = {name: v for name, v in record.values.items() if name not in ours}
+        source.records = [Record(values, record.where)]
+        [row] = read_rows(source, self._columns, gold="ignored")
+        if not row.text.strip():
+            raise InputError("its text is empty")
+        return row
