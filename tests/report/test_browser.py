@@ -100,7 +100,7 @@ def test_text_in_any_script_stays_text_and_is_marked_in_its_place(cli, browser, 
     assert len(browser.each(texts)[3]) < 400
     browser.click("#errors button.plain")
     assert browser.each(texts)[3] == ODD_ROWS[3][1]
-    assert browser.text("#prompt").count(MARKUP) == 2  # The rule, and the reason for it.
+    assert browser.text("#prompt").count(MARKUP) == 3  # As sent, as a rule, and as its reason.
     assert not browser.each("img") and browser.requests == [PAGE.resolve().as_uri()]
 
 

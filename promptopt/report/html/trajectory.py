@@ -31,6 +31,19 @@ def steps(record: Record, prompts: Prompts) -> list[Step]:
     return found
 
 
+def search(record: Record, shown: int) -> dict[str, Any]:
+    """The candidates that were judged in the runs which began by the version at this index."""
+    versions = record.versions[: shown + 1]
+    made = {version.run for version in versions} - {None}
+    runs = [run for run in record.runs.values() if run.first <= versions[-1].number]
+    trials = [trial for run in runs for trial in run.trials if trial.verdict]
+    return {
+        "candidates": len(trials),
+        "accepted": sum(0 < (trial.version or 0) <= versions[-1].number for trial in trials),
+        "complete": made <= {run.id for run in runs},
+    }
+
+
 def _spent(earlier: list[Step]) -> Step:
     return {key: earlier[-1][key] if earlier else 0 for key in ("calls", "cost")}
 

@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 
 _OPENING = '<!doctype html>\n<meta charset="utf-8">\n<meta name="promptopt-report" '
-_SCRIPTS = ("dom", "chart", "scores", "trajectory", "rows", "compare", "items", "errors", "main")
+_SCRIPTS = (
+    *("dom", "chart", "search", "scores", "methods", "prevalence", "trajectory"),
+    *("rows", "compare", "items", "errors", "main"),
+)
 
 
 def write_report(

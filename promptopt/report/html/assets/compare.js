@@ -51,7 +51,7 @@ function changedRows(a, b, before, after) {
     );
     const draw = (number) =>
       wrong.current
-        ? rowCard("dev", number, errors.get(number), version.name)
+        ? rowCard("dev", number, errors.get(number), { said: version.name })
         : el("p.meta", `dev row ${number}`);
     return el(
       `div.${name}`,

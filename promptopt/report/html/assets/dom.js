@@ -42,7 +42,7 @@ const signed = (value) => `${value < 0 ? "−" : "+"}${figure(Math.abs(value))}`
 const between = ([low, high], format = figure) => `${format(low)} to ${format(high)}`;
 const whole = (value) => value.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const percent = (share) => `${+(share * 100).toFixed(1)}%`;
+const percent = (share) => `${+(share * 100).toFixed(share < 0.01 ? 2 : 1)}%`;
 const dollars = (value) => `$${value < 1 ? +value.toPrecision(2) : whole(+value.toFixed(2))}`;
 const spaced = (name) => name.replaceAll("_", " ");
 const metricName = (name) =>
@@ -89,6 +89,18 @@ function folded(title, make) {
   return box;
 }
 
+/** Says for a moment whether the text was copied. */
+function copyButton(what, text) {
+  const status = el("span.meta", { role: "status" });
+  const say = (outcome) => () => {
+    fill(status, outcome);
+    setTimeout(() => fill(status), 3000);
+  };
+  const copy = async () => navigator.clipboard.writeText(text);
+  const click = () => copy().then(say("Copied"), say("The browser refused. Select it by hand."));
+  return el("div.controls", el("button.copy", { click }, `Copy the ${what}`), status);
+}
+
 /** `options` are pairs of a value and its name. */
 function chooser(label, options, chosen, choose) {
   const list = options.map(([, name]) => el("option", name));
@@ -115,12 +127,15 @@ function paged(list, draw, size = 20) {
   function show(start) {
     const end = Math.min(start + size, list.length);
     const turn = (name, to) => {
+      const beyond = to < 0 || to >= list.length;
       const click = () => {
+        if (beyond) return;
         show(to);
         box.querySelector(`[name=${name}]`).focus({ preventScroll: true });
         if (box.getBoundingClientRect().top < 0) box.scrollIntoView();
       };
-      return el("button", { name, click, disabled: to < 0 || to >= list.length }, name);
+      // A button that is truly disabled would drop the keyboard's focus.
+      return el("button", { name, click, "aria-disabled": beyond }, name);
     };
     const place = el("span", `${whole(start + 1)} to ${whole(end)} of ${whole(list.length)}`);
     const pager = el("div.pager", turn("Previous", start - size), place, turn("Next", end));

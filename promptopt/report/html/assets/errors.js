@@ -19,7 +19,7 @@ function errorsSection() {
     page.versions.some((version) => withErrors(version, split)),
   );
   if (!splits.length) return null;
-  const [controls, body] = [el("div.controls"), el("div")];
+  const [versions, body] = [el("span.facets"), el("div")];
   const filters = { search: "" };
   let chosen = page.shown;
   function open(split) {
@@ -29,30 +29,25 @@ function errorsSection() {
       fill(body, browser(split, fits(page.versions[at]), filters));
     }
     browse(fits(page.versions[chosen]) ? chosen : page.versions.findLastIndex(fits));
-    const splitChooser =
-      splits.length > 1 &&
-      chooser(
-        "Split",
-        splits.map((s) => [s, s]),
-        split,
-        open,
-      );
-    fill(controls, versionChooser("Version", chosen, browse, fits), splitChooser);
+    fill(versions, versionChooser("Version", chosen, browse, fits));
   }
   open(splits[0]);
-  return section("errors", "Errors", controls, body);
+  const options = splits.map((split) => [split, split]);
+  const splitChooser = splits.length > 1 && chooser("Split", options, splits[0], open);
+  return section("errors", "Errors", el("div.controls", versions, splitChooser), body);
 }
 
 /** `filters` outlives the browser, so that another version is seen through the same ones. */
 function browser(split, score, filters) {
   const entries = score.errors.map((at) => entryOf(page.errors[split][at], split));
   const [controls, results] = [el("div.controls"), el("div")];
-  const offered = Object.keys(FACETS).filter(
-    (facet) => tally(entries, facet, {}).length > 1 || filters[facet],
-  );
+  // With two classes every mistake involves both, so no choice of Type would leave any row out.
+  const narrows = (facet) => tally(entries, facet, {}).some(([, rows]) => rows < entries.length);
+  const offered = Object.keys(FACETS).filter((facet) => narrows(facet) || filters[facet]);
   function draw(focused) {
-    const wanted = filters.search.toLowerCase();
-    const searched = wanted ? entries.filter((entry) => entry.text.includes(wanted)) : entries;
+    const term = searchTerm(filters.search);
+    const holds = (entry) => (entry.plain ??= searchable(entry.text).text).includes(term);
+    const searched = term ? entries.filter(holds) : entries;
     const found = searched.filter((entry) =>
       entry.mistakes.some((mistake) => passes(mistake, filters)),
     );
@@ -77,7 +72,7 @@ function browser(split, score, filters) {
       patterns(
         found.flatMap((entry) => entry.mistakes.filter((mistake) => passes(mistake, filters))),
       ),
-      paged(found, ({ error }) => rowCard(split, error.row, error), 10),
+      paged(found, ({ error }) => rowCard(split, error.row, error, { term }), 10),
     );
   }
   const input = (event) => {
@@ -104,7 +99,7 @@ function entryOf(error, split) {
     for (const facet in FACETS) mistake[facet] = FACETS[facet](mistake, row, error).filter(Boolean);
     mistake.pattern = JSON.stringify([mistake.category, mistake.gold, mistake.predicted]);
   }
-  return { error, text: (row.text ?? "").toLowerCase(), mistakes };
+  return { error, text: row.text ?? "", mistakes };
 }
 
 /** The commonest kinds of mistake, as bars. */

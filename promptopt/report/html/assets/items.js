@@ -29,14 +29,41 @@ function promptSection() {
   if (!page.versions.some(hasItems)) return null;
   const start = hasItems(shown) ? page.shown : page.versions.findLastIndex(hasItems);
   const body = el("div");
-  const draw = (at) =>
-    fill(body, promptOf(page.versions[at].items.map((place) => page.items[place])));
+  const draw = (at) => {
+    const { sent, items } = page.versions[at];
+    return fill(body, asSent(sent), promptOf(items.map((place) => page.items[place])));
+  };
   return section(
     "prompt",
     "Prompt",
     el("div.controls", versionChooser("Version", start, draw, hasItems)),
     draw(start),
   );
+}
+
+function asSent(stages) {
+  if (stages) return stages.map((stage) => stageAsSent(stage, stages.length > 1));
+  return note(
+    page.text
+      ? "This version cannot be shown as it is sent, since it refers to train rows that are not here."
+      : "The prompt as it is sent holds corpus text, so it is left out.",
+  );
+}
+
+/** In the form that `promptopt show --messages` prints. */
+function stageAsSent({ stage, messages, retrieved, schema }, named) {
+  const joined = (places) => places.map((at) => page.lines[at]).join("\n");
+  const parts = messages.map(([role, content]) => `--- ${role}\n${joined(content)}\n`);
+  if (retrieved) {
+    const rows = `the ${counted(retrieved, "train row")} most like the text`;
+    parts.splice(-1, 0, `--- <${rows}, each as a question and its answer>\n`);
+  }
+  return [
+    el("h3", named ? [words(stage), ", as it is sent"] : "As it is sent"),
+    el("pre.sent", { tabindex: 0, dir: "auto" }, parts.join("")),
+    copyButton("prompt", parts.join("")),
+    folded("the schema that its answers must follow", () => el("pre", joined(schema))),
+  ];
 }
 
 /** Much of a first version is generated, so it is credited to no one. */
@@ -48,8 +75,9 @@ function promptOf(items) {
   const shares = [...makers].map(
     ([maker, made]) => `${whole(made.length)} ${CREDITS[maker] ?? `by the ${maker}`}`,
   );
-  const group = ([place, members]) => [el("h3", words(place)), members.map(itemLine)];
+  const group = ([place, members]) => [el("h4", words(place)), members.map(itemLine)];
   return [
+    el("h3", "Item by item"),
     note(
       `${counted(items.length, "item")}: ${shares.join(", ")}. Each is credited to the first version that held it as it now stands.`,
     ),

@@ -1,12 +1,14 @@
 // Puts the page together.
 
 const sections = [
-  trajectorySection,
   scoresSection,
+  prevalenceSection,
+  trajectorySection,
   cascadeSection,
   compareSection,
   errorsSection,
   promptSection,
+  methodsSection,
 ]
   .map((make) => make())
   .filter(Boolean);
@@ -20,7 +22,7 @@ document.body.append(
 
 // Paper cannot unfold anything.
 addEventListener("beforeprint", () => {
-  for (const box of document.querySelectorAll("section > details")) {
+  for (const box of document.querySelectorAll("section details:not(.row *)")) {
     box.open = true;
     box.dispatchEvent(new Event("toggle"));
   }

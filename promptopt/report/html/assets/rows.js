@@ -14,7 +14,7 @@ const mistakesOf = (error) =>
   }));
 
 /** `error` is absent where the prediction is not on record. */
-function rowCard(split, number, error, said = "predicted") {
+function rowCard(split, number, error, { said = "predicted", term = "" } = {}) {
   const row = page.rows[split][number];
   const facts = [
     `${split} row ${whole(number)}`,
@@ -35,7 +35,7 @@ function rowCard(split, number, error, said = "predicted") {
       "p.meta",
       facts.filter(Boolean).map((fact, at) => [at > 0 && " · ", words(fact)]),
     ),
-    row.text !== undefined && markedText(row, error),
+    row.text !== undefined && markedText(row, error, term),
     verdict,
   );
 }
@@ -79,10 +79,10 @@ function mistakeList(error, row, said) {
 }
 
 /** Of a long text, only the parts around the errors, until the whole is asked for. */
-function markedText(row, error) {
+function markedText(row, error, term) {
   const letters = Array.from(row.text); // Offsets count code points.
-  const pieces = piecesOf(letters.length, row, error);
-  const text = el("p.text", { dir: "auto", lang: row.language });
+  const pieces = piecesOf(letters.length, row, error, matches(row.text, term));
+  const text = el("p.text", { dir: "auto", lang: row.language, tabindex: -1 });
   const draw = (ranges) =>
     fill(
       text,
@@ -100,6 +100,7 @@ function markedText(row, error) {
   if (letters.length <= LONGEST) return draw([[0, letters.length]]);
   const click = () => {
     draw([[0, letters.length]]);
+    text.focus({ preventScroll: true });
     button.remove();
   };
   const button = el("button.plain", { click }, `Show all ${whole(letters.length)} characters`);
@@ -108,9 +109,9 @@ function markedText(row, error) {
 
 function excerpts(pieces) {
   const ranges = [];
-  for (const { start, end } of pieces
-    .filter(({ look }) => look && look !== "agreed")
-    .slice(0, MISTAKES_SHOWN)) {
+  const found = pieces.filter(({ look }) => look.endsWith("found"));
+  const wrong = pieces.filter(({ look }) => look && look !== "agreed");
+  for (const { start, end } of (found.length ? found : wrong).slice(0, MISTAKES_SHOWN)) {
     if (ranges.at(-1)?.[1] >= start - CONTEXT) ranges.at(-1)[1] = end + CONTEXT;
     else ranges.push([start - CONTEXT, end + CONTEXT]);
   }
@@ -118,10 +119,10 @@ function excerpts(pieces) {
 }
 
 /** The text cut at every span's ends, since gold and predicted spans may overlap in any way. */
-function piecesOf(length, row, error) {
+function piecesOf(length, row, error, found) {
   const [gold, predicted] = [row.spans, error?.spans ?? []];
   const mention = row.mention ? [row.mention] : [];
-  const ends = [...gold, ...predicted, ...mention].flatMap(([start, end]) => [start, end]);
+  const ends = [...gold, ...predicted, ...mention, ...found].flatMap(([start, end]) => [start, end]);
   const cuts = [...new Set([0, length, ...ends])].sort((a, b) => a - b);
   const [inGold, inPredicted] = [gold, predicted].map((spans) => new Set(spans.map(String)));
   return cuts.slice(1).map((end, at) => {
@@ -132,10 +133,11 @@ function piecesOf(length, row, error) {
       wanted.some((s) => !inPredicted.has(String(s))) && "gold",
       given.some((s) => !inGold.has(String(s))) && "predicted",
     ];
-    const look =
+    const own =
       wrong.filter(Boolean).join(".") ||
       (wanted.length && "agreed") ||
       (over(mention).length && "mention");
+    const look = [own, over(found).length && "found"].filter(Boolean).join(".");
     const title = [
       ...wanted.map((span) => `gold: ${span[2]}`),
       ...given.map((span) => `predicted: ${span[2]}`),

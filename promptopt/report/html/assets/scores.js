@@ -14,6 +14,7 @@ function headline() {
   return el(
     "header",
     el("h1", words(page.task), " ", el("span", shown.name)),
+    main && el("p.result", resultSentence(main)),
     el("p.about", about),
     el(
       "div.cards",
@@ -104,36 +105,39 @@ function scoresSection() {
       looks,
     ),
     el("div.pair", intervalsChart(), metricsTable()),
+    SPLITS.map(failureNote),
     SPLITS.map(breakdowns),
+  );
+}
+
+/** The objective and the official metric of the same name part only over failed rows. */
+function failureNote(split) {
+  const { objective, score, metrics, failed } = page.headline[split].after;
+  if (figure(metrics[objective] ?? score) === figure(score)) return null;
+  return note(
+    `On ${split}, the table's ${metricName(objective)} is ${figure(metrics[objective])} and the score is ${figure(score)}. `,
+    `That is because ${counted(failed, "row")} failed. The table takes a failure for no prediction, as official scorers do. `,
+    "The score always counts it as an error, so that failing never pays.",
   );
 }
 
 function intervalsChart() {
   const ends = (split) => [page.headline[split].before, page.headline[split].after];
   const scores = SPLITS.flatMap(ends).filter(Boolean);
-  const ticks = scoreTicks(scores.flatMap((score) => [...score.interval, score.score]));
-  const [x, bottom] = [scale(ticks, 84, 480), 42 * scores.length + 14];
-  const line = (score, at) => {
-    const [y, [low, high]] = [32 + 42 * at, score.interval.map(x)];
-    return svg(
-      score.version === page.shown ? "g" : "g.earlier",
-      svg("text.strong", { x: 0, y: y + 4 }, `${score.split} ${nameOf(score)}`),
-      svg(`line.interval.${score.split}`, { x1: low, x2: high, y1: y, y2: y }),
-      mark(score.split === "dev" ? "dot" : "diamond", score.split, x(score.score), y),
-      svg("text.middle.strong", { x: x(score.score), y: y - 11 }, figure(score.score)),
-      svg("title", `95%: ${between(score.interval)}`),
-    );
-  };
-  return svg(
-    "svg.chart",
-    { viewBox: `0 0 500 ${bottom + 42}`, role: "img", "aria-label": "Scores with their intervals" },
-    ticks.map((tick) => [
-      svg("line.grid", { x1: x(tick), x2: x(tick), y1: 4, y2: bottom }),
-      svg("text.middle", { x: x(tick), y: bottom + 16 }, tick.toFixed(2)),
-    ]),
-    scores.map(line),
-    svg("text.middle.title", { x: 282, y: bottom + 36 }, metricName(scores.at(-1).objective)),
-  );
+  const lines = scores.map((score) => ({
+    name: `${score.split} ${nameOf(score)}`,
+    value: score.score,
+    interval: score.interval,
+    shape: score.split === "dev" ? "dot" : "diamond",
+    look: score.split,
+    hollow: score.version !== page.shown,
+  }));
+  return intervalPlot(lines, {
+    ticks: scoreTicks(scores.flatMap((score) => [...score.interval, score.score])),
+    format: figure,
+    tickFormat: (tick) => tick.toFixed(2),
+    title: metricName(scores.at(-1).objective),
+  });
 }
 
 const withInterval = (value, interval) => [
@@ -201,14 +205,14 @@ function cascade({ name, send, objective, curve, used }) {
       ),
     ];
   const points = used ? [...curve, used] : curve;
-  const plot = scorePlot({
+  const plot = plotArea({
     xTicks: ticksFor(
       points.map((point) => point.share),
       0.01,
     ),
     xFormat: percent,
     xTitle: "share of rows that the LLM gets",
-    scores: points.map((point) => point.score),
+    yTicks: scoreTicks(points.map((point) => point.score)),
     yTitle: metric,
     height: 290,
   });
@@ -232,7 +236,7 @@ function cascade({ name, send, objective, curve, used }) {
       "The curve is from the route's last fit. Rows in a language that train lacks always go to the LLM, outside this share.",
     ),
     legend(["dot", "dev", "least sure rows first"], used && ["diamond", "used", "as fitted"]),
-    el("div.scrolls", plot.node),
+    plot.node,
     folded("the curve's points", () => table(["#LLM share", `#${metric}`], lines)),
   ];
 }

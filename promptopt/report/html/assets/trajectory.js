@@ -38,7 +38,7 @@ function trajectorySection() {
 function trajectory() {
   const last = page.steps.at(-1);
   const axes = Object.keys(AXES).filter((name) => name === "order" || last[name] > 0);
-  const [chart, detail] = [el("div.scrolls"), el("div.detail", { "aria-live": "polite" })];
+  const [chart, detail] = [el("div"), el("div.detail", { "aria-live": "polite" })];
   const point = (step) => fill(detail, describe(step));
   const draw = (name) => fill(chart, trajectoryChart(AXES[name], point));
   const losers = page.steps.filter((step) => !versionOf(step));
@@ -64,27 +64,30 @@ function trajectory() {
 function trajectoryChart(axis, point) {
   const steps = page.steps.map((step, at) => ({ step, along: axis.of(step, at) }));
   const intervals = page.steps.flatMap((step) => [devOf(step), testOf(step)]).filter(Boolean);
-  const plot = scorePlot({
+  const plot = plotArea({
     xTicks: ticksFor(
       steps.map(({ along }) => along),
       axis.least,
     ),
     xFormat: axis.format,
     xTitle: axis.title,
-    scores: [
+    yTicks: scoreTicks([
       ...intervals.flatMap((score) => [...score.interval, score.score]),
       ...page.steps.filter((step) => !versionOf(step) && step.dev !== null).map((step) => step.dev),
-    ],
+    ]),
     yTitle: metricName(intervals.at(-1).objective),
     below: 24,
   });
   const placed = steps.map(({ step, along }) => ({ step, x: plot.x(along) }));
   const scored = placed.filter(({ step }) => devOf(step));
-  const pointer = (step, x, y, ...marks) => {
-    const show = () => point(step);
-    const stop = { tabindex: versionOf(step) && 0, mouseenter: show, focus: show };
-    return svg("g.point", stop, svg("circle.target", { cx: x, cy: y, r: 9 }), marks);
-  };
+  const choose = steppable(plot.node, point);
+  const pointer = (step, x, y, ...marks) =>
+    svg(
+      "g.point",
+      { "data-step": page.steps.indexOf(step), mouseenter: () => choose(page.steps.indexOf(step)) },
+      svg("circle.target", { cx: x, cy: y, r: 9 }),
+      marks,
+    );
   plot.add(
     scored.map((from, at) => stair(plot, from, scored[at + 1] ?? { x: placed.at(-1).x + 12 })),
   );
@@ -112,6 +115,27 @@ function trajectoryChart(axis, point) {
   }
   plot.add(labels);
   return plot.node;
+}
+
+/** The chart is one stop for Tab, and the arrow keys then go through its steps. */
+function steppable(chart, point) {
+  let chosen = page.steps.findIndex((step) => step.version === page.shown);
+  function choose(at) {
+    chosen = Math.max(0, Math.min(at, page.steps.length - 1));
+    for (const node of chart.querySelectorAll(".point"))
+      node.classList.toggle("chosen", +node.dataset.step === chosen);
+    point(page.steps[chosen]);
+  }
+  chart.tabIndex = 0;
+  chart.ariaLabel += ". The arrow keys go through its points";
+  chart.addEventListener("focus", () => choose(chosen));
+  chart.addEventListener("keydown", (event) => {
+    const by = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
+    if (!by) return;
+    event.preventDefault();
+    choose(chosen + by);
+  });
+  return choose;
 }
 
 /** A score stands until the next version's. Scores from another model or other data are not joined. */
