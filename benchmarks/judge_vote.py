@@ -72,7 +72,7 @@ async def count_calls(workspace, split):
         early, made = await heard(vote, rows, PredictContext(models, frozen.model))
         full, most = await heard(everyone.stage, rows, PredictContext(models, frozen.model))
     same = sum(a == b for a, b in zip(early, full, strict=True))
-    print(f"{len(vote.seated)} members: {made:,} of {most:,} member calls ({made / most:.1%})")
+    print(f"{len(vote.selected)} members: {made:,} of {most:,} member calls ({made / most:.1%})")
     print(f"The same label on {same} of {len(rows)} rows")
 
 

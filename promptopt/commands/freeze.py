@@ -21,6 +21,8 @@ def freeze(session: Session, name: str | None, output: Path) -> FreezeResult:
         raise InputError(f"{output} exists and is not a frozen prompt. Choose another name.")
     snapshot = history.snapshot(version)
     pipeline, model = session.pipeline_without_data(snapshot), session.model(snapshot, version)
+    for stage in pipeline.root.walk():
+        stage.require_trained(model)
     scores = [s.model_dump(exclude={"wrong"}) for s in version.scores if s.model == model]
     rows = embedded_rows(pipeline)
     if (rows or pipeline.phrases) and (repository := Repository.around(output)):

@@ -112,6 +112,10 @@ class Stage(ABC):
         """What `eval` shows beside the scores, when this is the task's outermost stage."""
         return {}
 
+    def require_trained(self, model: str) -> None:
+        """Raises if this stage itself cannot label with `model` until `train` is run."""
+        return
+
     def untrained(self) -> InputError:
         return InputError(
             f"The stage {self.name!r} has not been trained with its present settings. "

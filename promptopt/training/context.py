@@ -1,4 +1,4 @@
-"""What a trainer may use, and how it hands in its result."""
+"""What every trainer is given, and how it stores its result."""
 
 import asyncio
 import json
@@ -50,8 +50,10 @@ class Trainee[Spec: StageSpec]:
 
 @dataclass
 class TrainingContext:
+    """The task, rows and models of one `train` command."""
+
     snapshot: Snapshot
-    """With the fits handed in so far."""
+    """With the fits made so far."""
     dataset: Dataset
     context: PredictContext
     options: TrainOptions
@@ -83,7 +85,7 @@ class TrainingContext:
     async def once(self, name: str, basis: str, make: Callable[[Path], Awaitable[Fit]]) -> Fit:
         """Keeps the stage's fit on this basis, and calls `make` only if there is none yet.
 
-        `make` gets a folder that outlasts an interruption, and is emptied when it returns.
+        `make` gets a folder that survives an interruption, and is deleted when it returns.
         """
         work = self.folder / f"{name}-{digest(basis)}"
         record = work.with_suffix(".json")
@@ -102,7 +104,7 @@ class TrainingContext:
         return fit
 
     async def blocking[T](self, work: Callable[[], T]) -> T:
-        """Runs on a thread, so that Ctrl-C is heard and the work can save itself first."""
+        """Runs on a thread, so that Ctrl-C is noticed and the work can save itself first."""
         running = asyncio.ensure_future(asyncio.to_thread(work))
         try:
             return await asyncio.shield(running)

@@ -15,13 +15,13 @@ TRAINERS = {
     "retrieve": "promptopt.training.retrieve.train:train",
     "route": "promptopt.training.route:train",
 }
-"""By stage type, each an `async (Job, Trainee) -> Summary | None`; None if it has nothing to fit.
+"""By stage type, an `async (TrainingContext, Trainee) -> Summary`, or None if nothing was fitted.
 
 They are named here and imported when needed, since most need torch.
 """
 
 FOLLOW_PROMPTS = ("route",)
-"""These fits rest on a prompt's answers and need no weights, so `optimize` renews them."""
+"""These fits depend on a prompt's answers and need no weights, so `optimize` redoes them."""
 
 
 def needs_training(pipeline: Pipeline) -> bool:

@@ -1,4 +1,4 @@
-"""Seats a vote's members: the best on dev, best first."""
+"""Selects a vote's members by their dev scores."""
 
 from promptopt.stages.compose.vote import SelectedVoters, Vote, VoteSpec, winner
 from promptopt.stages.weights import Fit
@@ -22,11 +22,15 @@ async def train(job: TrainingContext, trainee: Trainee[VoteSpec]) -> Summary | N
         return scorer.score(scorer.counts([winner(votes) for votes in ballots]))
 
     # Only the size is searched. Picking freely among subsets would fit dev's noise.
-    seated = ranked[: spec.size or max(range(1, len(ranked) + 1), key=together)]
-    job.keep(
-        spec.name, Fit().holding(SelectedVoters(among=[*alone], size=spec.size, seated=seated))
-    )
-    listing = ", ".join(f"{name} ({alone[name]:.3f})" for name in seated)
-    score = together(len(seated))
-    notes = [f"Seated {len(seated)} of {len(ranked)}: {listing}.", f"Together: dev {score:.3f}."]
-    return {"notes": notes, "seated": seated, "alone": alone, "together": score}
+    most = min(spec.size or len(ranked), len(ranked))
+    size, notes = max(range(1, most + 1), key=together), []
+    if spec.size and together(most) >= together(1):
+        size = most
+    elif spec.size:
+        notes.append(f"A vote of {most} scores {together(most):.3f} on dev, below its best member.")
+    selected, score = ranked[:size], together(size)
+    fit = SelectedVoters(among=[*alone], size=spec.size, seated=selected)
+    job.keep(spec.name, Fit().holding(fit))
+    listing = ", ".join(f"{name} ({alone[name]:.3f})" for name in selected)
+    notes += [f"Selected {size} of {len(ranked)}: {listing}.", f"Together: dev {score:.3f}."]
+    return {"notes": notes, "seated": selected, "alone": alone, "together": score}

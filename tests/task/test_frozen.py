@@ -80,6 +80,21 @@ def test_git_ignores_a_frozen_file_in_whichever_repository_it_lands(cli):
     assert "Git tracks" in cli.refused("freeze", "t", "-o", "out/my [1] prompt.json")
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--recipe", "encoder"],
+        ["--recipe", "lora"],
+        ["--recipe", "judge-vote"],
+        ["--recipe", "cascade", "--set", "route.first={type: prompt, name: first}"],
+    ],
+)
+def test_an_untrained_task_is_not_frozen(cli, options):
+    cli.init("classify", *options)
+    assert "promptopt train" in cli.refused("freeze", "t", "-o", "t.json")
+    assert not Path("t.json").exists()
+
+
 def test_freeze_overwrites_no_other_file_and_skips_no_edit(cli):
     cli.init("classify")
     assert "not a frozen prompt" in cli.refused("freeze", "t", "-o", "data/dev.csv")

@@ -74,7 +74,7 @@ def member(messages, schema):
     return json.dumps({"label": "yes" if bool(find(text, {"s": SYMPTOMS})) != wrong else "no"})
 
 
-def seat(numbers, **settings):
+def make_vote(numbers, **settings):
     """Makes the task a vote among these members, as a person would."""
     path = Path("tasks/t.yaml")
     task = yaml_files.load(path.read_text(), "")
@@ -96,9 +96,9 @@ def task(cli, server):
 
 
 def test_seven_members_make_fewer_calls_for_the_same_labels(cli, task):
-    seat(range(1, 8))
+    make_vote(range(1, 8))
     early = cli.json("eval", "t")
-    seat(range(1, 8), ask_all=True)
+    make_vote(range(1, 8), ask_all=True)
     full = cli.json("eval", "t")
     assert early["metrics"] == full["metrics"]
     assert early["usage"]["calls"] + full["usage"]["calls"] == 7 * 60
@@ -106,33 +106,40 @@ def test_seven_members_make_fewer_calls_for_the_same_labels(cli, task):
     assert sum(line["asked"] for line in early["findings"]["vote"]) == early["usage"]["calls"]
 
 
-def test_train_seats_the_best_on_dev_and_label_keeps_the_share_that_agreed(cli, task):
-    seat([9, 8, 7, 1, 6], size=3)
+def test_train_selects_the_best_on_dev_and_label_keeps_the_share_that_agreed(cli, task):
+    make_vote([9, 8, 5, 4, 6], size=3)
     vote = cli.json("train", "t")["stages"]["vote"]
     assert vote["seated"] == sorted(vote["alone"], key=vote["alone"].get, reverse=True)[:3]
-    assert vote["seated"][0] == "m1" and "m9" not in vote["seated"]
+    assert "m9" not in vote["seated"]
     cli("freeze", "t", "-o", "t.json")
     cli("label", "t.json", "data/dev.csv", "-o", "out.csv")
     assert cli.json("score", "data/dev.csv", "out.csv")["score"] == vote["together"]
     rows = csv.DictReader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines())
     assert {round(float(row["prediction_confidence"]), 2) for row in rows} == {0.67, 1}
-    for numbers, size in (([9, 8, 7, 1, 6, 2], 3), ([9, 8, 7, 1, 6], 5)):
-        seat(numbers, size=size)
+    for numbers, size in (([9, 8, 5, 4, 6, 2], 3), ([9, 8, 5, 4, 6], 5)):
+        make_vote(numbers, size=size)
         assert "promptopt train" in cli.refused("eval", "t")
 
 
 def test_dev_decides_the_size_if_the_task_does_not(cli, task):
-    seat([8, 7, 0])
+    make_vote([8, 7, 0])
     assert cli.json("train", "t")["stages"]["vote"]["seated"] == ["m0"]
-    assert "no seat" in cli.refused("optimize", "t", "--stage", "m7")
+    assert "out of the vote" in cli.refused("optimize", "t", "--stage", "m7")
+
+
+def test_a_vote_that_dev_finds_worse_than_its_best_member_is_cut_down(cli, task):
+    make_vote([8, 7, 6, 5, 0], size=5)
+    trained = cli.json("train", "t")
+    assert (trained["stages"]["vote"]["seated"], trained["dev"]["score"]) == (["m0"], 1)
+    assert "below its best member" in trained["stages"]["vote"]["notes"][0]
 
 
 def test_a_failed_member_abstains_and_a_row_fails_only_if_all_do(cli, task):
-    seat([9, 0])
+    make_vote([9, 0])
     result = cli.json("eval", "t")
     assert (result["score"], result["failed"]) == (1, 0)
     assert [line["failed"] for line in result["findings"]["vote"]] == [60, 0]
-    seat([9])
+    make_vote([9])
     assert cli.json("eval", "t", status=3)["failed"] == 60
 
 
@@ -143,12 +150,13 @@ def test_an_encoder_an_adapter_and_a_prompt_vote_and_two_learn_translations(
     server.reply = translator
     encoder = {"type": "encoder", "model": str(save_encoder(tmp_path / "encoder")), "epochs": 1}
     tuned = {"type": "prompt", "name": "tuned", "model": f"local:{tiny}", "lora": {"epochs": 1}}
-    seat([], members=[encoder, tuned, {"type": "prompt"}], size=3)
+    make_vote([], members=[encoder, tuned, {"type": "prompt"}], size=3)
     Path("prompts/t/tuned").mkdir()
     Path("prompts/t/tuned/template.jinja").write_text(SHORT)
     stages = cli.json("train", "t", "--translator", "fake:big", "--translate-into", "ja")["stages"]
     assert stages["tuned"]["rows"] == {"seed 0, mix all": [240]}
     assert "240 texts" in stages["encoder"]["notes"][0]
     scores = {line["name"]: line["score"] for line in cli.json("ablate", "t")["variants"]}
-    together = dict.fromkeys(["as trained", "vote, asking all 3"], stages["vote"]["together"])
+    everyone = f"vote, asking all {len(stages['vote']['seated'])}"
+    together = dict.fromkeys(["as trained", everyone], stages["vote"]["together"])
     assert scores == stages["vote"]["alone"] | together

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from promptopt.report.html.passes import Pass, Split
-from promptopt.stages.compose.route import RouteFit, RouteSpec, is_foreign
+from promptopt.stages.compose.route import RouteFit, RouteSpec, in_unknown_language
 from promptopt.task.spec import TaskSpec
 
 
@@ -22,7 +22,7 @@ def cascades(spec: TaskSpec, dev: Split | None, made: Pass | None) -> Iterator[d
             arbiters = {place.spec.name for place in route.arbiter.walk(kind, [])}
             # As in the curve, rows in a language that train lacks are outside the share.
             sent = sum(
-                said.stage in arbiters and not is_foreign(fit, row)
+                said.stage in arbiters and not in_unknown_language(fit, row)
                 for row, said in zip(dev.rows, made.said, strict=True)
             )
             used = {"share": sent / len(dev.rows), "score": made.score.score}

@@ -1,4 +1,4 @@
-"""What joins whole tasks: a task as one stage, and the coding of each span that a stage finds."""
+"""The stages that chain whole tasks: one wraps a task, and one codes the spans that it finds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +12,8 @@ from promptopt.models import Models, ModelSettings
 from promptopt.stages.base import Asked, PredictContext, Stage
 from promptopt.stages.prompt.stage import PromptStage
 
-_STAND_IN = 20
-"""A rehearsal finds no spans, so it codes one a post: this many of its first characters."""
+_DRY_RUN_SPAN = 20
+"""A dry run finds no spans, so it codes this many of each post's first characters instead."""
 
 
 class Member(Stage):
@@ -28,7 +28,7 @@ class Member(Stage):
         self.prompts = [inner for inner in stage.walk() if isinstance(inner, PromptStage)]
         self._models: WeakKeyDictionary[Models, Models] = WeakKeyDictionary()
         for prompt in self.prompts:
-            prompt.billed_as = self._within(prompt.name)
+            prompt.billed_as = self._full_name(prompt.name)
 
     def own(self, context: PredictContext) -> PredictContext:
         models = self._models.setdefault(context.models, context.models.under(self._settings))
@@ -37,12 +37,12 @@ class Member(Stage):
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
         if not rows:
             return []
-        ask = self._rehearse if context.models.dry_run else self.stage.predict
+        ask = self._dry_run if context.models.dry_run else self.stage.predict
         predictions = await ask(rows, self.own(context))
-        return [*map(self._signed, predictions)] if self.name else predictions
+        return [*map(self._with_name, predictions)] if self.name else predictions
 
-    async def _rehearse(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
-        """Shows dry models each request that a real run would make, if every answer served."""
+    async def _dry_run(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
+        """Has the models count each request that a real run would make if no answer failed."""
         asked: list[Asked] = []
         found = await self.stage.predict(rows, replace(context, dry_run=True, on_rows=asked.append))
         for stage, seen in asked:
@@ -52,13 +52,13 @@ class Member(Stage):
                 await model.ask(request)
         return found
 
-    def _signed(self, prediction: Prediction) -> Prediction:
+    def _with_name(self, prediction: Prediction) -> Prediction:
         error = prediction.error
         if error and not prediction.unasked:
             error = f"{self.name}: {error}"
-        return replace(prediction, error=error, stage=self._within(prediction.stage))
+        return replace(prediction, error=error, stage=self._full_name(prediction.stage))
 
-    def _within(self, stage: str) -> str:
+    def _full_name(self, stage: str) -> str:
         return "/".join(filter(None, (self.name, stage)))
 
 
@@ -81,7 +81,7 @@ class Coding(Stage):
 
     def _spans(self, row: Row, found: Prediction) -> list[Span]:
         if found.unasked:
-            return [Span(0, min(len(row.text), _STAND_IN), self.types[0])]
+            return [Span(0, min(len(row.text), _DRY_RUN_SPAN), self.types[0])]
         return self._wanted(found)
 
     def _wanted(self, found: Prediction) -> list[Span]:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class EachSpec(StageSpec):
+    """An `each` stage as a task file states it."""
+
     type: Literal["each"]
     window: int = Field(ge=40)
     """The most characters that the inner stage sees at once."""
@@ -36,6 +38,8 @@ class EachSpec(StageSpec):
 
 
 class Each(Stage):
+    """Runs `stage` on each window of a row."""
+
     def __init__(self, stage: Stage, window: int) -> None:
         self.stage, self.window, self.kind = stage, window, stage.kind
         self._join = _divisible(stage.kind).join

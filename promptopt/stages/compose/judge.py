@@ -32,6 +32,8 @@ PROVISIONAL = "provisional label"
 
 
 class JudgeSpec(PromptSpec):
+    """A `judge` stage as a task file states it."""
+
     type: Literal["judge"]  # type: ignore[assignment]
     name: str = Field("judge", pattern=NAME)
     asks: None = None
@@ -42,7 +44,7 @@ class JudgeSpec(PromptSpec):
     cases: int = Field(2000, ge=4)
     """The most rows in that first step."""
     verdict_epochs: int = Field(1, ge=1, le=100)
-    """Of the second step, on the labels that `stage` really gives."""
+    """Epochs of the second step, on the labels that `stage` really gives."""
 
     def build(self, kind: Kind, parts: BuildContext) -> Judge:
         shown = self.model_copy(update={"context": (*self.context, PROVISIONAL)})
@@ -77,6 +79,8 @@ def mock(kind: Kind, row: Row, *, wrong: bool) -> Row:
 
 
 class Judge(Stage):
+    """Runs `stage`, and then has `prompt` check each label."""
+
     def __init__(self, stage: Stage, prompt: PromptStage) -> None:
         self.stage, self.prompt, self.kind = stage, prompt, stage.kind
         self.inner = (stage, prompt)
@@ -100,7 +104,7 @@ class Judge(Stage):
         ]
 
     async def cases(self, rows: Sequence[Row], context: PredictContext) -> list[Row]:
-        """The rows as the judge is handed them."""
+        """The rows as the judge sees them, each with its provisional label."""
         return [*self._cases(rows, await self.stage.predict(rows, context)).values()]
 
     async def sample_train_rows(

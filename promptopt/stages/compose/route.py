@@ -1,4 +1,4 @@
-"""A cheap stage labels every row, and hands some on to an arbiter, whose word is final."""
+"""A cascade: a cheap stage labels every row, and sends some to an arbiter, whose label wins."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -33,24 +33,27 @@ log = logging.getLogger(__name__)
 
 Send = Literal["band", "ambiguous", "ambiguous-and-positive", "positive", "blend"]
 type Band = tuple[float, float]
-"""A negative row is handed on below the first confidence, and any other below the second."""
+"""Two confidences. The arbiter gets negative rows below the first, and others below the second."""
 
 SHOWN_SHARE = 0.1
-FEWEST_STUDIED = 64
+"""The share of rows sent to the arbiter that `ablate` always shows."""
+MIN_TRAIN_SAMPLE = 64
 
 
 class RouteSpec(StageSpec):
+    """A `route` stage as a task file states it."""
+
     type: Literal["route"]
     name: str = Field("route", pattern=NAME)
     first: AnySpec
     arbiter: AnySpec
     send: Send = "band"
     max_share: float = Field(0.25, ge=0, le=1)
-    """The most of dev that a fitted band may hand on."""
+    """The largest share of dev that a fitted band may send to the arbiter."""
     min_recall: float | None = Field(None, gt=0, lt=1)
     """Fit the band so that recall is at least this, with 95% confidence."""
     share: float | None = Field(None, ge=0, le=1)
-    """Hand on this share of dev, the least sure rows, whether or not that helps."""
+    """Send the arbiter this share of dev, least confident first, whether or not that helps."""
     language: str | None = None
     """The column; by default `language` or `lang`, if train has one."""
 
@@ -62,7 +65,9 @@ class RouteSpec(StageSpec):
 
     def build(self, kind: Kind, parts: BuildContext) -> Route:
         if not isinstance(kind, SupportsThreshold):
-            raise InputError(f"A route weighs classes, so it cannot do a {kind.name} task.")
+            raise InputError(
+                f"A route compares class probabilities, so it cannot do a {kind.name} task."
+            )
         if kind.nothing is None and self.send not in ("band", "blend"):
             raise InputError(f"`send: {self.send}` needs one positive and one negative class.")
         if self.share is not None and self.send != "band":
@@ -83,8 +88,8 @@ class RouteSpec(StageSpec):
         yield StageNode(self.arbiter, kind, rows)
 
 
-class Point(BaseModel):
-    """What dev scored with its least sure rows handed on."""
+class CurvePoint(BaseModel):
+    """The dev score when the arbiter gets the `share` of rows whose confidence is `below` this."""
 
     share: float
     below: float
@@ -97,17 +102,21 @@ class RouteFit(BaseModel):
     settings: str
     band: Band = (0, 0)
     wide: float = 0
-    """While a prompt is being improved, rows below this confidence are handed on as well."""
+    """While a prompt is being improved, the arbiter also gets the rows below this confidence."""
     weight: float = Field(0, ge=0, le=1)
     """The arbiter's part in a blend."""
+    harmful: bool | None = None
+    """The rows that `send` names scored worse on dev with the arbiter, so they do not go to it."""
     language: str | None = None
     languages: list[str] = []
     scripts: list[str] = []
     """Those in train."""
-    curve: list[Point] = []
+    curve: list[CurvePoint] = []
 
 
 class Route(Stage):
+    """Labels rows with `first`, and asks `arbiter` about those that the fit selects."""
+
     limits_llm_rows = True
 
     def __init__(self, spec: RouteSpec, first: Stage, arbiter: Stage, fit: RouteFit | None) -> None:
@@ -118,31 +127,35 @@ class Route(Stage):
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
         fit = self._fitted()
         decided = await self.first.predict(rows, context)
-        sent = [at for at, row in enumerate(rows) if self.hands_on(row, decided[at], context)]
+        sent = [
+            at for at, row in enumerate(rows) if self.sends_to_arbiter(row, decided[at], context)
+        ]
         verdicts = await self.arbiter.predict([rows[at] for at in sent], context)
         for at, verdict in zip(sent, verdicts, strict=True):
             steps = decided[at], verdict
-            if self.spec.send == "blend" and not is_foreign(fit, rows[at]):
+            if self.spec.send == "blend" and not in_unknown_language(fit, rows[at]):
                 weight = max(fit.weight, 0.5) if context.optimizing else fit.weight
                 verdict = blended(self.kind, *steps, weight)
             decided[at] = replace(verdict, steps=steps)
         return decided
 
-    def hands_on(self, row: Row, said: Prediction, context: PredictContext) -> bool:
+    def sends_to_arbiter(self, row: Row, said: Prediction, context: PredictContext) -> bool:
         fit, send = self._fitted(), self.spec.send
         if said.value is None:
             return said.unasked
-        if is_foreign(fit, row):
+        if in_unknown_language(fit, row):
             log.info(
                 "Train has no row in %r, so all such rows go to the arbiter, outside its cap.",
                 language_of(row, fit.language) or f"{script_of(row)} script",
             )
             return True
         positive = said.value != self.kind.nothing
-        if context.optimizing and sureness(said) < fit.wide:
+        if context.optimizing and confidence_of(said) < fit.wide:
             return True
+        if fit.harmful and not context.optimizing:
+            return False
         return {
-            "band": sureness(said) < fit.band[positive],
+            "band": confidence_of(said) < fit.band[positive],
             "ambiguous": said.doubtful,
             "ambiguous-and-positive": said.doubtful or positive,
             "positive": positive,
@@ -156,18 +169,17 @@ class Route(Stage):
         if not any(stage.name == name for stage in self.arbiter.walk()):
             return await self.first.sample_train_rows(name, rows, pick, context)
         if any(stage.name == name and getattr(stage, "tuning", None) for stage in self.walk()):
-            return await self.arbiter.sample_train_rows(
-                name, rows, pick, context
-            )  # An adapter needs them all.
+            # An adapter learns from every row.
+            return await self.arbiter.sample_train_rows(name, rows, pick, context)
         if not (rows := self.first.unseen(rows)):
             raise InputError(
                 "The first stage has learnt from every train row, so none can show what reaches "
                 "the arbiter. Set its `hold_out`, such as to 0.1, and train again."
             )
         said = await self.first.predict(rows, context)
-        sent = [self.hands_on(row, p, context) for row, p in zip(rows, said, strict=True)]
-        order = sorted(range(len(rows)), key=lambda at: (not sent[at], sureness(said[at])))
-        band = [rows[at] for at in sorted(order[: max(sum(sent), FEWEST_STUDIED)])]
+        sent = [self.sends_to_arbiter(row, p, context) for row, p in zip(rows, said, strict=True)]
+        order = sorted(range(len(rows)), key=lambda at: (not sent[at], confidence_of(said[at])))
+        band = [rows[at] for at in sorted(order[: max(sum(sent), MIN_TRAIN_SAMPLE)])]
         return await self.arbiter.sample_train_rows(name, band, pick, context)
 
     def variants(self) -> Iterator[Variant]:
@@ -195,6 +207,9 @@ class Route(Stage):
         tables = route_findings(self.kind, rows, firsts, predictions, sent, self._fitted().language)
         return tables | self.first.findings(rows, firsts)
 
+    def require_trained(self, model: str) -> None:
+        self._fitted()
+
     def _was_sent(self, prediction: Prediction) -> bool:
         return any(stage.name == prediction.stage for stage in self.arbiter.walk())
 
@@ -206,19 +221,19 @@ class Route(Stage):
     def _with(self, send: Send, **values: object) -> Route:
         changed = copy(self)
         changed.spec = self.spec.model_copy(update={"send": send})
-        changed.fit = self._fitted().model_copy(update=values)
+        changed.fit = self._fitted().model_copy(update={"harmful": None, **values})
         return changed
 
 
-def is_foreign(fit: RouteFit, row: Row) -> bool:
-    """Where no language is stated, a script that train lacks still gives one away."""
+def in_unknown_language(fit: RouteFit, row: Row) -> bool:
+    """Whether train lacks the row's language, or its script if no language is stated."""
     if fit.languages and (language := language_of(row, fit.language)):
         return without_region(language) not in map(without_region, fit.languages)
     return bool(fit.scripts) and script_of(row) not in ("", *fit.scripts)
 
 
-def sureness(prediction: Prediction) -> float:
-    """A stage that gives no probability is taken at its word."""
+def confidence_of(prediction: Prediction) -> float:
+    """A stage that gives no probability counts as certain."""
     return 1.0 if prediction.confidence is None else prediction.confidence
 
 

@@ -1,4 +1,4 @@
-"""What a route's arbiter was given and did, and which stage made each error."""
+"""The tables that `eval` shows for a route: what the arbiter changed, and who made each error."""
 
 from collections import Counter
 from collections.abc import Sequence

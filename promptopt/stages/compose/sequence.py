@@ -1,4 +1,4 @@
-"""Filters in front of a stage. A row that a filter turns down has nothing to find."""
+"""Yes/no filters in front of a stage. A row that one rejects gets the negative label."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class SequenceSpec(StageSpec):
+    """A `sequence` stage as a task file states it."""
+
     type: Literal["sequence"]
     filters: tuple[PromptSpec, ...] = Field(min_length=1)
     """Each asks a two-class question; its positive class lets a row through."""
@@ -44,6 +46,8 @@ class SequenceSpec(StageSpec):
 
 
 class Filtered(Stage):
+    """Runs `stage` on the rows that pass every filter."""
+
     def __init__(self, filters: Sequence[Stage], stage: Stage) -> None:
         self.filters, self.stage, self.kind = filters, stage, stage.kind
         self.inner = (*filters, stage)

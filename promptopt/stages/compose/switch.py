@@ -1,4 +1,4 @@
-"""Hands each row to a stage by the value of a column, as for a model for each language."""
+"""Picks each row's stage by the value of a column, such as its language."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class SwitchSpec(StageSpec):
+    """A `switch` stage as a task file states it."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     type: Literal["switch"]
@@ -44,18 +46,22 @@ class SwitchSpec(StageSpec):
 
 
 class Switch(Stage):
+    """Sends each row to the case for its value, or else to `otherwise`."""
+
     def __init__(self, column: str, cases: Mapping[str, Stage], otherwise: Stage) -> None:
         self.cases, self.otherwise, self.kind = cases, otherwise, otherwise.kind
         self.columns, self.inner = (column,), (*cases.values(), otherwise)
 
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
-        dealt = self._deal(rows)
-        said = await predict_together(dealt.items(), context)
-        queues = dict(zip(dealt, map(iter, said), strict=True))
+        groups = self._by_stage(rows)
+        said = await predict_together(groups.items(), context)
+        queues = dict(zip(groups, map(iter, said), strict=True))
         return [next(queues[self._stage(row)]) for row in rows]
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
-        free = {id(row) for stage, some in self._deal(rows).items() for row in stage.unseen(some)}
+        free = {
+            id(row) for stage, some in self._by_stage(rows).items() for row in stage.unseen(some)
+        }
         return [row for row in rows if id(row) in free]
 
     def variants(self) -> Iterator[Variant]:
@@ -64,11 +70,11 @@ class Switch(Stage):
     def _stage(self, row: Row) -> Stage:
         return self.cases.get(_value(row, self.columns[0]), self.otherwise)
 
-    def _deal(self, rows: Sequence[Row]) -> dict[Stage, list[Row]]:
-        dealt: dict[Stage, list[Row]] = {}
+    def _by_stage(self, rows: Sequence[Row]) -> dict[Stage, list[Row]]:
+        groups: dict[Stage, list[Row]] = {}
         for row in rows:
-            dealt.setdefault(self._stage(row), []).append(row)
-        return dealt
+            groups.setdefault(self._stage(row), []).append(row)
+        return groups
 
 
 def _value(row: Row, column: str) -> str:

@@ -1,4 +1,4 @@
-"""The answer that most members give. A row is put to no more members once it is settled."""
+"""A majority vote among stages, which stops asking about a row once its winner cannot change."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,11 +32,14 @@ type Votes = Sequence[Value | None]
 
 
 class VoteSpec(StageSpec):
+    """A `vote` stage as a task file states it."""
+
     type: Literal["vote"]
     name: str = Field("vote", pattern=NAME)
     members: tuple[AnySpec, ...] = Field(min_length=1)
     size: PositiveInt | None = None
-    """How many of the members `train` seats, the best on dev first. Unset, dev decides that too."""
+    """How many members `train` selects, best on dev first. It takes fewer if that vote would
+    score below the best member alone. If unset, it takes the number that scores best."""
     ask_all: bool = False
     """The labels are the same either way, but the confidence is then a share of all members."""
 
@@ -47,12 +50,12 @@ class VoteSpec(StageSpec):
         inner = [member.build(kind, parts) for member in self.members]
         if any(stage.kind.labels != kind.labels for stage in inner):
             raise InputError(f"Every member of {self.name!r} must answer the same question.")
-        voters = {name: voice for stage in inner for name, voice in voters_of(stage).items()}
+        voters = {name: voter for stage in inner for name, voter in voters_of(stage).items()}
         if not (fit := parts.fitted.get(self.name)):
             return Vote(self, inner, voters, [*voters])
-        seats = fit.read(SelectedVoters, self.name)
-        current = (seats.among, seats.size) == ([*voters], self.size)
-        return Vote(self, inner, voters, [n for n in seats.seated if current and n in voters])
+        chosen = fit.read(SelectedVoters, self.name)
+        current = (chosen.among, chosen.size) == ([*voters], self.size)
+        return Vote(self, inner, voters, [n for n in chosen.seated if current and n in voters])
 
 
 class SelectedVoters(BaseModel):
@@ -61,6 +64,7 @@ class SelectedVoters(BaseModel):
     among: list[str]
     size: int | None = None
     seated: list[str]
+    """The selected members, best first. Task files store them under this name."""
 
 
 def winner(votes: Votes) -> Value | None:
@@ -77,20 +81,22 @@ def settled(votes: Votes, left: int) -> bool:
 
 
 class Vote(Stage):
+    """Asks the `selected` of its `candidates` in turn, and gives the commonest answer."""
+
     def __init__(
         self,
         spec: VoteSpec,
         inner: Sequence[Stage],
         voters: Mapping[str, Stage],
-        seated: Sequence[str],
+        selected: Sequence[str],
     ) -> None:
         self.spec, self.name, self.kind = spec, spec.name, inner[0].kind
-        self.inner, self.candidates, self.seated = inner, voters, seated
+        self.inner, self.candidates, self.selected = inner, voters, selected
 
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
-        if not self.seated and not context.dry_run:
+        if not self.selected and not context.dry_run:
             raise self.untrained()
-        members = [self.candidates[name] for name in self.seated or self.candidates]
+        members = [self.candidates[name] for name in self.selected or self.candidates]
         said: list[list[Prediction]] = [[] for _ in rows]
         waiting = list(range(len(rows)))
         for turn, member in enumerate(members):
@@ -107,16 +113,20 @@ class Vote(Stage):
                 break
         return [self._count(predictions) for predictions in said]
 
+    def require_trained(self, model: str) -> None:
+        if not self.selected:
+            raise self.untrained()
+
     async def sample_train_rows(
         self, name: str, rows: Sequence[Row], pick: Pick, context: PredictContext
     ) -> list[Row]:
-        """An adapter needs no seat to learn, since the seats are given out afterwards."""
-        heard = {stage.name for own in self.seated for stage in self.candidates[own].walk()}
+        """A fine-tuned stage need not be selected yet, since it is trained before that."""
+        voting = {stage.name for own in self.selected for stage in self.candidates[own].walk()}
         tuned = {stage.name for stage in self.walk() if getattr(stage, "tuning", None)}
-        if heard and name not in heard | tuned:
+        if voting and name not in voting | tuned:
             raise InputError(
-                f"{name!r} has no seat in {self.name!r}, so no edit to it could change a label. "
-                "Name another --stage, or raise the vote's `size` and run `promptopt train`."
+                f"`train` left {name!r} out of the vote {self.name!r}, so no edit to it could "
+                "change a label. Name another --stage."
             )
         return await super().sample_train_rows(name, rows, pick, context)
 
@@ -125,17 +135,17 @@ class Vote(Stage):
             alone = Variant(next(iter(voters_of(stage))), stage)
             yield from stage.variants() if isinstance(stage, Judge) else [alone]
         spec = self.spec.model_copy(update={"ask_all": True})
-        everyone = Vote(spec, self.inner, self.candidates, self.seated)
-        yield Variant(f"{self.name}, asking all {len(self.seated)}", everyone)
+        everyone = Vote(spec, self.inner, self.candidates, self.selected)
+        yield Variant(f"{self.name}, asking all {len(self.selected)}", everyone)
 
     def findings(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> Findings:
         lines = []
-        for turn, name in enumerate(self.seated):
-            heard = [(p.steps[turn].value, p.value) for p in predictions if len(p.steps) > turn]
-            failed = sum(own is None for own, _ in heard)
-            outvoted = sum(own not in (None, final) for own, final in heard)
+        for turn, name in enumerate(self.selected):
+            answered = [(p.steps[turn].value, p.value) for p in predictions if len(p.steps) > turn]
+            failed = sum(own is None for own, _ in answered)
+            outvoted = sum(own not in (None, final) for own, final in answered)
             lines.append(
-                {"member": name, "asked": len(heard), "failed": failed, "outvoted": outvoted}
+                {"member": name, "asked": len(answered), "failed": failed, "outvoted": outvoted}
             )
         return {self.name: lines}
 

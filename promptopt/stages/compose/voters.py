@@ -1,4 +1,4 @@
-"""Some stages have several answers to give a vote, such as one for each checkpoint."""
+"""Lists the voters that one stage gives a vote, such as one for each of its checkpoints."""
 
 from typing import Protocol, runtime_checkable
 
@@ -7,6 +7,8 @@ from promptopt.stages.base import Stage
 
 @runtime_checkable
 class HasVoters(Protocol):
+    """A stage that can vote more than once."""
+
     def voters(self) -> dict[str, Stage]:
         """Each way in which it can answer, by name."""
 

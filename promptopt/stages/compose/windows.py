@@ -14,6 +14,8 @@ _SENTENCE_END = re.compile(r"[.!?؟…]\s|[。！？\n]")
 
 
 class Window(NamedTuple):
+    """A stretch of a text, in character offsets."""
+
     start: int
     stop: int
     """Where the next window starts."""
@@ -47,7 +49,7 @@ def windows(row: Row, size: int) -> Iterator[Window]:
 
 
 def window_row(row: Row, window: Window) -> Row:
-    """The row as far as the window shows it. The gold is the caller's to cut."""
+    """The row as far as the window shows it. The caller must cut the gold to match."""
     start, _, end = window
     if end - start == len(row.text):
         return row

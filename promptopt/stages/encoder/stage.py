@@ -45,6 +45,10 @@ class Encoder(Stage):
         share = 0 if self._record and self._record.final else self.spec.hold_out
         return [row for row in rows if is_held_out(row, share, self._parts.group)]
 
+    def require_trained(self, model: str) -> None:
+        if not self.fit:
+            raise self.untrained()
+
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
         if not self.fit:
             raise self.untrained()

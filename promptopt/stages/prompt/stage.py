@@ -127,6 +127,10 @@ class PromptStage(Stage):
         options = filter(None, (program.embedding_model, program.phrases, program.reasoning))
         return digest(as_json([self.prefix, *shape, *options]))
 
+    def require_trained(self, model: str) -> None:
+        if self.tuning:
+            self.tuning.adapter(self.spec.model or model, self.wording)
+
     def tuned(self, tuning: Tuning) -> PromptStage:
         """The same prompt, through another adapter."""
         stage = copy.copy(self)

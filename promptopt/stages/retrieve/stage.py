@@ -48,6 +48,8 @@ type Steps = tuple[Prediction, ...]
 class Retrieve(Stage):
     kind: LinkKind
 
+    _has_fit = False
+
     def __init__(
         self,
         spec: RetrieveSpec,
@@ -80,7 +82,13 @@ class Retrieve(Stage):
             return FittedRetrieval.load(fitted, fit, parts.weights)
 
         stage = cls(spec, kind, prompts, parts.train_pool[spec.name], learnt)
+        stage._has_fit = spec.name in parts.fitted
         return stage
+
+    def require_trained(self, model: str) -> None:
+        """With no fit it searches the dictionary alone. Only a stale fit stops it."""
+        if self._has_fit:
+            self.learnt()
 
     def having(self, spec: RetrieveSpec, learnt: FittedRetrieval) -> Retrieve:
         return Retrieve(spec, self.kind, self._prompts, self.train_pool, lambda: learnt)

@@ -15,13 +15,15 @@ SIZES = {"train": 120, "dev": 400, "test": 200}
 
 
 def rows(split, language="en"):
+    first = 1000 if split == "train" else 0  # Or train's rows would be near-duplicates of dev's.
+    things = [SYMPTOMS[n % 28] if n % 3 == 0 else "a postcard" for n in range(SIZES[split])]
     return [
         {
-            "text": f"{split} visit {n} brought {SYMPTOMS[n % 28] if n % 3 == 0 else 'a postcard'}",
+            "text": f"{split} visit {first + n} brought {thing}",
             "label": int(n % 3 == 0),
             "language": language,
         }
-        for n in range(SIZES[split])
+        for n, thing in enumerate(things)
     ]
 
 
@@ -79,6 +81,14 @@ def test_a_useless_arbiter_gets_nothing_unless_forced(cli, route):
     assert forced["llm_share"] == 0.1 and forced["routed"] < forced["first_alone"]
     errors = cli.json("eval", "t")["findings"]["errors by stage"]
     assert sum(line["rows"] for line in errors if line["stage"] == "main") == 40
+
+
+@pytest.mark.parametrize(("arbiter", "helps"), [(oracle, True), (contrary, False)])
+def test_a_fixed_route_is_used_only_if_it_does_no_harm_on_dev(route, arbiter, helps):
+    trained = route(arbiter, "route.send=positive")
+    fit = trained["stages"]["route"]
+    assert (fit["llm_share"] > 0, fit["routed"] > fit["first_alone"]) == (helps, helps)
+    assert trained["dev"]["score"] == fit["routed"] >= fit["first_alone"]
 
 
 def test_ablate_sets_the_routes_side_by_side_and_pays_for_no_answer_twice(cli, route, server):
