@@ -170,6 +170,7 @@ class InitResult(TypedDict):
     dictionary: DictionaryInfo | None
     columns: dict[str, str]
     splits: dict[str, SplitInfo]
+    near_duplicates: int
     shared: dict[str, int]
     """For each pair of splits, how many rows of the first are in the second too."""
     withheld: int

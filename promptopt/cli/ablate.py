@@ -16,7 +16,7 @@ def ablate(
     by: By = None,
     as_json: Json = False,
 ) -> None:
-    """Score the pipeline's parts alone and together. Gives LLM share and cost too.
+    """Score the pipeline's stages alone and together. Also gives their LLM use and cost.
 
     Example: promptopt ablate ade --by language
     """

@@ -4,7 +4,7 @@ from promptopt.cli.common import Json, TaskAt, emit, open_task
 
 
 def blame(task: TaskAt, as_json: Json = False) -> None:
-    """Say who added each item: person, analyst or miner.
+    """Say which version added each item of the prompt, and why.
 
     Example: promptopt blame ade
     """

@@ -25,10 +25,12 @@ ModelName = Annotated[
 MaxCalls = Annotated[int | None, typer.Option(min=0, help="A hard cap on model calls.")]
 MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="A hard cap on dollars.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and send nothing.")]
-Pack = Annotated[int, typer.Option(min=1, max=100, help="Rows in one request.")]
+Pack = Annotated[int, typer.Option(min=1, max=100, help="How many rows to put in each request.")]
 Stage = Annotated[str | None, typer.Option(help="The prompt stage; by default the last.")]
-Seed = Annotated[int, typer.Option(min=0, help="Decides every random draw.")]
-TrainRows = Annotated[int, typer.Option(min=1, help="The train sample; raised to 3 rows a label.")]
+Seed = Annotated[int, typer.Option(min=0, help="The seed of every random draw.")]
+TrainRows = Annotated[
+    int, typer.Option(min=1, help="How many train rows to sample; at least 3 for each label.")
+]
 Objective = Annotated[
     str | None,
     typer.Option(help="A metric, an F-beta such as f2, or a mean over a column: f1/language."),
@@ -46,12 +48,16 @@ Labels = Annotated[
 ]
 Positive = Annotated[str | None, typer.Option(help="The class whose F1 is reported.")]
 Level = Annotated[str | None, typer.Option(help="Score MedDRA at llt or pt.")]
-Column = Annotated[str | None, typer.Option(metavar="NAME", help="Inferred if not given.")]
+Column = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The column's name; inferred if not given.")
+]
 SpanTypes = Annotated[
     str | None, typer.Option(metavar="A,B", help="The spans that a chain codes; by default all.")
 ]
 Terms = Annotated[Path | None, typer.Option(help="The dictionary, if this machine lacks it.")]
-By = Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each of its values.")]
+By = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Also score each value of this column.")
+]
 SampleSize = Annotated[int | None, typer.Option(min=1, help="Score a sample of this size.")]
 ListLimit = Annotated[int, typer.Option(min=1, help="The most rows to list.")]
 

@@ -13,7 +13,7 @@ def compare(
     a: Annotated[
         str, typer.Argument(metavar="A", help="vN, working, PROVIDER:MODEL or vN@PROVIDER:MODEL.")
     ],
-    b: Annotated[str, typer.Argument(metavar="B", help="The same; the gain is B less A.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="As for A. The gain is B minus A.")],
     split: Annotated[str, typer.Option(help="train, dev or test.")] = "dev",
     model: ModelName = None,
     objective: common.Objective = None,

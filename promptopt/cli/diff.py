@@ -10,9 +10,11 @@ from promptopt.cli.common import Json, TaskName, emit, whole_task
 def diff(
     task: TaskName,
     old: Annotated[
-        str | None, typer.Argument(metavar="[vA]", help="Else the one before vB.")
+        str | None, typer.Argument(metavar="[vA]", help="By default, the one before vB.")
     ] = None,
-    new: Annotated[str | None, typer.Argument(metavar="[vB]", help="Else the latest.")] = None,
+    new: Annotated[
+        str | None, typer.Argument(metavar="[vB]", help="By default, the latest.")
+    ] = None,
     unified: Annotated[bool, typer.Option("--unified", "-u", help="A plain diff.")] = False,
     rows: Annotated[
         bool, typer.Option("--rows", help="Show the text of the dev rows fixed and broken.")

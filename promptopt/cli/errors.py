@@ -11,11 +11,13 @@ from promptopt.optimize.options import RunOptions
 
 def errors(
     task: TaskName,
-    category: Annotated[str, typer.Option(help="Only such errors, such as boundary.")] = "",
+    category: Annotated[
+        str, typer.Option(help="Only this category of error, such as boundary.")
+    ] = "",
     label: Annotated[str, typer.Option(help="Only errors that involve this label.")] = "",
     search: Annotated[
         str | None,
-        typer.Option(metavar="PHRASE", help="Show how train labels it instead. Asks no model."),
+        typer.Option(metavar="PHRASE", help="Instead, show how train labels this phrase."),
     ] = None,
     page: Annotated[int, typer.Option(min=1, help="Each page has --limit rows.")] = 1,
     limit: ListLimit = 40,

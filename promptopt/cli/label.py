@@ -25,12 +25,16 @@ from promptopt.cli.common import (
 
 ModelNames = Annotated[
     list[str] | None,
-    typer.Option("--model", metavar="[TASK=]PROVIDER:MODEL", help="In place of the frozen model."),
+    typer.Option(
+        "--model", metavar="[TASK=]PROVIDER:MODEL", help="Use this model instead of the frozen one."
+    ),
 ]
-Concurrency = Annotated[int | None, typer.Option(help="The most calls in flight to a model.")]
+Concurrency = Annotated[int | None, typer.Option(help="The most calls to a model at once.")]
 Batch = Annotated[bool, typer.Option("--batch", help="Use the provider's batch API: half price.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
-InputFormat = Annotated[str | None, typer.Option(metavar="F", help="If the name does not tell.")]
+InputFormat = Annotated[
+    str | None, typer.Option(metavar="F", help="The input's format; by default, its ending.")
+]
 Format = Annotated[
     str | None,
     typer.Option(
@@ -121,6 +125,8 @@ def label(
 
 
 class Meter:
+    """The progress line of `label`: the rows done, the rate and the time left."""
+
     def __init__(self) -> None:
         self._line = "Checking the input"
         self._start: tuple[float, int] | None = None

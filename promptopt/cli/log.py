@@ -9,6 +9,8 @@ from promptopt.cli.common import Json, TaskName, emit, whole_task
 
 
 class Export(StrEnum):
+    """The formats that `log --format` takes."""
+
     markdown = "markdown"
     csv = "csv"
 

@@ -9,8 +9,10 @@ from promptopt.cli.common import Json, Stage, TaskAt, emit, open_task
 
 def show(
     task: TaskAt,
-    messages: Annotated[bool, typer.Option("--messages", help="Exactly what is sent.")] = False,
-    text: Annotated[str | None, typer.Option(help="The messages for this text.")] = None,
+    messages: Annotated[
+        bool, typer.Option("--messages", help="Print the messages that the model gets.")
+    ] = False,
+    text: Annotated[str | None, typer.Option(help="Print the messages for this text.")] = None,
     stage: Stage = None,
     as_json: Json = False,
 ) -> None:

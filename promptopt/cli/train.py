@@ -16,14 +16,17 @@ def train(
     ] = False,
     translator: Annotated[
         str | None,
-        typer.Option(metavar="PROVIDER:MODEL", help="Also train on its translations of train."),
+        typer.Option(
+            metavar="PROVIDER:MODEL", help="Also train on this model's translations of train."
+        ),
     ] = None,
     translate_into: Annotated[
         list[str] | None,
         typer.Option(metavar="LANGUAGE", help="By default, the other languages in train."),
     ] = None,
     distil: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="Also train on this output of label.")
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Also train on this file, which `label` wrote."),
     ] = None,
     model: common.ModelName = None,
     max_calls: common.MaxCalls = None,

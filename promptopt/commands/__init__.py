@@ -1,1 +1,1 @@
-"""What each command does, one file a command."""
+"""What each command does, in one file for each."""

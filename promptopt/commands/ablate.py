@@ -1,4 +1,4 @@
-"""`ablate`: the task's pipeline beside the other ways of using its parts, on the same rows."""
+"""Scores a task's pipeline and each variant of it on the same rows, for `ablate`."""
 
 from collections.abc import Sequence
 from dataclasses import replace

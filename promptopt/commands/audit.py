@@ -1,4 +1,4 @@
-"""`audit`: train rows whose gold is probably wrong or inconsistent. It changes nothing."""
+"""Finds train rows whose gold is probably wrong or inconsistent, for `audit`."""
 
 import logging
 from collections import Counter
@@ -29,6 +29,8 @@ MOST_SUSPECTS = 1000
 
 
 class Sign(NamedTuple):
+    """One check's reason to doubt a row's gold."""
+
     row: Row
     check: str
     strength: float
@@ -152,7 +154,7 @@ def _doubted(kind: Kind, rows: Sequence[Row]) -> Iterable[tuple[Row, str, float]
 async def _ask_model(
     session: Session, suspects: Sequence[Row], count: int
 ) -> tuple[list[Sign], int, UsageReport]:
-    """Suspects go first. An answer with no probability can only second another check."""
+    """Asks about suspects first. An answer with no probability can only support another check."""
     pipeline, suspected = session.pipeline(session.working), {id(row): row for row in suspects}
     kind, rest = pipeline.kind, (row for row in session.dataset.train if id(row) not in suspected)
     sample = balanced(rest, lambda row: kind.stratum(row.gold or ()), Random(0))
@@ -163,7 +165,7 @@ async def _ask_model(
         )
         predictions = await pipeline.predict(rows, context)
     if all(prediction.confidence is None for prediction in predictions):
-        log.info("The answers have no probabilities, so they only second the other checks.")
+        log.info("The answers have no probabilities, so they only support the other checks.")
     signs = []
     for row, prediction in zip(rows, predictions, strict=True):
         value, confidence = prediction.value, prediction.confidence

@@ -1,4 +1,4 @@
-"""`compare` and `diff --rows`: two versions or models, side by side on the same rows."""
+"""Compares two versions or models on the same rows, for `compare` and `diff --rows`."""
 
 import logging
 import re
@@ -41,7 +41,7 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> Com
     pipelines = [session.pipeline(history.snapshot(v) if v else session.working) for v in versions]
     names = [side.model or usual for side in sides]
     _check(session, pipelines, names)
-    rows, _ = (session.rows(split, pipeline) for pipeline in pipelines)  # Each may refuse.
+    rows, _ = (session.rows(split, pipeline) for pipeline in pipelines)  # Either may raise.
     if split == "train" and not (rows := pipelines[0].unseen(pipelines[1].unseen(rows))):
         raise InputError("Every train row is an example in a prompt, so none is left to test on.")
     scored = []

@@ -1,4 +1,4 @@
-"""`eval` and `errors`: one pass of a snapshot over a split."""
+"""Scores a version on a split, for `eval`, and lists its train errors, for `errors`."""
 
 import logging
 from random import Random

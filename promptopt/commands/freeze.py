@@ -1,4 +1,4 @@
-"""`freeze`: a version as one file to label with."""
+"""Writes a version as one file to label with, for `freeze`."""
 
 from pathlib import Path
 

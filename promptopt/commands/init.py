@@ -1,4 +1,4 @@
-"""`init`: from labelled files to a committed v1."""
+"""Makes a task from labelled files and commits its first version, for `init`."""
 
 import logging
 import shutil

@@ -58,7 +58,7 @@ async def train(session: Session, options: TrainOptions) -> TrainResult:
                 f"{session.task!r} has no stage to train. `promptopt optimize` improves its "
                 "prompt, and `init --recipe` makes a task with trained stages."
             )
-        if options.final:  # Dev has had its say above, and now joins train.
+        if options.final:  # Dev chose the settings above, and now joins the training rows.
             job.options = options
             stages |= await train_stages(job, extra)
         pipeline, dev = job.pipeline, None

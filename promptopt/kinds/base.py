@@ -40,7 +40,7 @@ class Prediction:
     doubtful: bool = False
     """The stage found the row ambiguous, and `value` is only its fallback."""
     steps: tuple[Prediction, ...] = ()
-    """What the stages inside said on the way to this, in order."""
+    """The predictions of the inner stages that led to this one, in order."""
 
     @property
     def unasked(self) -> bool:
@@ -98,13 +98,13 @@ class Kind(Protocol):
         """Reads the row's gold as one of this kind's values. Raises InputError if it is none."""
 
     def stratum(self, value: Value) -> str:
-        """A name for balancing samples; empty for "nothing found"."""
+        """The label by which a row with this value is stratified; empty for "nothing found"."""
 
     def show(self, row: Row) -> str:
         """The row's text as the model reads it."""
 
     def answer_tokens(self, row: Row) -> int:
-        """Enough room for any sensible answer."""
+        """A limit on output tokens that any sensible answer fits."""
 
     def answer(self, row: Row, value: Value) -> dict[str, Any]:
         """The answer that stands for `value`, in the shape of `schema`."""
@@ -119,7 +119,7 @@ class Kind(Protocol):
         """An example's answer, held strictly to `example_schema` and its text. Raises Unusable."""
 
     def counts(self, row: Row, value: Value | None) -> Counts:
-        """One line of counts for each label. A failed row, None, misses all its gold."""
+        """The row's counts for each label. A failed row (value None) misses all its gold."""
 
     def failure_penalty(self, row: Row) -> Counts:
         """One false positive if the row has nothing to miss, so that failing never pays."""

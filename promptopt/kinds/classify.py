@@ -1,4 +1,4 @@
-"""One class a row, out of two or many."""
+"""The kind of task that gives each row one class, out of two or many."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

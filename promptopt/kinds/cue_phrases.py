@@ -15,6 +15,8 @@ _LONGEST = 8
 
 
 class PhraseStats(NamedTuple):
+    """How often train gives one phrase one label."""
+
     labelled: int
     """Rows in which the phrase carries the label."""
     rows: int

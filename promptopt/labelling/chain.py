@@ -33,6 +33,8 @@ _LIMITS = ("concurrency", "requests_per_minute", "tokens_per_minute")
 
 
 class Chain:
+    """Frozen tasks joined into one stage, with the model that each one uses."""
+
     def __init__(
         self, tasks: Sequence[Frozen], model: Choice = None, span_types: Sequence[str] = ()
     ) -> None:

@@ -13,6 +13,8 @@ CHUNK_CHARACTERS = 500_000
 
 @dataclass
 class Chunk:
+    """Rows that are predicted and saved together. `attempt` counts their earlier failures."""
+
     attempt: int
     numbers: list[int] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)

@@ -12,37 +12,39 @@ from promptopt.labelling.chunks import Chunk
 from promptopt.labelling.job import LabelJob
 from promptopt.labelling.journal import Breakdown, Journal
 from promptopt.labelling.ray.cluster import ask_cluster
-from promptopt.labelling.ray.replica import Orders
-from promptopt.labelling.scheduler import ask_chunks, rehearse
+from promptopt.labelling.ray.replica import ReplicaConfig
+from promptopt.labelling.scheduler import ask_chunks, dry_run_chunks
 from promptopt.models import Usage
 from promptopt.models.endpoints import Endpoint
 from promptopt.stages.base import PredictContext
 from promptopt.util.sync import result_of
 
-HOPELESS_ROWS = 2000
-"""So many new rows failing on end show that the rest would be paid for only to fail too."""
+MAX_FAILURES_IN_A_ROW = 2000
+"""After this many consecutive failed rows the job stops, since the rest would likely fail too."""
 
 
 class LabelRun:
-    def __init__(self, work: LabelJob, journal: Journal) -> None:
+    """One pass over a job: it labels the rows that the journal lacks, or estimates their cost."""
+
+    def __init__(self, job: LabelJob, journal: Journal) -> None:
         self.used: Breakdown = {}
         """What reached a model in this run; in a dry run, what would."""
         self.spent = Usage()
         """What this machine has used for the job, over all its runs."""
-        self.reaching = 0
+        self.llm_rows = 0
         """In a dry run, the rows that would reach a language model."""
-        self._work, self._journal, self._progress = work, journal, work.options.progress
+        self._job, self._journal, self._progress = job, journal, job.options.progress
         self._done, self._failing = journal.labelled, 0
 
     def ask(self) -> None:
-        total, options = self._work.source.rows, self._work.options
+        total, options = self._job.source.rows, self._job.options
         self._progress(self._done, total)
         try:
             if options.ray is not None and not options.dry_run:
                 self._on_cluster(options.ray)
             else:
-                with _collecting_seldom():
-                    result_of(self._here())
+                with _infrequent_gc():
+                    result_of(self._in_this_process())
         except Stopped as stop:
             done = f"{self._done:,} of {total:,} rows are finished"
             if isinstance(stop, BudgetSpent):  # Rows finish a chunk at a time.
@@ -50,28 +52,28 @@ class LabelRun:
             raise type(stop)(f"{stop} {done}.") from None
         finally:
             if not options.dry_run:
-                self._work.kept.usage += sum(self.used.values(), Usage())
+                self._job.resources.usage += sum(self.used.values(), Usage())
 
-    async def _here(self) -> None:
-        work, journal = self._work, self._journal
-        models, chunks = work.models(), work.chunks(journal)
-        context = PredictContext(models, "", work.options.pack, on_status=work.options.on_status)
+    async def _in_this_process(self) -> None:
+        job, journal = self._job, self._journal
+        models, chunks = job.models(), job.chunks(journal)
+        context = PredictContext(models, "", job.options.pack, on_status=job.options.on_status)
         try:
             async with models:
-                if work.options.dry_run:
-                    self.reaching = await rehearse(work.chain, context, chunks, self._count)
+                if job.options.dry_run:
+                    self.llm_rows = await dry_run_chunks(job.chain, context, chunks, self._count)
                 else:
-                    await ask_chunks(work.chain, context, chunks, self._save)
+                    await ask_chunks(job.chain, context, chunks, self._save)
         finally:  # Closing the models collects the calls that were in flight.
             self.used, self.spent = models.breakdown, models.spent
             journal.add_dropped(models.dropped)
 
     def _on_cluster(self, address: str) -> None:
-        work, journal = self._work, self._journal
-        orders = result_of(self._orders())
-        waiting = work.source.rows - self._done
+        job, journal = self._job, self._journal
+        config = result_of(self._config())
+        waiting = job.source.rows - self._done
         replicas: dict[str, Breakdown] = {}
-        with closing(ask_cluster(address, orders, work.chunks(journal), waiting)) as reports:
+        with closing(ask_cluster(address, config, job.chunks(journal), waiting)) as reports:
             for report in reports:
                 replicas[report.replica] = report.usage
                 self.used = _summed(replicas.values())
@@ -82,25 +84,27 @@ class LabelRun:
                 if report.fault:
                     raise report.fault
 
-    async def _orders(self) -> Orders:
-        work, chain = self._work, self._work.chain
-        async with work.models() as models:
+    async def _config(self) -> ReplicaConfig:
+        job, chain = self._job, self._job.chain
+        async with job.models() as models:
             # This refuses bad settings, and a model that this user has not chosen.
             asked = chain.models(PredictContext(models, ""))
         self.spent = models.spent
         chosen = {m.name: Endpoint.of(m.name).url for m in asked if not m.in_process}
         in_process = any(m.in_process for m in asked) or any(s.width for s in chain.root.walk())
-        return Orders(pickle.dumps(chain), work.options.pack, work.settings, chosen, in_process)
+        return ReplicaConfig(
+            pickle.dumps(chain), job.options.pack, job.settings, chosen, in_process
+        )
 
     def _save(self, chunk: Chunk, predictions: list[Prediction]) -> None:
         self._journal.save(
-            chunk.numbers, predictions, 1 if chunk.attempt else self._work.options.pack
+            chunk.numbers, predictions, 1 if chunk.attempt else self._job.options.pack
         )
         self._count(chunk)
         if not chunk.attempt:
             useless = all(prediction.value is None for prediction in predictions)
             self._failing = self._failing + len(predictions) if useless else 0
-        if self._failing >= HOPELESS_ROWS:
+        if self._failing >= MAX_FAILURES_IN_A_ROW:
             raise Stopped(
                 f"The last {self._failing:,} rows all failed ({predictions[-1].error}). Check the "
                 "model with `promptopt eval` before you go on."
@@ -108,7 +112,7 @@ class LabelRun:
 
     def _count(self, chunk: Chunk) -> None:
         self._done += sum(chunk.copies)
-        self._progress(self._done, self._work.source.rows)
+        self._progress(self._done, self._job.source.rows)
 
 
 def _summed(parts: Iterable[Breakdown]) -> Breakdown:
@@ -120,8 +124,8 @@ def _summed(parts: Iterable[Breakdown]) -> Breakdown:
 
 
 @contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """At its usual pace, the collector spends a fifth of the time walking the open rows."""
+def _infrequent_gc() -> Iterator[None]:
+    """By default, garbage collection of the pending rows takes a fifth of the time."""
     before = gc.get_threshold()
     gc.set_threshold(50_000, 2, 2)
     try:

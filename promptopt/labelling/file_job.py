@@ -1,4 +1,4 @@
-"""One chain, one input file and one output file, and the accounts given of them."""
+"""A labelling job between two files: its identity, its side file and its result."""
 
 import json
 from collections.abc import Mapping
@@ -18,6 +18,8 @@ from promptopt.results import LabelResult
 
 @dataclass(frozen=True)
 class FileJob(LabelJob):
+    """A labelling job that reads one file and writes another, and can be resumed."""
+
     output: Output
     place: OutputFiles
 
@@ -34,7 +36,7 @@ class FileJob(LabelJob):
         return "label " + digest(json.dumps([self.place.journal.name, self.identity]))
 
     def is_finished(self, record: Mapping[str, Any]) -> bool:
-        """Whether the side file tells of just this output, with no row worth another try."""
+        """Whether the side file describes this job's intact output, with no row left to retry."""
         return (
             not differences(record, self.identity)
             and record.get("failed") == self.source.empty

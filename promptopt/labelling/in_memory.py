@@ -49,7 +49,7 @@ class InMemoryLabelling:
         work = self._work(rows, options)
         run = LabelRun(work, self._journal)
         run.ask()
-        return work.estimate(self._journal, run.used, run.reaching)
+        return work.estimate(self._journal, run.used, run.llm_rows)
 
     def _work(self, rows: InMemory, options: LabelOptions) -> LabelJob:
         chain = self._chain

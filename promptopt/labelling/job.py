@@ -18,7 +18,7 @@ from promptopt.results import LabelEstimate
 
 @dataclass
 class SharedResources:
-    """What lasts from one job to the next."""
+    """The loaded engines and the usage total, which one `Labeller` keeps across its jobs."""
 
     engines: Engines = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
@@ -27,11 +27,13 @@ class SharedResources:
 
 @dataclass(frozen=True)
 class LabelJob:
+    """Some rows, the frozen tasks to label them with, and the options for doing so."""
+
     chain: Chain
     source: Source
     options: LabelOptions
     cache: Path | Cache
-    kept: SharedResources
+    resources: SharedResources
 
     @property
     def name(self) -> str | None:
@@ -53,7 +55,7 @@ class LabelJob:
             Budget(options.max_calls, options.max_cost, self.name),
             batch=options.batch,
             dry_run=options.dry_run,
-            engines=self.kept.engines,
+            engines=self.resources.engines,
         )
 
     def chunks(self, journal: Journal) -> Iterator[Chunk]:
@@ -65,14 +67,14 @@ class LabelJob:
         places = self.source.places(set(numbers.values()))
         return {error: places[number] for error, number in numbers.items()}
 
-    def estimate(self, journal: Journal, likely: Breakdown, reaching: int) -> LabelEstimate:
+    def estimate(self, journal: Journal, estimated: Breakdown, llm_rows: int) -> LabelEstimate:
         return {
             "dry_run": True,
             "rows": self.source.rows,
             "labelled": journal.labelled,
-            "llm_rows": reaching,
+            "llm_rows": llm_rows,
             "model": self.chain.model,
             "usage": Usage().as_dict(),
-            "estimate": sum(likely.values(), Usage()).as_dict(),
-            "breakdown": itemised(likely),
+            "estimate": sum(estimated.values(), Usage()).as_dict(),
+            "breakdown": itemised(estimated),
         }

@@ -58,11 +58,15 @@ type Breakdown = dict[tuple[str, str], Usage]
 
 
 class Waiting(NamedTuple):
+    """A text with no label yet: how often it was tried, and how many input rows have it."""
+
     attempt: int
     copies: int
 
 
 class Journal:
+    """A job's predictions so far, from which it resumes and its output is written."""
+
     def __init__(self, path: Path | None, kind: Kind) -> None:
         """With no path, the journal is a temporary file that has no name."""
         self._kind = kind

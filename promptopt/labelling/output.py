@@ -30,6 +30,8 @@ def predicted(kind: Kind, prediction: Prediction, fill: Value | None = None) -> 
 
 
 class Output:
+    """Checks that rows fit the output format, and writes them with their predictions."""
+
     def __init__(self, path: Path, kind: Kind, columns: Columns, options: LabelOptions) -> None:
         self.path = path
         self._kind = kind

@@ -1,4 +1,4 @@
-"""The files around an output: its lock, work files and side file, and whose output it is."""
+"""The lock, work files and side file of an output, which say which job wrote it."""
 
 import hashlib
 import json
@@ -21,6 +21,8 @@ _PARTS = {"prompt_sha256": "prompt", "model": "model", "input_sha256": "input"}
 
 
 class OutputFiles:
+    """The paths of one output, of its side file and of its work files."""
+
     def __init__(self, output: Path) -> None:
         self.output = output
         real = output.resolve()  # Two names for one file must share one lock.

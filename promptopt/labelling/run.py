@@ -73,7 +73,7 @@ def _estimate(job: FileJob, stack: ExitStack) -> LabelEstimate:
         journal.start(job.identity, job.source.pages())
     run = LabelRun(job, journal)
     run.ask()
-    return job.estimate(journal, run.used, run.reaching)
+    return job.estimate(journal, run.used, run.llm_rows)
 
 
 def _label(job: FileJob, stack: ExitStack) -> LabelResult:

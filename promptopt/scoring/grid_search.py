@@ -1,4 +1,4 @@
-"""Picks a setting on dev, and offers it only if the picking holds up in cross-validation."""
+"""Chooses a setting on dev, and keeps it only if the choice holds up in cross-validation."""
 
 from dataclasses import dataclass
 

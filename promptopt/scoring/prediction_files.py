@@ -1,4 +1,4 @@
-"""Official metrics for a prediction file that anything may have written."""
+"""Scores a prediction file from any tool against a gold file."""
 
 import logging
 import re

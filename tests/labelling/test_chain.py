@@ -15,7 +15,7 @@ from promptopt.data.terminology.dictionary import home
 from promptopt.errors import InputError
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.chunks import Chunk
-from promptopt.labelling.ray.replica import Orders, Replica
+from promptopt.labelling.ray.replica import Replica, ReplicaConfig
 from promptopt.models import ModelSettings
 from tests.labelling.chains import (
     coded,
@@ -209,7 +209,7 @@ def test_another_machine_needs_the_same_dictionary(cli, chain):
 def test_a_ray_replica_builds_the_same_chain(chain, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Puts it back afterwards.
     sent = pickle.dumps(Chain.load([*map(Path, chain)], {"extract": "fake:other"}, (), None))
-    replica = Replica(Orders(sent, 1, ModelSettings(), {}, in_process=False))
+    replica = Replica(ReplicaConfig(sent, 1, ModelSettings(), {}, in_process=False))
     report = replica.label([Chunk(0, [0], [Row(POSTS[0])], [1])])
     [(_, [prediction])] = report.done
     assert [event.code for event in prediction.value] == ["T1", "T2"]

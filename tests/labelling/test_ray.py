@@ -17,8 +17,8 @@ import pytest
 from promptopt.errors import InputError, Stopped
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.chunks import CHUNK_ROWS
-from promptopt.labelling.ray.cluster import plan_for, shared
-from promptopt.labelling.ray.replica import Orders, Replica
+from promptopt.labelling.ray.cluster import divide_rate_limits, plan_for
+from promptopt.labelling.ray.replica import Replica, ReplicaConfig
 from promptopt.models import ModelSettings
 from promptopt.task.frozen import Frozen
 from tests.labelling.conftest import (
@@ -119,10 +119,10 @@ def test_bad_engine_settings_are_refused_before_the_cluster_is_sought(server):
 def test_a_worker_with_another_address_for_the_model_sends_nothing(server, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Puts it back afterwards.
     chosen = {"fake:m": f"{server.url}/other"}
-    orders = Orders(
+    config = ReplicaConfig(
         pickle.dumps(Chain([Frozen.load(Path("t.json"))])), 1, ModelSettings(), chosen, False
     )
-    assert "FAKE_BASE_URL" in str(Replica(orders).label([]).fault)
+    assert "FAKE_BASE_URL" in str(Replica(config).label([]).fault)
 
 
 @pytest.mark.parametrize(
@@ -133,9 +133,9 @@ def test_a_model_in_process_gets_a_replica_for_each_set_of_gpus(in_process, para
     sizes = {"tensor_parallel_size": parallel[0], "pipeline_parallel_size": parallel[1]}
     settings = ModelSettings(engine={"vllm": sizes})
     nodes = [{"CPU": 8, "GPU": 2}, {"CPU": 16, "GPU": 4}]
-    assert plan_for(nodes, Orders(b"", 1, settings, {}, in_process)) == plan
+    assert plan_for(nodes, ReplicaConfig(b"", 1, settings, {}, in_process)) == plan
 
 
 def test_replicas_share_the_limits_for_a_minute():
-    each = shared(ModelSettings(requests_per_minute=100), 3)
+    each = divide_rate_limits(ModelSettings(requests_per_minute=100), 3)
     assert (each.requests_per_minute, each.tokens_per_minute) == (33, None)

@@ -1,4 +1,4 @@
-"""A mention coded to a term of a dictionary. A model is asked to put candidates in order."""
+"""How a mention is coded to a term. A model is asked to rank candidate terms."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

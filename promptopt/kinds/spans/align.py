@@ -93,6 +93,8 @@ def _squash(character: str) -> str:
 
 
 class _Finder:
+    """Finds quotes in one text, ignoring case, width, spacing and typographic marks."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         pieces = [_squash(character) for character in text]

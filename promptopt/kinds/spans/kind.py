@@ -1,4 +1,4 @@
-"""Typed stretches of a row's text."""
+"""How spans are asked for, read, scored and written."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Chunks through Ray Data. Ray places the replicas, restarts them and reruns what they lose."""
+"""Labels chunks with Ray Data, which places and restarts replicas, and reruns lost work."""
 
 import logging
 import pickle
@@ -7,54 +7,58 @@ import sys
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from itertools import islice
+from itertools import batched
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from promptopt.errors import InputError, Stopped
 from promptopt.labelling.chunks import CHUNK_ROWS, Chunk
-from promptopt.labelling.ray.replica import Orders, Replica, Report
+from promptopt.labelling.ray.replica import BlockResult, Replica, ReplicaConfig
 from promptopt.models import ModelSettings
 from promptopt.models.hf.weights import VllmSettings, read_settings, require_extra
 
 log = logging.getLogger(__name__)
 
-MOST_CHUNKS_A_PARCEL = 16
-"""A worker that dies loses the parcels that it holds."""
-_PARCELS_A_REPLICA = 8
+MAX_CHUNKS_PER_BLOCK = 16
+"""A worker that dies loses the blocks that it holds."""
+_BLOCKS_PER_REPLICA = 8
 _CONNECT_SECONDS = 10
 
 
-class Plan(NamedTuple):
+class ReplicaPlan(NamedTuple):
+    """How many replicas to start, and the resources that each reserves."""
+
     replicas: int
     cpus: float
     gpus: int
 
 
 def ask_cluster(
-    address: str, orders: Orders, chunks: Iterable[Chunk], rows: int
-) -> Generator[Report]:
-    """Reports come as parcels of chunks finish, in any order. `rows` is about how many wait."""
+    address: str, config: ReplicaConfig, chunks: Iterable[Chunk], rows: int
+) -> Generator[BlockResult]:
+    """Yields each block's result as it finishes. `rows` is about how many rows `chunks` holds."""
     # Ray prints its warnings on stdout, which is for the result.
     with redirect_stdout(sys.stderr), _connected(address) as ray:
         import pyarrow as pa
 
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        plan = plan_for([node["Resources"] for node in nodes], orders)
+        plan = plan_for([node["Resources"] for node in nodes], config)
         hosts = {node["NodeManagerHostname"] for node in nodes}
-        if orders.settings.local_only and hosts != {socket.gethostname()}:
+        if config.settings.local_only and hosts != {socket.gethostname()}:
             raise InputError("This task sets local_only, and the cluster has other machines.")
         log.info("Labelling on %d Ray workers.", plan.replicas)
-        size = rows // (plan.replicas * _PARCELS_A_REPLICA * CHUNK_ROWS)
-        parcels = [
-            ray.put(pa.table({"parcel": [pickle.dumps(parcel)]}))
-            for parcel in _parcels(iter(chunks), min(max(size, 1), MOST_CHUNKS_A_PARCEL))
+        size = rows // (plan.replicas * _BLOCKS_PER_REPLICA * CHUNK_ROWS)
+        blocks = [
+            ray.put(pa.table({"block": [pickle.dumps(block)]}))
+            for block in batched(chunks, min(max(size, 1), MAX_CHUNKS_PER_BLOCK), strict=False)
         ]
-        if not parcels:
+        if not blocks:
             return
-        reports = ray.data.from_arrow_refs(parcels).map_batches(
+        reports = ray.data.from_arrow_refs(blocks).map_batches(
             Replica,
-            fn_constructor_args=[replace(orders, settings=shared(orders.settings, plan.replicas))],
+            fn_constructor_args=[
+                replace(config, settings=divide_rate_limits(config.settings, plan.replicas))
+            ],
             batch_size=1,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=plan.replicas),
@@ -68,29 +72,24 @@ def ask_cluster(
             yield from map(pickle.loads, batch["report"].to_pylist())
 
 
-def plan_for(nodes: list[dict[str, float]], orders: Orders) -> Plan:
-    """A replica a node, or a replica a GPU for a model that runs in process."""
+def plan_for(nodes: list[dict[str, float]], config: ReplicaConfig) -> ReplicaPlan:
+    """One replica for each node, or for each GPU if a model runs in process."""
     if not nodes:
         raise Stopped("The Ray cluster has no worker with a CPU. Start one, then run again.")
-    vllm = read_settings(VllmSettings, orders.settings.engine.get("vllm", {}), "vllm:")
+    vllm = read_settings(VllmSettings, config.settings.engine.get("vllm", {}), "vllm:")
     gpus = (vllm.tensor_parallel_size or 1) * (vllm.pipeline_parallel_size or 1)
-    if orders.in_process and (fit := sum(int(node.get("GPU", 0)) // gpus for node in nodes)):
-        return Plan(fit, 0, gpus)
+    if config.in_process and (fit := sum(int(node.get("GPU", 0)) // gpus for node in nodes)):
+        return ReplicaPlan(fit, 0, gpus)
     # Half a node leaves room to restart the replica of a node that is lost.
-    return Plan(len(nodes), min(node["CPU"] for node in nodes) / 2, 0)
+    return ReplicaPlan(len(nodes), min(node["CPU"] for node in nodes) / 2, 0)
 
 
-def shared(settings: ModelSettings, replicas: int) -> ModelSettings:
+def divide_rate_limits(settings: ModelSettings, replicas: int) -> ModelSettings:
     """A provider's limits hold for all the replicas together."""
     limits = settings.model_dump(include={"requests_per_minute", "tokens_per_minute"})
     return settings.model_copy(
         update={name: max(1, limit // replicas) for name, limit in limits.items() if limit}
     )
-
-
-def _parcels(chunks: Iterator[Chunk], size: int) -> Iterator[list[Chunk]]:
-    while parcel := list(islice(chunks, size)):
-        yield parcel
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import asyncio
 import os
 import pickle
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +23,7 @@ from promptopt.stages.base import PredictContext
 
 
 @dataclass(frozen=True)
-class Orders:
+class ReplicaConfig:
     """All that a worker is told. It takes addresses and keys from its own environment."""
 
     chain: bytes
@@ -35,8 +36,8 @@ class Orders:
 
 
 @dataclass
-class Report:
-    """What came of one parcel. After a fault it holds the chunks that finished."""
+class BlockResult:
+    """The predictions for one block of chunks. After an error, only those that finished."""
 
     replica: str
     done: list[tuple[Chunk, list[Prediction]]] = field(default_factory=list)
@@ -47,48 +48,50 @@ class Report:
 
 
 class Replica:
-    def __init__(self, orders: Orders) -> None:
-        self._orders = orders
-        self._report = Report(secrets.token_hex(8))
+    """A Ray actor that loads the frozen tasks once, and labels each block that it is sent."""
+
+    def __init__(self, config: ReplicaConfig) -> None:
+        self._config = config
+        self._report = BlockResult(secrets.token_hex(8))
         self._loop = asyncio.new_event_loop()
         # Ray sets this from the CPUs reserved, and a replica has its node to itself.
         os.environ.pop("OMP_NUM_THREADS", None)
 
     def __call__(self, batch: Any) -> dict[str, list[bytes]]:
-        parcels = map(pickle.loads, batch["parcel"].to_pylist())
-        return {"report": [pickle.dumps(self.label(parcel)) for parcel in parcels]}
+        blocks = map(pickle.loads, batch["block"].to_pylist())
+        return {"report": [pickle.dumps(self.label(block)) for block in blocks]}
 
-    def label(self, parcel: list[Chunk]) -> Report:
-        """After a fault, the parcels that Ray has already queued here are not asked."""
+    def label(self, block: Sequence[Chunk]) -> BlockResult:
+        """After a fault, the blocks that Ray has already queued here are not asked."""
         report = self._report = replace(self._report, done=[])
         if not report.fault:
             try:
-                self._loop.run_until_complete(self._ask(parcel, report))
+                self._loop.run_until_complete(self._ask(block, report))
             except PromptoptError as fault:
                 report.fault = fault
         return report
 
-    async def _ask(self, parcel: list[Chunk], report: Report) -> None:
+    async def _ask(self, block: Sequence[Chunk], report: BlockResult) -> None:
         def save(chunk: Chunk, predictions: list[Prediction]) -> None:
             report.done.append((replace(chunk, rows=[]), predictions))
 
         chain, context = self._loaded
         try:
-            await ask_chunks(chain, context, parcel, save)
+            await ask_chunks(chain, context, block, save)
         finally:
             report.usage, report.dropped = context.models.breakdown, context.models.dropped
 
     @cached_property
     def _loaded(self) -> tuple[Chain, PredictContext]:
-        """The folder goes at once and the cache stays open, so even a kill leaves no text here."""
-        orders = self._orders
+        """The cache's file is deleted while open, so a killed worker leaves no text on disk."""
+        config = self._config
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             os.environ["XDG_CONFIG_HOME"] = folder  # The driver's consent ends with this job.
-            models = Models(Path(folder, "cache.sqlite"), orders.settings)
-            for name, url in orders.chosen.items():
+            models = Models(Path(folder, "cache.sqlite"), config.settings)
+            for name, url in config.chosen.items():
                 _check_address(name, url)
                 record_consent(name)
-            chain, context = pickle.loads(orders.chain), PredictContext(models, "", orders.pack)
+            chain, context = pickle.loads(config.chain), PredictContext(models, "", config.pack)
             chain.models(context)
             return chain, context
 

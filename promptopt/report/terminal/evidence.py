@@ -1,4 +1,4 @@
-"""Results of `errors`, `compare` and `audit`."""
+"""Prints the results of `errors`, `compare` and `audit`."""
 
 import json
 
@@ -76,7 +76,7 @@ def show_comparison(result: Result) -> None:
     say("\n", plain(verdict, "bold"), f": {gain}")
     say(f"B fixes {result['fixed']:,} rows and breaks {result['broken']:,}.")
     if result["split"] == "dev" and result["a"]["version"] != result["b"]["version"]:
-        say("Dev chose the versions, so it flatters the later one.")
+        say("The versions were chosen on dev, so the later one's dev score is optimistic.")
     show_usage(result)
 
 

@@ -1,4 +1,4 @@
-"""Results of `label`, `summarize`, and `eval` of frozen files."""
+"""Prints the results of `label`, `summarize`, and `eval` of frozen files."""
 
 from promptopt.report.terminal.printing import (
     Result,

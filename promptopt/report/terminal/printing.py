@@ -1,4 +1,4 @@
-"""Printing that keeps users' and models' text as text."""
+"""Prints text and tables, never reading users' or models' text as markup."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Results of `init`, `eval`, `score`, `check` and `optimize`."""
+"""Prints the results of `init`, `eval`, `score`, `check` and `freeze`."""
 
 from promptopt.report.terminal.printing import (
     Result,

@@ -1,4 +1,4 @@
-"""Results of `train` and `ablate`."""
+"""Prints the results of `train` and `ablate`."""
 
 from promptopt.report.terminal.printing import (
     Result,

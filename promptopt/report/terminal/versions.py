@@ -1,4 +1,4 @@
-"""Results of `log`, `show`, `diff`, `blame` and `report`."""
+"""Prints the results of `log`, `show`, `diff`, `blame`, `restore` and `report`."""
 
 import json
 from itertools import chain, groupby
