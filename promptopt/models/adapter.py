@@ -9,6 +9,8 @@ from pathlib import Path
 from promptopt.errors import InputError
 
 CONFIG, TENSORS = "adapter_config.json", "adapter_model.safetensors"
+ON_4BIT = "trained_on_4bit.txt"
+"""Lies beside an adapter that learnt on 4-bit weights, and so belongs on them."""
 
 # Each makes an adapter more than two matrices a layer and one scale.
 _UNSUPPORTED = ("use_dora", "lora_bias", "modules_to_save", "rank_pattern", "alpha_pattern")
@@ -29,6 +31,10 @@ class Adapter:
     @property
     def scale(self) -> float:
         return self._shape[1]
+
+    @cached_property
+    def on_4bit(self) -> bool:
+        return (self.folder / ON_4BIT).is_file()
 
     @cached_property
     def _shape(self) -> tuple[int, float]:

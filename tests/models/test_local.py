@@ -10,9 +10,9 @@ import transformers
 
 from promptopt.errors import InputError
 from promptopt.kinds.base import closed_object
+from promptopt.models.engines.local import load
 from promptopt.models.engines.local.backend import LocalBackend
 from promptopt.models.engines.tokens import ChatTokenizer
-from promptopt.models.hf import loading
 from promptopt.models.request import Message, Request
 
 pytestmark = pytest.mark.real_model
@@ -52,7 +52,7 @@ def ask():
 
 @pytest.fixture
 def ask_unpacked(monkeypatch):
-    monkeypatch.setattr(loading, "can_pack", lambda _: False)
+    monkeypatch.setattr(load, "can_pack", lambda _: False)
     yield from asker(SETTINGS)
 
 

@@ -1,6 +1,7 @@
 """Both runners against a model's own forward pass, on tiny models with random weights."""
 
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -26,6 +27,30 @@ MIXED = {"sliding_window": 9, "layer_types": ["sliding_attention", "full_attenti
 FEATURES = {
     "gemma2": MIXED,
     "gemma3_text": MIXED,
+    "gemma4_text": MIXED
+    | {
+        "num_hidden_layers": 4,
+        "layer_types": MIXED["layer_types"] * 2,
+        "num_kv_shared_layers": 2,
+        "global_head_dim": 16,
+        "num_global_key_value_heads": 1,
+        "attention_k_eq_v": True,
+        "vocab_size_per_layer_input": 50,
+        "hidden_size_per_layer_input": 8,
+    },
+    "ministral": MIXED,
+    "ministral3": {  # Its queries are scaled by their position, from the 16th on.
+        "max_position_embeddings": 2048,
+        "rope_parameters": {
+            "rope_type": "yarn",
+            "rope_theta": 1e4,
+            "factor": 128.0,
+            "original_max_position_embeddings": 16,
+            "llama_4_scaling_beta": 0.1,
+        },
+    },
+    "phi3": {"sliding_window": 9},
+    "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
     "lfm2": {"layer_types": ["conv", "full_attention"]},
     "mistral": {"sliding_window": 9},
     "qwen2": MIXED | {"use_sliding_window": True},
@@ -57,14 +82,20 @@ def check_random_trees(runner, reference, tolerance=1e-3):
     contexts, compared = [Context()], []
     for _ in range(8):
         parents = rng.choices(contexts, k=rng.randint(1, 4))
-        feeds = [Feed(parent, some(1, 1, 3, 12, 140), some(0, 3)) for parent in parents]
-        reads = runner.run(feeds)
+        feeds = [
+            Feed(parent, some(1, 1, 3, 12, 140), some(0, 2), partial(tuple, some(0, 3)))
+            for parent in parents
+        ]
+        reads = list(runner.run(feeds))
         for feed, read in zip(feeds, reads, strict=True):
             assert read.context.tokens == feed.context.tokens + feed.tokens
+            assert read.scores.of_options == read.scores.logits[list(feed.options)].tolist()
             for count, one in enumerate([read, *read.ahead]):
-                assert one.context.tokens == read.context.tokens + feed.guess[:count]
+                assert one.context.tokens == read.context.tokens + feed.guess()[:count]
                 expected = reference(torch.tensor([one.context.tokens])).logits[0, -1]
-                torch.testing.assert_close(one.logits, expected, atol=tolerance, rtol=0)
+                logits = one.scores.logits.float().cpu()
+                torch.testing.assert_close(logits, expected, atol=tolerance, rtol=0)
+                assert logits[one.scores.likeliest[0]] == logits.max()
                 compared.append(count)
         last = reads[-1].context
         shortened = runner.cut(last, rng.randint(1, len(last.tokens)))
@@ -79,7 +110,7 @@ def test_packed_rows_get_the_models_own_logits(architecture):
     assert any(check_random_trees(PackedRunner(model), tiny(architecture))), "no guess was read"
 
 
-@pytest.mark.parametrize("architecture", ["gemma2", "gpt2", "lfm2", "phi3"])
+@pytest.mark.parametrize("architecture", ["gemma2", "gpt2", "lfm2"])
 def test_other_architectures_are_right_on_the_plain_path(architecture):
     model = tiny(architecture)
     assert not can_pack(model.config)

@@ -69,7 +69,8 @@ def test_identity_follows_the_adapter(folder):
 
 def test_identity_imports_no_engine(folder):
     script = (
-        "import sys; from promptopt.models import local, vllm\n"
+        "import sys; from promptopt.models.engines.local import backend as local\n"
+        "from promptopt.models.engines.vllm import backend as vllm\n"
         "local.LocalBackend(sys.argv[1], {}).identity, vllm.VllmBackend(sys.argv[1], {}).identity\n"
         "print({'torch', 'transformers', 'vllm'} & set(sys.modules))"
     )

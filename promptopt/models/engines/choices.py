@@ -1,8 +1,8 @@
 """Label probabilities from next-token scores, for both in-process back ends.
 
 The choices' answers form a tree of tokens. The model is asked only where the tree forks, so
-labels whose first tokens differ take one pass. A label's probability is the product of its turns.
-The closing quote is a token too, which tells `pain` from `pain relief`.
+labels whose first tokens differ take one pass. A label's probability is the product of its
+branches' probabilities. The closing quote is a token too, which tells `pain` from `pain relief`.
 """
 
 import json
@@ -11,7 +11,7 @@ from collections.abc import Generator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from promptopt.models.engines.tokens import ChatTokenizer, Ids, common_length
+from promptopt.models.engines.tokens import ChatTokenizer, Ids, common_length, not_a_number
 from promptopt.models.request import CHOICE_KEY, Answer, Tokens
 
 NEGLIGIBLE = 1e-4
@@ -19,6 +19,8 @@ NEGLIGIBLE = 1e-4
 
 
 class Fork(NamedTuple):
+    """A place where the choices' answers differ, and the tokens that can come next."""
+
     path: Ids
     """The answer's tokens so far."""
     options: Ids
@@ -73,5 +75,6 @@ def _fork(labels: list[str], spelled: Mapping[str, Ids]) -> tuple[Fork, list[lis
 def _softmax(logits: Sequence[float]) -> list[float]:
     top = max(logits)
     weights = [math.exp(logit - top) for logit in logits]
-    total = sum(weights)
+    if math.isnan(total := sum(weights)):
+        raise not_a_number()
     return [weight / total for weight in weights]

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from promptopt.errors import InputError
-from promptopt.models.adapter import CONFIG, TENSORS, Adapter
+from promptopt.models.adapter import CONFIG, ON_4BIT, TENSORS, Adapter
 
 
 class EngineSettings(BaseModel, frozen=True, allow_inf_nan=False):
@@ -27,7 +27,7 @@ class EngineSettings(BaseModel, frozen=True, allow_inf_nan=False):
 class LocalSettings(EngineSettings, frozen=True):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     batch_size: PositiveInt | None = None
-    cache_gb: PositiveFloat = 4
+    cache_gb: PositiveFloat | None = None
 
 
 class VllmSettings(EngineSettings, frozen=True):
@@ -123,7 +123,9 @@ def find_adapter(name: str) -> Adapter:
 
     from huggingface_hub import snapshot_download
 
-    folder = snapshot_download(name, revision=found.commit, allow_patterns=[CONFIG, TENSORS])
+    folder = snapshot_download(
+        name, revision=found.commit, allow_patterns=[CONFIG, TENSORS, ON_4BIT]
+    )
     return Adapter(found.identity, Path(folder))
 
 

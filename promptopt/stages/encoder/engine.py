@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from promptopt.data.text import replace_surrogates
+from promptopt.errors import Stopped
 from promptopt.kinds.counts import Counts
 from promptopt.models.hf.cpu_layers import prepack_linear_layers
 from promptopt.models.hf.loading import fast_dtype, pick_device, pretrained
@@ -76,9 +77,14 @@ class Classifier:
         found = np.zeros((len(texts), self.model.config.num_labels))
         device = self.model.device
         tokens = _CORE_TOKENS * torch.get_num_threads() if device.type == "cpu" else GPU_TOKENS
+        order, logits = list[int](), []
         for members, inputs in self.batches(self.encode(texts), min(tokens, GPU_TOKENS)):
-            logits = self.model(**{name: t.to(device) for name, t in inputs.items()}).logits
-            found[members] = logits.cpu().double().softmax(-1).numpy()
+            order += members
+            logits.append(self.model(**{name: t.to(device) for name, t in inputs.items()}).logits)
+        if order:  # Copied once, so that a GPU works while the next batch is padded.
+            found[order] = torch.cat(logits).cpu().double().softmax(-1).numpy()
+        if np.isnan(found).any():
+            raise Stopped("The encoder's output is not a number (NaN). Train it again.")
         return found
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from promptopt.data.text import digest, plain
-from promptopt.errors import InputError
+from promptopt.errors import InputError, Stopped
 from promptopt.models.hf.weights import Weights, find_weights, install_command
 from promptopt.stages.retrieve.index import Array, Phrases
 from promptopt.stages.retrieve.lexical import Scores
@@ -51,7 +51,7 @@ class Embedder:
         from promptopt.models.hf.loading import fast_dtype
 
         model = load_model(self.weights)
-        model.to(fast_dtype(model.device)).eval()
+        model.to(fast_dtype(model.device, getattr(model.transformers_model, "config", None))).eval()
         if model.device.type == "cpu":
             prepack_linear_layers(model)
         return model
@@ -61,7 +61,10 @@ class Embedder:
 
         with torch.inference_mode():
             blocks = batched(texts, BLOCK, strict=False)
-            return np.concatenate([embed(self.model, b).half().cpu().numpy() for b in blocks])
+            found = np.concatenate([embed(self.model, b).half().cpu().numpy() for b in blocks])
+        if np.isnan(found).any():
+            raise Stopped(f"{self.weights.source} gives vectors that are not numbers (NaN).")
+        return found
 
     async def indexed(
         self,

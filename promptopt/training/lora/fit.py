@@ -16,16 +16,18 @@ from transformers.pytorch_utils import Conv1D
 
 from promptopt.errors import InputError
 from promptopt.models import Message
-from promptopt.models.adapter import CONFIG
+from promptopt.models.adapter import CONFIG, ON_4BIT
 from promptopt.models.engines.tokens import ChatTokenizer, common_length
 from promptopt.models.hf.loading import (
     context_length,
     end_tokens,
     fast_dtype,
+    load_chat_model,
+    load_chat_tokenizer,
     pick_device,
     pretrained,
 )
-from promptopt.models.hf.weights import EngineSettings, Weights, require_extra
+from promptopt.models.hf.weights import EngineSettings, Weights
 from promptopt.stages.prompt.lora import Lora
 from promptopt.training.context import TrainingContext
 from promptopt.training.lora.loss import TokenizedExample, answer_loss, passes, share_starts
@@ -71,10 +73,10 @@ class _AdapterTrainer:
     ) -> None:
         self._job, self._lora, self._seed = job, lora, seed
         job.on_status(f"loading {base.source} to train it")
-        self._chat = ChatTokenizer(pretrained(transformers.AutoTokenizer, base))
+        self._chat = ChatTokenizer(load_chat_tokenizer(base))
         model = _load(base, lora)
-        self._limit = context_length(model, self._chat, engine.max_model_len)
-        self._end = _end_of_turn(self._chat, end_tokens(model, self._chat))
+        self._limit = context_length(model, self._chat.tokenizer, engine.max_model_len)
+        self._end = _end_of_turn(self._chat, end_tokens(model, self._chat.tokenizer))
         transformers.set_seed(seed)
         self._model = _with_adapter(model, lora)
 
@@ -95,6 +97,7 @@ class _AdapterTrainer:
             per_device_train_batch_size=lora.batch_size,
             learning_rate=lora.learning_rate,
             warmup_steps=WARM_UP,
+            fp16=self._model.dtype == torch.float16,
             **{_CHECKPOINTING: not on_cpu},
         )
         trainer = _Trainer(
@@ -141,6 +144,8 @@ class _Trainer(transformers.Trainer):
         if Path(base := config["base_model_name_or_path"]).is_absolute():
             config["base_model_name_or_path"] = Path(base).name
         write_text(partial / CONFIG, json.dumps(config, indent=2))
+        if getattr(self.model, "is_loaded_in_4bit", False):
+            write_text(partial / ON_4BIT, "Trained on a base model quantised to 4-bit NF4.\n")
         shutil.rmtree(folder, ignore_errors=True)
         partial.rename(folder)
 
@@ -162,17 +167,10 @@ class _Trainer(transformers.Trainer):
 
 def _load(base: Weights, lora: Lora) -> Any:
     device = pick_device("auto")
-    dtype = torch.float32 if device.type == "mps" else fast_dtype(device)
-    options: dict[str, Any] = {"dtype": dtype, "use_safetensors": True}
-    if lora.load_in_4bit:
-        if device.type != "cuda":
-            raise InputError("`load_in_4bit` needs a CUDA GPU. Remove it from the `lora` block.")
-        require_extra("4bit", "bitsandbytes")
-        options["quantization_config"] = transformers.BitsAndBytesConfig(  # type: ignore[no-untyped-call]
-            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
-        )
+    config = pretrained(transformers.AutoConfig, base)
+    dtype = torch.float32 if device.type == "mps" else fast_dtype(device, config)
     try:
-        model = pretrained(transformers.AutoModelForCausalLM, base, device_map=device, **options)
+        model = load_chat_model(base, config, device, dtype, in_4bit=lora.load_in_4bit)
     except torch.OutOfMemoryError:
         raise InputError(
             f"{base.source} does not fit on the GPU. Set `load_in_4bit` in the `lora` block, or "

@@ -151,9 +151,9 @@ def _mix(
 ) -> torch.Tensor:
     """On a CPU, plain products beat the fused kernel, but they keep every score in memory."""
     if query.device.type != "cpu" or mask.numel() > _MOST_SCORES:
-        return scaled_dot_product_attention(
-            query[None], key[None], value[None], mask, scale=1.0, enable_gqa=True
-        )[0]
+        # The fused kernels that take a mask need a key head for each query head.
+        key, value = (t.repeat_interleave(len(query) // len(t), 0)[None] for t in (key, value))
+        return scaled_dot_product_attention(query[None], key, value, mask, scale=1.0)[0]
     # Query heads that share a key head become more rows of the same product.
     scores = query.reshape(len(key), -1, key.shape[-1]) @ key.mT
     weights = (scores.view(len(query), *mask.shape) + mask).softmax(-1)

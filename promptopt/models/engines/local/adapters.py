@@ -21,13 +21,15 @@ _Update = tuple[torch.nn.Module, torch.Tensor, torch.Tensor]
 
 
 class Adapters:
+    """Switches a model between adapters, and keeps the recent ones in memory."""
+
     def __init__(self, model: Any) -> None:
-        self._worn: Adapter | None = None
+        self._active: Adapter | None = None
         self._hooks: list[torch.utils.hooks.RemovableHandle] = []
         self._updates = lru_cache(maxsize=KEPT)(partial(_read, model))
 
     def activate(self, adapter: Adapter | None) -> None:
-        if adapter == self._worn:
+        if adapter == self._active:
             return
         updates = self._updates(adapter) if adapter else []
         for hook in self._hooks:
@@ -35,7 +37,7 @@ class Adapters:
         self._hooks = [
             layer.register_forward_hook(partial(_add, down, up)) for layer, down, up in updates
         ]
-        self._worn = adapter
+        self._active = adapter
 
 
 def _add(
@@ -51,6 +53,8 @@ def _read(model: Any, adapter: Adapter) -> list[_Update]:
         for name in [name for name in tensors if name.endswith(".lora_A.weight")]:
             down, up = tensors.pop(name), tensors.pop(name.replace(".lora_A.", ".lora_B."))
             path = name.removeprefix("base_model.model.").removesuffix(".lora_A.weight")
+            if not hasattr(model.base_model, "language_model"):  # Loaded without its vision part.
+                path = path.replace(".language_model.", ".")
             layer = model.get_submodule(path)
             if (len(up), down.shape[1]) != _shape(layer):
                 raise ValueError(f"{path} has another size")

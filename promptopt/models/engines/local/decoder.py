@@ -1,8 +1,8 @@
-"""Answers one request. A job yields what the model should read next and is sent the result."""
+"""Answers one request, as a generator that yields what the model should read next."""
 
 from collections.abc import Generator
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import llguidance
 import llguidance.hf
@@ -11,14 +11,16 @@ import torch
 
 from promptopt.errors import InputError
 from promptopt.models.engines.choices import choose, spell, weigh
-from promptopt.models.engines.local.runner import Context, Feed, Read
+from promptopt.models.engines.local.runner import Context, Feed, Read, Scores
 from promptopt.models.engines.tokens import ChatTokenizer, Ids, out_of_room, sampling_seed, styled
 from promptopt.models.request import Answer, Finish, Request, Tokens
 
-type Job = Generator[list[Feed], list[Read], Answer]
+type Decoding = Generator[list[Feed], list[Read], Answer]
 
 
 class Decoder:
+    """Picks among a request's choices, or writes its answer under the grammar of its schema."""
+
     def __init__(
         self, chat: ChatTokenizer, ends: list[int], vocabulary: int, limit: int, chunk: int
     ):
@@ -27,12 +29,12 @@ class Decoder:
         self._limit, self._chunk = limit, chunk
         self._matcher = lru_cache(maxsize=32)(self._compile)
 
-    def job(self, request: Request, prompt: Ids, start: Context, tokens: Tokens) -> Job:
+    def start(self, request: Request, prompt: Ids, start: Context, tokens: Tokens) -> Decoding:
         """`start` is the part of the prompt that has been read."""
         answer = self._choose if request.choices else self._write
         return answer(request, prompt, start, tokens)
 
-    def _choose(self, request: Request, prompt: Ids, start: Context, tokens: Tokens) -> Job:
+    def _choose(self, request: Request, prompt: Ids, start: Context, tokens: Tokens) -> Decoding:
         spelled = spell(self._chat, request.choices)
         if len(prompt) + max(map(len, spelled.values())) > self._limit:
             return Answer("", "too_long")
@@ -41,18 +43,17 @@ class Decoder:
             forks = next(weighing)
             known = [(yield from self._catch_up(start, prompt))]
             while True:
-                reads = yield [_continue(known, prompt + fork.path) for fork in forks]
+                reads = yield [_continue(known, prompt + fork.path, fork.options) for fork in forks]
                 known = [read.context for read in reads]
-                pairs = zip(forks, reads, strict=True)
-                forks = weighing.send([r.logits[list(f.options)].tolist() for f, r in pairs])
+                forks = weighing.send([read.scores.of_options for read in reads])
         except StopIteration as done:
             return choose(done.value, replace(tokens, output=1))
 
-    def _write(self, request: Request, prompt: Ids, start: Context, tokens: Tokens) -> Job:
+    def _write(self, request: Request, prompt: Ids, start: Context, tokens: Tokens) -> Decoding:
         room = min(request.max_tokens, self._limit - len(prompt))
         matcher = self._matcher(styled(request.schema)).deep_copy() if request.schema else None
         random = torch.Generator().manual_seed(sampling_seed(request))
-        reader = _Reader((yield from self._catch_up(start, prompt)))
+        reader = _AnswerReader((yield from self._catch_up(start, prompt)))
         written: Ids = ()
         finish: Finish = "stop"
         while True:
@@ -66,8 +67,8 @@ class Decoder:
                 break
             if complete:
                 break
-            logits = yield from reader.logits_after(prompt + written)
-            token = _pick(logits, matcher, request.temperature, random)
+            scores = yield from reader.scores_after(prompt + written)
+            token = _pick(scores, matcher, request.temperature, random)
             if token in self._ends:
                 break
             written += (token,)
@@ -101,21 +102,21 @@ class Decoder:
         return matcher
 
 
-class _Reader:
+class _AnswerReader:
     """Follows one growing answer. A right guess saves steps; a wrong one changes nothing."""
 
     def __init__(self, start: Context) -> None:
         self._start = start
         self._reads: list[Read] = []  # Longest first.
 
-    def logits_after(self, tokens: Ids) -> Generator[list[Feed], list[Read], torch.Tensor]:
+    def scores_after(self, tokens: Ids) -> Generator[list[Feed], list[Read], Scores]:
         for read in self._reads:
             if read.context.tokens == tokens:
-                return read.logits
+                return read.scores
         feed = _continue([*(read.context for read in self._reads), self._start], tokens)
-        (read,) = yield [feed._replace(guess=_guess(tokens))]
+        (read,) = yield [feed._replace(guess=partial(_guess, tokens))]
         self._reads = [*reversed(read.ahead), read]
-        return read.logits
+        return read.scores
 
 
 def _guess(tokens: Ids) -> Ids:
@@ -129,22 +130,27 @@ def _guess(tokens: Ids) -> Ids:
     return tokens[start : start + length]
 
 
-def _continue(known: list[Context], tokens: Ids) -> Feed:
+def _continue(known: list[Context], tokens: Ids, options: Ids = ()) -> Feed:
     context = next(one for one in known if tokens[: len(one.tokens)] == one.tokens)
-    return Feed(context, tokens[len(context.tokens) :])
+    return Feed(context, tokens[len(context.tokens) :], options)
 
 
 def _pick(
-    logits: torch.Tensor,
+    scores: Scores,
     matcher: llguidance.LLMatcher | None,
     temperature: float,
     random: torch.Generator,
 ) -> int:
-    scores = logits.numpy()
-    if matcher:
-        allowed = np.frombuffer(matcher.compute_logit_bias(), dtype=np.uint8)[: len(scores)]
-        scores = np.where(allowed, scores, -np.inf)
-    if temperature > 0:
-        weights = torch.from_numpy(scores / temperature).softmax(-1)
-        return int(torch.multinomial(weights, 1, generator=random))
-    return int(scores.argmax())
+    bits = matcher.compute_bitmask() if matcher else None
+    if temperature == 0:
+        for token in scores.likeliest:
+            if bits is None or bits[token // 8] >> token % 8 & 1:
+                return token
+    logits = scores.logits.float().cpu().numpy()
+    if bits is not None:
+        allowed = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(logits), bitorder="little")
+        logits = np.where(allowed, logits, -np.inf)
+    if temperature == 0:
+        return int(logits.argmax())
+    weights = torch.from_numpy(logits / temperature).softmax(-1)
+    return int(torch.multinomial(weights, 1, generator=random))

@@ -18,14 +18,14 @@ from promptopt.errors import InputError, Stopped
 from promptopt.models.adapter import Adapter
 from promptopt.models.engines.choices import Fork, choose, spell, weigh
 from promptopt.models.engines.tokens import ChatTokenizer, Ids, out_of_room, sampling_seed, styled
-from promptopt.models.engines.vllm.watchdog import Guard
+from promptopt.models.engines.vllm.watchdog import Watchdog
 from promptopt.models.hf.weights import VllmSettings, Weights
-from promptopt.models.request import Answer, Request, Tokens
+from promptopt.models.request import Answer, Message, Request, Tokens
 
 log = logging.getLogger(__name__)
 
 _Call = tuple[Ids, SamplingParams]
-_Job = Generator[list[_Call], list[RequestOutput], Answer]
+_Decoding = Generator[list[_Call], list[RequestOutput], Answer]
 
 _LORA_RANKS = (32, 64, 128, 256, 320, 512)
 """vLLM fixes the highest rank when it starts. The first covers the adapters of every recipe."""
@@ -34,23 +34,25 @@ _JOINING = 256
 
 
 @dataclass
-class _Row:
-    job: _Job
+class _VllmRow:
+    """A request that is being answered."""
+
+    decoding: _Decoding
     lora: LoRARequest | None
     outputs: dict[str, RequestOutput | None] = field(default_factory=dict)
     """By vLLM's request id, in the order asked."""
 
 
 class VllmEngine:
-    """vLLM starts at the first step, when it is known whether any request has an adapter."""
+    """Runs requests on vLLM, which starts once it is known whether any has an adapter."""
 
     def __init__(self, weights: Weights, settings: VllmSettings) -> None:
         self._weights, self._settings = weights, settings
-        self._guard: Guard | None = None
+        self._watchdog: Watchdog | None = None
         self._rank = 0
-        self._loras: dict[Adapter, int] = {}
+        self._loras: dict[Adapter, LoRARequest] = {}
         self._waiting: dict[int, Request] = {}
-        self._rows: dict[int, _Row] = {}
+        self._rows: dict[int, _VllmRow] = {}
 
     def add(self, ticket: int, request: Request) -> None:
         self._waiting[ticket] = request
@@ -71,10 +73,10 @@ class VllmEngine:
             ) from error
 
     def close(self) -> None:
-        if self._guard:
+        if self._watchdog:
             self._engine.engine_core.shutdown()
-            self._guard.dismiss()
-            self._guard = None
+            self._watchdog.dismiss()
+            self._watchdog = None
 
     def _restart(self, rank: int) -> None:
         self.close()
@@ -83,29 +85,58 @@ class VllmEngine:
             options |= {"enable_lora": True, "max_lora_rank": rank}
         others = set(active_children())
         llm = _start(self._weights, options)
-        self._guard = Guard(child.pid for child in set(active_children()) - others if child.pid)
-        self._engine, self._rank = llm.llm_engine, rank
+        self._watchdog = Watchdog(
+            child.pid for child in set(active_children()) - others if child.pid
+        )
+        self._llm, self._engine, self._rank = llm, llm.llm_engine, rank
         self._limit: int = self._engine.model_config.max_model_len
         self._chat = ChatTokenizer(llm.get_tokenizer())
 
     def _admit(self) -> Iterator[tuple[int, Answer]]:
         joining = dict(islice(self._waiting.items(), _JOINING))
         rank = max((_room_for(r.adapter) for r in joining.values() if r.adapter), default=0)
-        if not self._guard or rank > self._rank:
-            if self._rows:
-                return
+        restart = not self._watchdog or rank > self._rank
+        new = {r.adapter for r in joining.values() if r.adapter and r.adapter not in self._loras}
+        if self._rows and (restart or new):  # Both need vLLM to be idle.
+            return
+        if restart:
             self._restart(rank)
+        for adapter in new:
+            self._register(adapter)
         for ticket, request in joining.items():
             del self._waiting[ticket]
             answer = self._choose if request.choices else self._write
-            job = answer(request, self._chat.prompt(request.messages))
-            self._rows[ticket] = _Row(job, request.adapter and self._lora(request.adapter))
+            decoding = answer(request, self._chat.prompt(request.messages))
+            self._rows[ticket] = _VllmRow(
+                decoding, request.adapter and self._loras[request.adapter]
+            )
             yield from self._resume(ticket)
 
-    def _lora(self, adapter: Adapter) -> LoRARequest:
-        """vLLM knows an adapter by its number, and its cached prefixes by its name."""
-        number = self._loras.setdefault(adapter, len(self._loras) + 1)
-        return LoRARequest(adapter.identity, number, str(adapter.folder))
+    def _register(self, adapter: Adapter) -> None:
+        """Checks that it has an effect: vLLM silently skips layers whose names it does not know."""
+        # vLLM knows an adapter by its number, and its cached prefixes by its name.
+        lora = LoRARequest(adapter.identity, len(self._loras) + 1, str(adapter.folder))
+        if self._probe(lora) == self._probe(None):
+            raise InputError(
+                f"vLLM ignores the adapter in {adapter.folder}: the output of "
+                f"{self._weights.source} is the same without it. Name the model as local: instead."
+            )
+        if adapter.on_4bit:
+            log.warning(
+                "%s was trained on 4-bit weights, which only local: can load. vLLM runs it on the "
+                "full weights, so its answers may differ.",
+                adapter.folder,
+            )
+        self._loras[adapter] = lora
+
+    def _probe(self, lora: LoRARequest | None) -> dict[int, float]:
+        """Scores from a batch of one and no cached prefix, so that nothing else can change them."""
+        prompt = tokens_input(list(self._chat.prompt([Message("user", "Hello")])))
+        params = SamplingParams(
+            max_tokens=1, temperature=0, logprobs=20, skip_reading_prefix_cache=True
+        )
+        (output,) = self._llm.generate(prompt, params, use_tqdm=False, lora_request=lora)
+        return {token: one.logprob for token, one in output.outputs[0].logprobs[0].items()}
 
     def _collect(self) -> Iterator[tuple[int, Answer]]:
         # With nothing to do, vLLM's step would wait for ever.
@@ -121,7 +152,9 @@ class VllmEngine:
     def _resume(self, ticket: int) -> Iterator[tuple[int, Answer]]:
         row = self._rows[ticket]
         try:
-            calls = row.job.send(list(row.outputs.values())) if row.outputs else next(row.job)
+            calls = (
+                row.decoding.send(list(row.outputs.values())) if row.outputs else next(row.decoding)
+            )
         except StopIteration as done:
             del self._rows[ticket]
             yield ticket, done.value
@@ -130,7 +163,7 @@ class VllmEngine:
         for name, (ids, params) in zip(row.outputs, calls, strict=True):
             self._engine.add_request(name, tokens_input(list(ids)), params, lora_request=row.lora)
 
-    def _write(self, request: Request, prompt: Ids) -> _Job:
+    def _write(self, request: Request, prompt: Ids) -> _Decoding:
         if (room := min(request.max_tokens, self._limit - len(prompt))) < 1:
             return Answer("", "too_long")
         grammar = StructuredOutputsParams(json=styled(request.schema)) if request.schema else None
@@ -147,7 +180,7 @@ class VllmEngine:
         tokens = replace(_input(prompt, output), output=len(written.token_ids))
         return Answer(written.text, finish, tokens=tokens)
 
-    def _choose(self, request: Request, prompt: Ids) -> _Job:
+    def _choose(self, request: Request, prompt: Ids) -> _Decoding:
         spelled = spell(self._chat, request.choices)
         if len(prompt) + max(map(len, spelled.values())) > self._limit:
             return Answer("", "too_long")
@@ -175,6 +208,8 @@ def _start(weights: Weights, options: dict[str, Any]) -> LLM:
             tokenizer_revision=weights.commit,
             trust_remote_code=False,
             load_format="safetensors",
+            config_format="hf",  # Not Mistral's own formats, which have no chat template.
+            tokenizer_mode="hf",
             generation_config="vllm",  # Not the sampling defaults that came with the model.
             structured_outputs_config={"backend": "guidance"},
             max_logprobs=MAX_LOGPROB_TOKEN_IDS,

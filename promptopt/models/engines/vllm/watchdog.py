@@ -14,7 +14,7 @@ for pid in sys.argv[1:]:
 """
 
 
-class Guard:
+class Watchdog:
     """Ends the given processes if this one dies first."""
 
     def __init__(self, pids: Iterable[int]) -> None:

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from promptopt.models.engines.vllm.watchdog import Guard
+from promptopt.models.engines.vllm.watchdog import Watchdog
 
 
 @pytest.fixture
@@ -16,14 +16,14 @@ def engine():
 
 def test_the_engine_ends_when_its_owner_is_killed(engine):
     owner = (
-        "import os; from promptopt.models.engines.vllm.watchdog import Guard\n"
-        f"guard = Guard([{engine.pid}]); os.kill(os.getpid(), 9)"
+        "import os; from promptopt.models.engines.vllm.watchdog import Watchdog\n"
+        f"guard = Watchdog([{engine.pid}]); os.kill(os.getpid(), 9)"
     )
     assert subprocess.call([sys.executable, "-c", owner]) == -signal.SIGKILL
     assert engine.wait(20) == -signal.SIGTERM
 
 
 def test_a_dismissed_guard_ends_nothing(engine):
-    Guard([engine.pid]).dismiss()
+    Watchdog([engine.pid]).dismiss()
     engine.communicate(b"\n")
     assert engine.returncode == 0
