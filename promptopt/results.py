@@ -155,6 +155,14 @@ class SplitInfo(TypedDict):
     source: str
 
 
+class PreviewRow(TypedDict):
+    """A train row as `init` understood it. Spans are marked in `text`, and leave `label` empty."""
+
+    where: str
+    text: str
+    label: str
+
+
 class InitResult(TypedDict):
     """The result of `init`: what it found in the data, and what it wrote."""
 
@@ -174,6 +182,10 @@ class InitResult(TypedDict):
     shared: dict[str, int]
     """For each pair of splits, how many rows of the first are in the second too."""
     withheld: int
+    preview: list[PreviewRow]
+    unused_columns: list[str]
+    notes: list[str]
+    """What reading left out or converted, with counts."""
     has_prompts: bool
     needs_training: bool
 

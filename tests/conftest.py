@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,9 @@ class Cli:
 
     def init(self, kind, *options):
         """Makes the task `t`, for the model fake:m, from the spans or classify corpus."""
-        return self.json("init", "t", *write_corpus(kind), "--model", "fake:m", *options)
+        usual = batched([*write_corpus(kind), "--model", "fake:m"], 2, strict=True)
+        kept = [part for pair in usual if pair[0] not in options for part in pair]
+        return self.json("init", "t", *kept, *options)
 
 
 @pytest.fixture

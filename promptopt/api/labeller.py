@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self, overload
 from weakref import finalize
 
+from promptopt.data.data_file import data_file
 from promptopt.data.in_memory import Given, source_of
 from promptopt.errors import InputError
 from promptopt.history.ignore import ignore_in_clone
@@ -61,6 +62,7 @@ class Labeller:
         span_types: The spans to code, where the extractor finds several types.
         cache: A folder in which `label` and `evaluate` keep their answers, under `.promptopt/`.
             By default they are kept in memory alone.
+        input_format, encoding: Those of `terms`. Each method takes those of its own file.
     """
 
     def __init__(
@@ -70,11 +72,14 @@ class Labeller:
         terms: str | Path | None = None,
         span_types: str | Sequence[str] = (),
         cache: str | Path | None = None,
+        input_format: str | None = None,
+        encoding: str | None = None,
     ) -> None:
-        paths, dictionary = [*map(Path, frozen)], Path(terms) if terms else None
+        paths = [*map(Path, frozen)]
+        dictionary = data_file(terms, input_format, encoding) if terms else None
         self._chain = Chain.load(paths, model, several(span_types), dictionary)
         self._files = {path.absolute(): "frozen file" for path in paths}
-        self._files |= {dictionary.absolute(): "dictionary"} if dictionary else {}
+        self._files |= {Path(dictionary).absolute(): "dictionary"} if dictionary else {}
         self._folder = None if cache is None else Path(cache).absolute() / WORK_FOLDER
         self._cache = Cache(None) if self._folder is None else self._folder / CACHE
         self._kept = SharedResources()
@@ -133,8 +138,8 @@ class Labeller:
         """Does what `promptopt label` does, and returns what its `--json` prints.
 
         Memory stays flat, the work is kept beside the output, and the same call resumes it. The
-        keywords are those of `label`, and `dry_run`, `batch`, `ray`, `input_format`, `format`,
-        `id_column`, `on_failure`, `escape` and `overwrite`.
+        keywords are those of `label`, and `dry_run`, `batch`, `ray`, `input_format`, `encoding`,
+        `format`, `id_column`, `on_failure`, `escape` and `overwrite`.
         """
         files = OutputFiles(path := Path(output))
         files.check_apart(self._files)
@@ -156,6 +161,8 @@ class Labeller:
         limit: int | None = None,
         pack: int = 1,
         text_column: str | None = None,
+        input_format: str | None = None,
+        encoding: str | None = None,
     ) -> FrozenEvalResult:
         """Scores a labelled file or rows, and returns what `promptopt eval --json` prints.
 
@@ -164,7 +171,7 @@ class Labeller:
         from promptopt.commands.evaluate import sample_rows
 
         chain, exclude = self._chain, by_column(exclude)
-        rows = gold_rows(chain, source_of(gold), text_column)
+        rows = gold_rows(chain, data_file(source_of(gold), input_format, encoding), text_column)
         note_unmatched(rows, exclude)
         if not (rows := sample_rows([row for row in rows if not is_excluded(row, exclude)], limit)):
             raise InputError("There are no labelled rows to score.")
@@ -234,6 +241,8 @@ def summarize(
     *,
     level: str | None = None,
     distinct: str | None = None,
+    input_format: str | None = None,
+    encoding: str | None = None,
 ) -> SummarizeResult:
     """Counts distinct posts by term in a chain's output, as `promptopt summarize --json` does.
 
@@ -245,9 +254,8 @@ def summarize(
     """
     place = OutputFiles(Path(labelled)) if isinstance(labelled, str | Path) else None
     record = (place and place.record()) or {}
-    return summary.summarize(
-        source_of(labelled), several(by), level, distinct, record.get("dictionary")
-    )
+    source = data_file(source_of(labelled), input_format, encoding)
+    return summary.summarize(source, several(by), level, distinct, record.get("dictionary"))
 
 
 def _release(memory: InMemoryLabelling, cache: Path | Cache, engines: Engines) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from promptopt import results
+from promptopt.data.data_file import PerFile, data_file, data_files
 from promptopt.errors import InputError
 from promptopt.history import compare
 from promptopt.history.version import Version
@@ -18,7 +19,6 @@ from promptopt.task.options import Source, TaskOptions
 from promptopt.task.workspace import Workspace
 from promptopt.training.options import TrainOptions
 from promptopt.util.arguments import by_column, keywords_of, several
-from promptopt.util.files import read_text
 
 if TYPE_CHECKING:
     from promptopt.session import Session
@@ -60,26 +60,35 @@ def score(
     objective: str | None = None,
     exclude: Exclude | None = None,
     columns: Mapping[str, str | None] | None = None,
+    input_format: PerFile = None,
+    encoding: PerFile = None,
 ) -> results.Scores:
     """The official metrics for any predictions. Each side is a file, or rows in memory.
 
         promptopt.score(test, labeller.label(test))["metrics"]
 
     `columns` names those of the gold that cannot be inferred, by role: `{"label": "verdict"}`.
+    `input_format` and `encoding` hold for every file, or by file: `{"gold": "cp1252"}`.
     """
     from promptopt.data.columns import Columns
     from promptopt.data.in_memory import source_of
     from promptopt.scoring.prediction_files import score_file
 
+    sources = {
+        "gold": source_of(gold),
+        "predictions": source_of(predictions),
+        "terms": terms or None,
+    }
+    files = data_files(sources, input_format, encoding)
     return score_file(
-        source_of(gold),
-        source_of(predictions),
+        files["gold"],
+        files["predictions"],
         columns=Columns(**columns or {}),
         labels=several(labels),
         positive=None if positive is None else str(positive),
         objective=objective,
         exclude=by_column(exclude),
-        terms=Path(terms) if terms else None,
+        terms=files.get("terms"),
         level=level,
         span_types=several(span_types),
     ).summary(by)
@@ -226,11 +235,14 @@ class Task:
         with self.workspace.lock(self.name):
             return _wait(submit(self._session(model), why, force=force))
 
-    def check(self, file: str | Path | None = None) -> results.CheckResult:
+    def check(
+        self, file: str | Path | None = None, *, encoding: str | None = None
+    ) -> results.CheckResult:
         """Dev and test text in the working copy, or in any text file."""
         session = self._session()
         if file:
-            matches = session.checks.file_matches(read_text(Path(file)), str(file))
+            text = data_file(file, None, encoding).read_text()
+            matches = session.checks.file_matches(text, str(file))
         else:
             matches = session.checks.contamination(session.working)
         listed = [cast(results.HeldOutMatch, asdict(match)) for match in matches]

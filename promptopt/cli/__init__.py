@@ -2,15 +2,16 @@
 
 import logging
 import sys
+from collections import Counter
 from importlib import import_module
 from itertools import chain
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from promptopt.cli.common import Notices
-from promptopt.errors import PromptoptError
+from promptopt.errors import InputError, PromptoptError
 
 logger = logging.getLogger("promptopt")
 
@@ -38,6 +39,18 @@ class GroupedCommands(TyperGroup):
                 )
 
 
+class OptionsOnce(TyperCommand):
+    """Refuses an option that takes one value and is given twice. Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if takes_one and count > 1:
+                raise InputError(f"{option.opts[0]} takes one value, and is given {count} times.")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     cls=GroupedCommands,
     help="Turn labelled texts into a prompt that labels as the annotators did.\n\n"
@@ -49,7 +62,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for name in chain.from_iterable(COMMANDS.values()):
-    app.command()(getattr(import_module(f"promptopt.cli.{name}"), name))
+    app.command(cls=OptionsOnce)(getattr(import_module(f"promptopt.cli.{name}"), name))
 
 
 def _print_version(asked: bool) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from promptopt.data.data_file import ALL_FILES
 from promptopt.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,6 +61,22 @@ By = Annotated[
 ]
 SampleSize = Annotated[int | None, typer.Option(min=1, help="Score a sample of this size.")]
 ListLimit = Annotated[int, typer.Option(min=1, help="The most rows to list.")]
+InputFormats = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input-format",
+        metavar="[FILE=]F",
+        help="Where a file's name does not tell: csv, tsv, jsonl, json, conll, lines and others.",
+    ),
+]
+Encodings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--encoding",
+        metavar="[FILE=]NAME",
+        help="Where a file is not UTF-8: cp1252, utf-16 and others. FILE picks one, such as terms.",
+    ),
+]
 
 
 def open_task(reference: str) -> tuple[Task, str | None]:
@@ -79,6 +96,16 @@ def whole_task(name: str) -> Task:
 
 def parse_labels(labels: str | None) -> list[str]:
     return [label.strip() for label in (labels or "").split(",") if label.strip()]
+
+
+def parse_per_file(input_format: list[str] | None, encoding: list[str] | None) -> dict[str, Any]:
+    """The keywords for `--input-format` and `--encoding`. Each value is `[FILE=]VALUE`."""
+    keywords: dict[str, dict[str, str]] = {"input_format": {}, "encoding": {}}
+    for (keyword, by_role), given in zip(keywords.items(), (input_format, encoding), strict=True):
+        for role, _, value in (each.rpartition("=") for each in given or ()):
+            if by_role.setdefault(role or ALL_FILES, value) != value:
+                raise InputError(f"--{keyword.replace('_', '-')} gives one file two values.")
+    return keywords
 
 
 def parse_exclude(pairs: list[str] | None) -> dict[str, list[str]]:

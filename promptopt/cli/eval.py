@@ -1,12 +1,12 @@
 """The `eval` command, which scores a version or frozen files."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from promptopt.cli import common
 from promptopt.cli.common import By, Column, Json, SampleSize, SpanTypes, Terms, emit, parse_models
+from promptopt.data.data_file import DataFile, data_files
 from promptopt.errors import CheckFailed, InputError
 from promptopt.results import BriefScores
 
@@ -19,6 +19,8 @@ def eval(
     terms: Terms = None,
     span_types: SpanTypes = None,
     text_column: Column = None,
+    input_format: common.InputFormats = None,
+    encoding: common.Encodings = None,
     split: Annotated[str | None, typer.Option(help="train, dev (the default) or test.")] = None,
     model: common.ModelName = None,
     limit: SampleSize = None,
@@ -43,9 +45,16 @@ def eval(
         if split:
             raise InputError("--gold names the rows to score, so leave out --split.")
         scoring["text_column"] = text_column
-        result = _eval_frozen(tasks, gold, model, terms, span_types, as_json, **scoring)
+        reading = common.parse_per_file(input_format, encoding)
+        files = data_files({"gold": gold, "terms": terms}, **reading)
+        result = _eval_frozen(tasks, files, model, span_types, as_json, **scoring)
     elif len(tasks) > 1 or tasks[0].endswith(".json") or terms or span_types or text_column:
         raise InputError("To score frozen files, name a labelled file with --gold.")
+    elif input_format or encoding:
+        raise InputError(
+            "--input-format and --encoding go with --gold. A task's own files are read as `data` "
+            "in its task file says."
+        )
     else:
         (opened, version), split = common.open_task(tasks[0]), split or "dev"
         with common.progress(lambda: f"scoring {split}"):
@@ -58,9 +67,8 @@ def eval(
 
 def _eval_frozen(
     frozen: list[str],
-    gold: str,
+    files: dict[str, DataFile],
     model: str | None,
-    terms: Path | None,
     span_types: str | None,
     as_json: bool,
     **options: Any,
@@ -70,6 +78,7 @@ def _eval_frozen(
     from promptopt.report.terminal.labelling import show_chain_scores
 
     models, types = parse_models([model] if model else []), common.parse_labels(span_types)
+    gold, terms = files["gold"], files.get("terms")
     with (
         common.progress(lambda: f"scoring {gold}"),
         Labeller(*frozen, model=models, terms=terms, span_types=types, cache=".") as labeller,

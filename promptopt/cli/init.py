@@ -20,6 +20,8 @@ def init(
     dev: File = None,
     test: File = None,
     no_test: Annotated[bool, typer.Option("--no-test", help="Draw no test split.")] = False,
+    input_format: common.InputFormats = None,
+    encoding: common.Encodings = None,
     terms: Annotated[
         str | None,
         typer.Option(metavar="PATH", help="A dictionary, or a MedDRA folder, to code mentions to."),
@@ -70,6 +72,7 @@ def init(
         dev=dev,
         test=test,
         no_test=no_test,
+        **common.parse_per_file(input_format, encoding),
         terms=terms,
         level=level,
         kind=kind,

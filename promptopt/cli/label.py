@@ -10,6 +10,8 @@ import typer
 from promptopt.cli.common import (
     Column,
     DryRun,
+    Encodings,
+    InputFormats,
     Json,
     MaxCalls,
     MaxCost,
@@ -20,8 +22,10 @@ from promptopt.cli.common import (
     exit_if_failed,
     parse_labels,
     parse_models,
+    parse_per_file,
     progress,
 )
+from promptopt.data.data_file import data_files
 
 ModelNames = Annotated[
     list[str] | None,
@@ -32,9 +36,6 @@ ModelNames = Annotated[
 Concurrency = Annotated[int | None, typer.Option(help="The most calls to a model at once.")]
 Batch = Annotated[bool, typer.Option("--batch", help="Use the provider's batch API: half price.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
-InputFormat = Annotated[
-    str | None, typer.Option(metavar="F", help="The input's format; by default, its ending.")
-]
 Format = Annotated[
     str | None,
     typer.Option(
@@ -75,7 +76,8 @@ def label(
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     dry_run: DryRun = False,
-    input_format: InputFormat = None,
+    input_format: InputFormats = None,
+    encoding: Encodings = None,
     text_column: Column = None,
     tokens_column: Column = None,
     mention_column: Column = None,
@@ -94,12 +96,13 @@ def label(
     from promptopt.report.terminal.labelling import show_estimate, show_labelled
 
     meter, models, types = Meter(), parse_models(model or ()), parse_labels(span_types)
+    files = data_files({"input": source, "terms": terms}, **parse_per_file(input_format, encoding))
     with (
         progress(meter.describe),
-        Labeller(*frozen, model=models, terms=terms, span_types=types) as labeller,
+        Labeller(*frozen, model=models, terms=files.get("terms"), span_types=types) as labeller,
     ):
         result = labeller.label_file(
-            source,
+            files["input"],
             output,
             concurrency=concurrency,
             pack=pack,
@@ -108,7 +111,6 @@ def label(
             max_calls=max_calls,
             max_cost=max_cost,
             dry_run=dry_run,
-            input_format=input_format,
             text_column=text_column,
             tokens_column=tokens_column,
             mention_column=mention_column,

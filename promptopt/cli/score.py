@@ -19,6 +19,8 @@ def score(
     by: By = None,
     objective: common.Objective = None,
     exclude: common.Exclude = None,
+    input_format: common.InputFormats = None,
+    encoding: common.Encodings = None,
     text_column: Column = None,
     label_column: Column = None,
     spans_column: Column = None,
@@ -47,6 +49,7 @@ def score(
         by=by,
         objective=objective,
         exclude=common.parse_exclude(exclude),
+        **common.parse_per_file(input_format, encoding),
         columns={
             "text": text_column,
             "label": label_column,

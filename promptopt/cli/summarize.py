@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from promptopt.cli import common
+from promptopt.data.data_file import data_file
 
 
 def summarize(
@@ -24,6 +25,8 @@ def summarize(
         Path | None, typer.Option("--output", "-o", help="Write the whole table to this file.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    input_format: common.InputFormats = None,
+    encoding: common.Encodings = None,
     as_json: common.Json = False,
 ) -> None:
     """Count distinct posts by term, with denominators and failures.
@@ -35,7 +38,8 @@ def summarize(
 
     common.check_free(output, overwrite=overwrite)
     with common.progress(lambda: "counting"):
-        result = labeller.summarize(labelled, by or (), level=level, distinct=distinct)
+        source = data_file(labelled, **common.parse_per_file(input_format, encoding))
+        result = labeller.summarize(source, by or (), level=level, distinct=distinct)
     if output:
         common.write_table(output, result["table"], source=labelled)
     common.emit({**result, "output": output and str(output)}, as_json, show_summary)

@@ -5,6 +5,9 @@ import shutil
 from pathlib import Path
 
 from promptopt.commands.agent_guide import write_guide
+from promptopt.data import preview
+from promptopt.data.data_file import DataFile
+from promptopt.data.notes import collect_notes
 from promptopt.errors import CheckFailed, InputError
 from promptopt.gate.checks import Checks
 from promptopt.history.version import Origin
@@ -12,7 +15,7 @@ from promptopt.history.versions import History
 from promptopt.results import InitResult
 from promptopt.scoring.scorer import Scorer
 from promptopt.session import ignore_data
-from promptopt.task.create import draft_task, positives, rows_folder
+from promptopt.task.create import draft_task, positives, rows_folder, task_files
 from promptopt.task.dataset import Dataset
 from promptopt.task.options import TaskOptions
 from promptopt.task.pipeline import Pipeline
@@ -21,7 +24,6 @@ from promptopt.task.snapshot import Snapshot, program_folder
 from promptopt.task.starter import starter_program
 from promptopt.task.workspace import Workspace, check_task_name
 from promptopt.training.registry import needs_training
-from promptopt.util.files import read_text
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +52,18 @@ def init(task: str, options: TaskOptions) -> InitResult:
 
 def _commit_first(history: History, options: TaskOptions) -> InitResult:
     workspace, task = history.workspace, history.task
-    guideline, guideline_name = _guideline(options.guideline) if options.guideline else ("", "")
-    snapshot, dataset = draft_task(workspace.root, task, options, guideline)
+    files = task_files(workspace.root, task, options)
+    guideline_name = str(files.get("guideline", "guideline"))
+    guideline = _guideline(options, files.get("guideline"), guideline_name)
+    with collect_notes() as notes:
+        snapshot, dataset = draft_task(workspace.root, task, options, files, guideline)
     spec, checks = snapshot.spec, Checks(dataset)
     if spec.data.train:  # A dictionary alone makes a task too.
         for split in ("dev", "test") if dataset.has_test else ("dev",):
-            # Or fail now, unpaid.
+            # A wrong objective or an empty split is refused here, before any call is paid for.
             Scorer(spec.build(), dataset.scored(split, spec), spec.objective)
         dataset.scored("train", spec)
-    guideline = _vetted(guideline, guideline_name, checks)
+    guideline = _checked_guideline(guideline, guideline_name, checks)
     snapshot = _with_programs(snapshot, dataset, checks, options, guideline)
     pipeline = Pipeline.over(snapshot, dataset)
     checks.require_clean(snapshot)
@@ -71,7 +76,7 @@ def _commit_first(history: History, options: TaskOptions) -> InitResult:
             log.warning("Git tracks %s. If its terms forbid that, see `git rm --cached`.", source)
     guide = write_guide(workspace.root)
     _warn_if_dev_is_small(dataset)
-    return _result(version.number, guide, pipeline, dataset)
+    return _result(version.number, guide, pipeline, dataset, notes)
 
 
 def _with_programs(
@@ -99,21 +104,21 @@ def _with_programs(
     return snapshot
 
 
-def _guideline(given: str | Path) -> tuple[str, str]:
-    """Its text, and its name in messages."""
-    is_text = isinstance(given, str) and "\n" in given
-    name = "guideline" if is_text else str(given)
-    text = str(given) if is_text else read_text(Path(given).expanduser())
+def _guideline(options: TaskOptions, file: DataFile | None, name: str) -> str:
+    if not options.guideline:
+        return ""
+    text = file.read_text() if file else str(options.guideline)
     if not text.strip():
         raise InputError(f"{name}: the guideline is empty.")
     if len(text) > GUIDELINE_LIMIT:
         raise InputError(
             f"{name}: over the limit of {GUIDELINE_LIMIT:,} characters for a guideline."
         )
-    return text, name
+    return text
 
 
-def _vetted(text: str, name: str, checks: Checks) -> str:
+def _checked_guideline(text: str, name: str, checks: Checks) -> str:
+    """Refuses dev and test text, and replaces train text with references."""
     if matches := checks.file_matches(text, name):
         listed = "".join(f"\n  {m.where}: {m.phrase!r} ({m.split})" for m in matches)
         raise CheckFailed(
@@ -144,7 +149,31 @@ def _warn_if_dev_is_small(dataset: Dataset) -> None:
         )
 
 
-def _result(version: int, guide: str | None, pipeline: Pipeline, dataset: Dataset) -> InitResult:
+def _unused_columns(pipeline: Pipeline, dataset: Dataset) -> list[str]:
+    """Also warns of those that hold text, since the labels may depend on it."""
+    spec, rows = dataset.spec, dataset.splits["train"]
+    used = [*spec.data.columns.model_dump(exclude_none=True).values(), *spec.exclude]
+    used += [
+        *pipeline.columns,
+        *pipeline.optional_columns,
+        (spec.objective or "").partition("/")[2],
+    ]
+    used += ["mention_start", "mention_end"]
+    unused = preview.unused_columns(rows, [name for name in used if name])
+    if texts := [name for name in unused if preview.holds_text(rows, name)]:
+        stage = next(iter(pipeline.prompts), None)
+        log.warning(
+            "The model does not see the text in %s. If the labels depend on it, join it to the "
+            "text column%s.",
+            ", ".join(map(repr, texts)),
+            f", or show it with --set '{stage}.context=[{', '.join(texts)}]'" if stage else "",
+        )
+    return unused
+
+
+def _result(
+    version: int, guide: str | None, pipeline: Pipeline, dataset: Dataset, notes: list[str]
+) -> InitResult:
     spec, splits, kind = dataset.spec, dataset.splits, pipeline.kind
     stated = spec.as_document()
     return {
@@ -171,6 +200,13 @@ def _result(version: int, guide: str | None, pipeline: Pipeline, dataset: Datase
         "near_duplicates": dataset.near_duplicates(),
         "shared": dataset.shared_rows(),
         "withheld": len(splits["train"]) - len(dataset.train),
+        # From train alone, since whoever reads this may go on to write the prompt.
+        "preview": [
+            {"where": r.where, "text": preview.marked_text(r), "label": preview.class_or_codes(r)}
+            for r in preview.preview_rows(dataset.train)
+        ],
+        "unused_columns": _unused_columns(pipeline, dataset),
+        "notes": notes,
         "has_prompts": bool(pipeline.prompts),
         "needs_training": needs_training(pipeline),
     }

@@ -1,10 +1,11 @@
-"""One cell, read as text, as a list or as a class label."""
+"""Reads the value of one cell as text, as a list or as a class label."""
 
 import ast
 import json
 import re
 import unicodedata
 import warnings
+from collections.abc import Mapping
 from datetime import date, time
 from typing import Any
 
@@ -14,6 +15,7 @@ _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
 # NumPy prints lists with no commas, and Python would read those as one long string.
 _STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING.pattern})\s*+,?\s*+)*+\]")
 _LIST_START = re.compile(r"""\s*\[\s*(?:['"\[({\]]|[\d\s,]++\]\s*\Z)""")
+_OBJECT_START = re.compile(r"""\s*\{\s*['"]""")
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)(?:\.0+|,0)?(?:[eE]\+00?)?")
 
 
@@ -23,13 +25,13 @@ def is_empty(value: object) -> bool:
     return value is None or (isinstance(value, float) and value != value)
 
 
-def _plain(value: object) -> str:
+def _scalar_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.hex()
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-to_json = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
+to_json = json.JSONEncoder(ensure_ascii=False, default=_scalar_text).encode
 
 
 def as_text(value: object) -> str:
@@ -37,7 +39,7 @@ def as_text(value: object) -> str:
         return value
     if is_empty(value):
         return ""
-    return to_json(value) if isinstance(value, bool | list | tuple | dict) else _plain(value)
+    return to_json(value) if isinstance(value, bool | list | tuple | dict) else _scalar_text(value)
 
 
 def shown(value: object) -> str:
@@ -87,3 +89,22 @@ def canonical_label(value: object) -> str:
     if whole := _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", label)):
         return whole[1]
     return label.lower() if label.lower() in ("true", "false") else label
+
+
+def one_class(value: object, where: str) -> str:
+    """The class in a cell: itself, a list of one, `{"choices": [...]}`, or spaCy's scores."""
+    held = value
+    if isinstance(held, str) and _OBJECT_START.match(held):
+        [held, *_] = as_list(f"[{held}]", where)
+    if isinstance(held, Mapping) and "choices" in held:
+        held = held["choices"]
+    elif isinstance(held, Mapping) and all(isinstance(v, int | float) for v in held.values()):
+        chosen = [name for name, score in held.items() if score > 0.5]
+        held = [f"not {name}" for name in held] if len(held) == 1 and not chosen else chosen
+    classes = as_list(held, where) if is_list(held) else [held]
+    if len(classes) != 1 or isinstance(classes[0], list | dict) or is_empty(classes[0]):
+        raise InputError(
+            f"{where}: the label {shown(value)} is not one class. A task takes one class for each "
+            "row: give the row one, or make a yes/no task for each label."
+        )
+    return canonical_label(classes[0])

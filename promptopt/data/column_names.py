@@ -1,4 +1,4 @@
-"""What people call their columns. In each list, the first name wins over the rest."""
+"""The usual names of columns, and how to find a column whatever its case or spacing."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -12,24 +12,28 @@ USUAL_NAMES = {
         *("review", "document", "abstract", "utterance", "narrative", "note", "question"),
         "query",
     ),
-    "label": ("label", "labels", "category", "class", "target", "gold", "intent", "sentiment"),
+    "label": (
+        *("label", "labels", "category", "class", "target", "gold", "intent", "sentiment"),
+        "cats",
+    ),
     "spans": ("spans", "entities", "annotations"),
-    "tokens": ("tokens", "words"),
-    "tags": ("ner_tags", "tags", "ner", "bio_tags", "bio", "ner_labels"),
+    "tokens": ("tokens", "words", "token", "word"),
+    "tags": ("ner_tags", "tags", "ner", "bio_tags", "bio", "ner_labels", "tag", "ner_tag"),
     "id": ("id", "pmcid", "pmid", "uid", "uuid", "idx"),
     "mention": ("mention", "verbatim", "reported_term", "phrase"),
     "code": ("code", "codes", "concepts", "concept", "concept_id", "cui", "meddra_id", "term_id"),
 }
+"""By role. In each list, the first name wins over the rest."""
 
 
 @lru_cache(maxsize=4096)
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return "".join(words(name)) or name
 
 
 def find_column(names: Iterable[str], wanted: str) -> str | None:
     """The name that equals `wanted`, or else differs from it only in case or spacing."""
-    close = [name for name in names if _plain(name) == _plain(wanted)]
+    close = [name for name in names if _normalised(name) == _normalised(wanted)]
     return wanted if wanted in close else next(iter(close), None)
 
 
@@ -47,11 +51,11 @@ def is_usual(name: str) -> bool:
 
 def candidates(names: Iterable[str], role: str) -> list[str]:
     """The columns that fit a role best: `text`, or else `tweet`, or else `tweet_text`."""
-    best, *others = map(_plain, USUAL_NAMES[role])
-    names = [name for name in names if not _plain(name).startswith("predict")]
+    best, *others = map(_normalised, USUAL_NAMES[role])
+    names = [name for name in names if not _normalised(name).startswith("predict")]
     return (
-        [name for name in names if _plain(name) == best]
-        or [name for name in names if _plain(name) in others]
+        [name for name in names if _normalised(name) == best]
+        or [name for name in names if _normalised(name) in others]
         or [name for name in names if words(name)[-1:] == [best]]
     )
 

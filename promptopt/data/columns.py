@@ -1,4 +1,4 @@
-"""Which column holds what."""
+"""Decides which of a file's columns hold the text, the gold and the id."""
 
 import logging
 from collections.abc import Iterator
@@ -10,20 +10,24 @@ from pydantic import BaseModel, ConfigDict
 
 from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list
 from promptopt.data.column_names import candidates, find_column, listed
-from promptopt.data.records import Record, read_records
+from promptopt.data.layouts.registry import SAMPLE_RECORDS, read_texts
+from promptopt.data.records import Record
 from promptopt.data.rows import Row
 from promptopt.data.tags import is_tag
 from promptopt.errors import InputError, suggestion
 
-__all__ = ["Columns", "Head", "column_value", "find_column", "infer_columns"]
+__all__ = ["Columns", "FileSample", "column_value", "find_column", "infer_columns"]
 
 log = logging.getLogger(__name__)
 
 _GOLD_ROLES = ("label", "spans", "tags")
 _SINGLE = ("numbers", "values")
+_YES_NO = ({"0", "1"}, {"true", "false"}, {"yes", "no"}, {"", "1"})
 
 
 class Columns(BaseModel):
+    """The name of the column that plays each role."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     text: str | None = None
@@ -53,12 +57,13 @@ def infer_columns(
     source: str | Path,
     given: Columns = Columns(),  # noqa: B008 (frozen)
     *,
-    format: str | None = None,
     labelled: bool = True,
     gold_roles: tuple[str, ...] = _GOLD_ROLES,
 ) -> Columns:
     """Fills in what `given` leaves unset, and spells every name as the file does."""
-    head = Head(source, read_records(source, format))
+    head = FileSample(
+        source, read_texts(source, labelled=labelled, gold=given.gold, tokens=given.tokens)
+    )
     if not head.records:
         raise InputError(f"{source}: the file has no rows.")
     found = {}
@@ -72,19 +77,19 @@ def infer_columns(
     return head.complete(found, roles, need_gold=labelled, want_tokens=not labelled)
 
 
-class Head:
+class FileSample:
     """The first records of a file, from which its columns are inferred."""
 
     def __init__(self, source: str | Path, records: Iterator[Record]) -> None:
         self.source = source
-        self.records = list(islice(records, 100))
+        self.records = list(islice(records, SAMPLE_RECORDS))
         self.names = list(dict.fromkeys(name for r in self.records for name in r.values))
 
     def error(self, cause: str, *roles: str) -> InputError:
         options = " or ".join(f"--{role}-column" for role in roles)
         return InputError(
             f"{self.source}: {cause}. The columns are {listed(self.names)}. "
-            f"Name the right one with {options}, or fix the header."
+            f"Name the right one with {options}, or give the file a header that names them."
         )
 
     def resolve(self, task: Columns, *, want_gold: bool, need_gold: bool) -> Columns:
@@ -125,21 +130,38 @@ class Head:
         if "tokens" not in found:
             found |= self._tokens(found, want_tokens)
         if not found.keys() & {"text", "tokens"}:
-            raise self.error("found no text column" + self._link_hint, "text", "tokens")
+            raise self.error("found no text column" + self._hint, "text", "tokens")
         if need_gold and not found.keys() & _GOLD_ROLES:
-            raise self.error("found no column of labels" + self._link_hint, *roles)
+            raise self.error("found no column of labels" + self._hint, *roles)
         return Columns(**self.only("id", found) | found)
 
     @property
-    def _link_hint(self) -> str:
-        has_mentions = self.free("mention", {}) or find_column(self.names, "mentions")
-        return " (to code mentions, name a dictionary with --terms)" if has_mentions else ""
+    def _hint(self) -> str:
+        """Names the layout, where naming a column may not be enough."""
+        if self.free("mention", {}) or find_column(self.names, "mentions"):
+            return " (to code mentions, name a dictionary with --terms)"
+        if self.names == ["text"]:
+            return " (if each line is not just a text, name the format with --input-format)"
+        first = self.records[0].values
+        if len(self.records) == 1 and any(isinstance(v, list | dict) for v in first.values()):
+            return " (if the rows lie inside this one object, save them as an array of objects)"
+        if nested := [name for name, value in first.items() if isinstance(value, dict)]:
+            return f" (keys inside {listed(nested)} are not columns: move them up a level)"
+        values = {n: {canonical_label(r.values.get(n)) for r in self.records} for n in self.names}
+        if len(flags := [name for name in self.names if values[name] in _YES_NO]) > 1:
+            return (
+                f" ({listed(flags)} each say yes or no; a task takes one class for each row, so "
+                "make a task for each)"
+            )
+        return ""
 
     def free(self, role: str, found: dict[str, str]) -> list[str]:
+        """The columns whose names fit a role, and that have no other."""
         taken = [name for other, name in found.items() if other != "group"]
         return candidates((name for name in self.names if name not in taken), role)
 
     def one(self, role: str, names: list[str]) -> dict[str, str]:
+        """Gives the role to the column that fits it, if any. A tie is an error."""
         if len(names) > 1:
             raise self.error(f"any of {listed(names)} could be the {role} column", role)
         return {role: names[0]} if names else {}

@@ -1,4 +1,4 @@
-"""Any supported file, as rows with checked gold."""
+"""Reads any supported file as rows, each with its text and its gold."""
 
 import logging
 from collections import Counter
@@ -8,17 +8,17 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list, shown
+from promptopt.data.cells import as_list, as_text, is_empty, is_list, one_class, shown
 from promptopt.data.column_names import cell, find_column
-from promptopt.data.columns import Columns, Head
-from promptopt.data.records import Record, read_records
+from promptopt.data.columns import Columns, FileSample
+from promptopt.data.layouts.registry import read_texts
+from promptopt.data.offsets import repaired_offsets
+from promptopt.data.records import Record
 from promptopt.data.rows import Row, Value, spans_in
 from promptopt.data.tags import is_tag, parse_spans, spans_from_tags
 from promptopt.data.terminology.coded_mentions import mention_rows
 from promptopt.data.text import Offsets, fold
 from promptopt.errors import InputError
-
-__all__ = ["canonical_label", "labels_of", "predicted_cell", "read_rows", "unify_labels"]
 
 log = logging.getLogger(__name__)
 
@@ -30,26 +30,31 @@ def read_rows(
     source: str | Path,
     columns: Columns,
     *,
-    format: str | None = None,
-    gold: Literal["required", "optional", "ignored"] = "required",
+    gold: Literal["required", "optional", "unparsed", "ignored"] = "required",
 ) -> Iterator[Row]:
-    """`columns` are the task's. A file that lacks one of them has its own inferred."""
+    """`columns` are the task's. A file that lacks one of them has its own inferred.
+
+    Gold that is "unparsed" is left in its column for the caller. Where it is "ignored", rows that
+    the annotator skipped or rejected are kept too, and memory stays flat.
+    """
     if columns.mention:
-        yield from mention_rows(source, columns, format, gold)
+        yield from mention_rows(source, columns, gold)
         return
-    records = read_records(source, format)
-    head = Head(source, records)
+    labelled, parsed = gold != "ignored", gold in ("required", "optional")
+    records = read_texts(source, labelled=labelled, gold=columns.gold, tokens=columns.tokens)
+    head = FileSample(source, records)
     if not head.records:
         if gold == "required":
             raise InputError(f"{source}: the file has no rows.")
         return
-    own = head.resolve(columns, want_gold=gold != "ignored", need_gold=gold == "required")
+    own = head.resolve(columns, want_gold=parsed, need_gold=gold == "required")
     rows = _rows(chain(head.records, records), own)
-    if gold == "ignored":
-        yield from rows
-    else:
+    if parsed:
         # Where the first rows have no gold column, a later one still may.
-        yield from _with_gold(rows, own if own.gold else columns, required=gold == "required")
+        own = own if own.gold else columns
+        yield from _with_gold(str(source), list(rows), own, required=gold == "required")
+    else:
+        yield from rows
 
 
 def _rows(records: Iterable[Record], columns: Columns) -> Iterator[Row]:
@@ -61,7 +66,7 @@ def _rows(records: Iterable[Record], columns: Columns) -> Iterator[Row]:
             text = _text(text, record.where)
         offsets = None
         if tokens_name is not None and (tokens := _tokens(record, tokens_name)):
-            offsets = _aligned(tokens, text)
+            offsets = _token_offsets(tokens, text)
             # Gold offsets point into the given text, so then it has to stay.
             if offsets is None and not (columns.spans and text):
                 if text and not warned:
@@ -72,7 +77,7 @@ def _rows(records: Iterable[Record], columns: Columns) -> Iterator[Row]:
                         record.where,
                     )
                 text = " ".join(tokens)
-                offsets = _aligned(tokens, text)
+                offsets = _token_offsets(tokens, text)
         yield Row(text, None, record.values, offsets, record.where)
 
 
@@ -91,7 +96,7 @@ def _tokens(record: Record, name: str) -> list[str]:
     return tokens
 
 
-def _aligned(tokens: list[str], text: str) -> Offsets | None:
+def _token_offsets(tokens: list[str], text: str) -> Offsets | None:
     offsets = []
     end = 0
     for token in tokens:
@@ -111,37 +116,39 @@ def predicted_cell(record: Record, column: str, row: Row) -> object:
         return value
     if not any(map(is_tag, (tags := as_list(value, record.where))[:1])):
         return value
-    if (offsets := _aligned(_tokens(record, name), row.text)) is None:
+    if (offsets := _token_offsets(_tokens(record, name), row.text)) is None:
         raise InputError(f"{record.where}: its tokens are not those of the gold row's text.")
     return list(spans_from_tags(tags, offsets, record.where))
 
 
-def _with_gold(rows: Iterable[Row], columns: Columns, *, required: bool) -> Iterator[Row]:
+def _with_gold(source: str, rows: list[Row], columns: Columns, *, required: bool) -> list[Row]:
+    """Either every row has gold or, unless it is required, none has."""
     name = columns.gold
-    first_bare: Row | None = None
-    for row in rows:
-        value = None if name is None else cell(row.columns, name)
-        if is_empty(value):
-            first_bare = first_bare or row
-        else:
-            required = True
-        if required and first_bare:
-            remedy = "Write [] if it has no spans" if columns.spans else "Label it"
-            raise InputError(f"{first_bare.where}: {name!r} is empty. {remedy}, or remove the row.")
-        yield row if first_bare else replace(row, gold=_gold(value, row, columns))
+    cells = [None if name is None else cell(row.columns, name) for row in rows]
+    if bare := [row for row, value in zip(rows, cells, strict=True) if is_empty(value)]:
+        if not required and len(bare) == len(rows):
+            return rows
+        if Path(source).is_dir():
+            raise InputError(
+                f"{bare[0].where}: the text has no gold. For spans, put its brat .ann file beside "
+                "it, empty if it has none. For classes, sort the texts into a folder for each."
+            )
+        remedy = "Write [] if it has no spans" if columns.spans else "Label it"
+        raise InputError(f"{bare[0].where}: {name!r} is empty. {remedy}, or remove the row.")
+    if blank := next((row for row in rows if is_empty(row.text)), None):
+        raise InputError(f"{blank.where}: the text is empty. Fill it in, or remove the row.")
+    if columns.spans:
+        cells = repaired_offsets(source, rows, cells)
+    pairs = zip(rows, cells, strict=True)
+    return [replace(row, gold=_gold(value, row, columns)) for row, value in pairs]
 
 
 def _gold(value: object, row: Row, columns: Columns) -> Value:
-    if is_empty(row.text):
-        raise InputError(f"{row.where}: the text is empty. Fill it in, or remove the row.")
     if columns.tags:
         return spans_from_tags(as_list(value, row.where), row.tokens, row.where)
     if columns.spans:
         return parse_spans(value, row)
-    classes = as_list(value, row.where) if is_list(value) else [value]
-    if len(classes) != 1 or isinstance(classes[0], list | dict) or is_empty(classes[0]):
-        raise InputError(f"{row.where}: the label {shown(value)} is not one class.")
-    return canonical_label(classes[0])
+    return one_class(value, row.where)
 
 
 def unify_labels(rows: Iterable[Row], known: Sequence[str] = ()) -> list[Row]:

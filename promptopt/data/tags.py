@@ -1,4 +1,4 @@
-"""Between spans and the tags of tokens."""
+"""Converts between spans and one tag for each token."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -11,12 +11,33 @@ from promptopt.data.rows import Row, Span
 from promptopt.data.text import Offsets
 from promptopt.errors import InputError
 
-_TAG = re.compile(r"O|[BIESLU]-\S.*")
-_AS_BIOES = {"L": "E", "U": "S"}
+_TAG = re.compile(r"O|[BIESLUM][-_]\S.*|[BIES]")
+_AS_BIOES = {"L": "E", "U": "S", "M": "I"}
+_UNTYPED = "entity"
+"""The type of a span whose tags are a bare B and I."""
 
 
 def is_tag(tag: object) -> bool:
     return isinstance(tag, str) and _TAG.fullmatch(tag.strip()) is not None
+
+
+def are_tags(column: Sequence[str]) -> bool:
+    """Whether a column with one value for each token holds tags. A few may be mistyped."""
+    others = [value for value in column if value != "O"]
+    tags = list(filter(is_tag, others))
+    # Letters alone may be words, and mistakes in a column of tags are fewer than its tags.
+    is_marked = len(others) < len(column) or any(len(tag) > 1 for tag in tags)
+    return is_marked and 2 * len(tags) >= len(others)
+
+
+def are_bare_types(column: Sequence[str]) -> bool:
+    """Whether a column marks tokens with O or with a type alone, such as ADR."""
+    return 3 * column.count("O") > len(column) and not any(map(str.isdigit, column))
+
+
+def with_prefix(tag: str) -> str:
+    """The tag for a bare type."""
+    return tag if tag == "O" or "-" in tag[1:2] else f"I-{tag}"
 
 
 def check_tag(tag: object, where: str) -> None:
@@ -26,14 +47,17 @@ def check_tag(tag: object, where: str) -> None:
 
 
 def spans_from_tags(tags: Sequence[str], tokens: Offsets, where: str = "tags") -> tuple[Span, ...]:
-    """Reads BIO, IO, BIOES and BILOU. An `I-` with no open span of its type starts one."""
+    """Reads BIO, IO, BIOES, BILOU and BMES. An `I-` with no open span of its type starts one."""
     if len(tags) != len(tokens):
         raise InputError(f"{where}: there are {len(tags)} tags for {len(tokens)} tokens.")
     for tag in tags:
         check_tag(tag, where)
     from seqeval.metrics.sequence_labeling import get_entities
 
-    bioes = [_AS_BIOES.get(tag[0], tag[0]) + tag[1:] for tag in map(str.strip, tags)]
+    bioes = [
+        tag if tag == "O" else f"{_AS_BIOES.get(tag[0], tag[0])}-{tag[2:] or _UNTYPED}"
+        for tag in map(str.strip, tags)
+    ]
     return tuple(
         Span(tokens[first][0], tokens[last][1], kind) for kind, first, last in get_entities(bioes)
     )

@@ -16,6 +16,8 @@ _WORDS = regex.compile(_WORD, regex.V1)
 _MARKS = regex.compile(r"[^\p{L}\p{N}\p{M}]+")
 _CHARACTERS = regex.compile(r"\X")
 _TOKENS = regex.compile(rf"{_WORD}|(?=\S)\X", regex.V1)
+# Korean joins its particles to the word, so there too a span may end between two letters.
+_INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}\p{{Hangul}}]]{{2}}", regex.V1)
 
 
 def tokenize(text: str) -> Offsets:
@@ -25,6 +27,11 @@ def tokenize(text: str) -> Offsets:
 
 def word_offsets(text: str) -> Offsets:
     return tuple(match.span() for match in _WORDS.finditer(text))
+
+
+def cuts_word(text: str, at: int) -> bool:
+    """Whether an offset lies inside a word of a script that puts spaces between its words."""
+    return at > 0 and _INSIDE_WORD.match(text, at - 1) is not None
 
 
 def fold(text: str) -> str:
@@ -43,19 +50,19 @@ def plain(text: str) -> str:
 
 def phrase_places(text: str, phrase: str) -> Offsets:
     """Where the phrase's words stand in the text, whatever their case and punctuation."""
-    wanted, (said, offsets, index) = words(phrase), _indexed_words(text)
+    wanted, (folded, offsets, index) = words(phrase), _indexed_words(text)
     size, likely = len(wanted), index.get(wanted[0], []) if wanted else []
-    starts = (at for at in likely if said[at : at + size] == wanted)
+    starts = (at for at in likely if folded[at : at + size] == wanted)
     return tuple((offsets[at][0], offsets[at + size - 1][1]) for at in starts)
 
 
 @lru_cache(maxsize=1)  # A long text is searched for many phrases in a row.
 def _indexed_words(text: str) -> tuple[list[str], Offsets, dict[str, list[int]]]:
-    said, offsets = placed_words(text)
+    folded, offsets = placed_words(text)
     index: dict[str, list[int]] = {}
-    for at, word in enumerate(said):
+    for at, word in enumerate(folded):
         index.setdefault(word, []).append(at)
-    return said, offsets, index
+    return folded, offsets, index
 
 
 def placed_words(text: str) -> tuple[list[str], Offsets]:

@@ -56,7 +56,7 @@ class Chain:
 
     @classmethod
     def load(
-        cls, paths: Sequence[Path], model: Choice, span_types: Sequence[str], terms: Path | None
+        cls, paths: Sequence[Path], model: Choice, span_types: Sequence[str], terms: str | None
     ) -> Chain:
         if not paths:
             raise InputError("Name a frozen file. `promptopt freeze` writes one.")

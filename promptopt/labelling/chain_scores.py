@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from promptopt.data.columns import Columns, column_value
+from promptopt.data.gold_check import warn_of_doubtful_gold
 from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.rows import Row
 from promptopt.data.terminology.coded_posts import coded_posts
@@ -23,6 +24,7 @@ def gold_rows(chain: Chain, source: str | Path, text_column: str | None) -> list
         rows = list(coded_posts(source, columns, chain.span_types))
     else:
         rows = unify_labels(read_rows(source, columns), spec.labels)
+    warn_of_doubtful_gold(rows)
     for row in rows:
         for name in filter(None, (*chain.context, text_column)):
             column_value(row, name)  # A missing column is refused before anything is spent.

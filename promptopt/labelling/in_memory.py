@@ -55,6 +55,6 @@ class InMemoryLabelling:
         chain = self._chain
         source = Source(rows, BytesIO(), chain.context, chain.optional_columns)
         if rows.records:
-            source.read(columns_for(rows, chain.columns, options), None, lambda entry: None)
+            source.read(columns_for(rows, chain.columns, options), lambda entry: None)
         self._journal.go_on(source.pages())
         return LabelJob(chain, source, options, self._cache, self._kept)

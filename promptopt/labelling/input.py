@@ -39,10 +39,10 @@ def columns_for(source: str | Path, task: Columns, options: LabelOptions) -> Col
     if task.mention:
         given = given.model_copy(update={"mention": options.mention_column})
         if named := given.model_dump(exclude_none=True):
-            infer_link_columns(source, given, format=options.input_format, labelled=False)
+            infer_link_columns(source, given, labelled=False)
         return task.model_copy(update=named)
     if named := given.model_dump(exclude_none=True):
-        infer_columns(source, given, format=options.input_format, labelled=False)
+        infer_columns(source, given, labelled=False)
     # The task's tokens would take the place of a named text that they do not spell.
     return task.model_copy(update={"tokens": None} | named if given.text else named)
 
@@ -74,10 +74,10 @@ class Source:
     def digest(self) -> str:
         return self._hash.hexdigest()
 
-    def read(self, columns: Columns, format: str | None, check: Callable[[Entry], None]) -> None:
+    def read(self, columns: Columns, check: Callable[[Entry], None]) -> None:
         page: list[tuple[Any, ...]] = []
         size = 0
-        for row in read_rows(self.name, columns, format=format, gold="ignored"):
+        for row in read_rows(self.name, columns, gold="ignored"):
             key = self._key(row)
             check(Entry(self.rows, key, row))
             content = key + repr(row.columns).encode()

@@ -45,6 +45,7 @@ class LabelOptions(RowOptions):
     ray: str | None = None
     """The address of a Ray cluster."""
     input_format: str | None = None
+    encoding: str | None = None
     id_column: str | None = None
     format: str | None = None
     on_failure: str | None = None

@@ -79,7 +79,6 @@ class Output:
             self.path,
             format,
             source=source.name,
-            source_format=self._options.input_format,
             escape=escape,
             id_column=self._id_column,
             ready=ready,

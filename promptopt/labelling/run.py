@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from promptopt.data.data_file import data_file
 from promptopt.errors import InputError, Stopped
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.dispatch import LabelRun
@@ -50,6 +51,7 @@ def _open(
     kept: SharedResources,
     stack: ExitStack,
 ) -> FileJob:
+    name = data_file(name, options.input_format, options.encoding)
     place.check_apart({Path(name): "input"})
     columns = columns_for(name, chain.columns, options)
     output = Output(place.output, chain.kind, columns, options)
@@ -58,7 +60,7 @@ def _open(
     folder = None if options.dry_run else place.work
     spool = stack.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115 (the stack closes it)
     source = Source(name, spool, chain.context, chain.optional_columns)
-    source.read(columns, options.input_format, output.check)
+    source.read(columns, output.check)
     return FileJob(chain, source, options, place.cache, kept, output, place)
 
 

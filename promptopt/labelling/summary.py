@@ -8,7 +8,7 @@ from typing import Any
 
 from promptopt.data.cells import as_text, is_empty
 from promptopt.data.column_names import cell, find_column, listed
-from promptopt.data.columns import Head
+from promptopt.data.columns import FileSample
 from promptopt.data.records import Record, read_records
 from promptopt.data.terminology.coded_posts import EVENTS, written_events
 from promptopt.data.text import digest
@@ -34,7 +34,7 @@ def summarize(
     if level not in (None, *LEVELS):
         raise InputError(f"--level must be one of {', '.join(LEVELS)}, not {level!r}.")
     records = read_records(source)
-    head = Head(source, records)
+    head = FileSample(source, records)
     if not head.records:
         raise InputError(f"{source}: there are no rows to count.")
     if not find_column(head.names, EVENTS):
@@ -95,7 +95,7 @@ def _flat(groups: Sequence[GroupCounts]) -> Iterator[dict[str, Any]]:
             yield {**named, **term, "labelled": labelled, "failed": failed, "share": share}
 
 
-def _column(head: Head, name: str) -> str:
+def _column(head: FileSample, name: str) -> str:
     if (found := find_column(head.names, name)) is None:
         raise InputError(
             f"{head.source}: no column {name!r}. The columns are {listed(head.names)}."
@@ -103,7 +103,7 @@ def _column(head: Head, name: str) -> str:
     return found
 
 
-def _identity(head: Head, by: Sequence[str]) -> list[str]:
+def _identity(head: FileSample, by: Sequence[str]) -> list[str]:
     """Ids may repeat by accident, so rows are one post only if their texts agree too."""
     texts = head.free("text", {}) or head.free("tokens", {})
     if not texts:

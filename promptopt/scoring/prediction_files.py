@@ -9,8 +9,11 @@ from pathlib import Path
 from promptopt.data.cells import as_text, canonical_label
 from promptopt.data.column_names import candidates, listed
 from promptopt.data.columns import Columns, column_value, find_column, infer_columns
+from promptopt.data.gold_check import warn_of_doubtful_gold
+from promptopt.data.layouts.registry import read_texts
+from promptopt.data.offsets import repaired_offsets
 from promptopt.data.read import predicted_cell, read_rows, unify_labels
-from promptopt.data.records import Record, read_records
+from promptopt.data.records import Record
 from promptopt.data.rows import Row
 from promptopt.data.terminology.coded_mentions import (
     MENTION_ID,
@@ -43,11 +46,11 @@ def score_file(
     positive: str | None,
     objective: str | None,
     exclude: Mapping[str, Sequence[str]],
-    terms: Path | None = None,
+    terms: str | None = None,
     level: str | None = None,
     span_types: Sequence[str] = (),
 ) -> Evaluation:
-    records = list(read_records(predictions))
+    records = list(read_texts(predictions, labelled=True, gold=columns.gold, tokens=columns.tokens))
     names = list(dict.fromkeys(name for record in records for name in record.values))
     labels, positive = [*map(canonical_label, labels)], positive and canonical_label(positive)
     events = find_column(names, EVENTS)
@@ -63,6 +66,7 @@ def score_file(
     else:
         columns = infer_columns(gold, columns)
         rows = unify_labels(read_rows(gold, columns), labels)
+    warn_of_doubtful_gold(rows)
     if len(rows) != len(records):
         raise InputError(f"{predictions} has {len(records):,} rows, and the gold {len(rows):,}.")
     column = events or _prediction_column(names, columns, predictions)
@@ -75,16 +79,22 @@ def score_file(
     ]
     if not pairs:
         raise InputError("Every row is excluded, so there is nothing to score.")
-    answers = [
-        (predicted_cell(record, column, row), row) for record, row in pairs if not _failed(record)
-    ]
+    failed, scored = [_failed(record) for record, _ in pairs], [row for _, row in pairs]
+    cells = [None if _failed(own) else predicted_cell(own, column, row) for own, row in pairs]
+    if not events and (columns.spans or columns.tags):
+        cells = repaired_offsets(str(predictions), scored, cells)
+    answers = [(cells[at], row) for at, row in enumerate(scored) if not failed[at]]
     if events or columns.code:
         link = link_for_scoring(read_dictionary(terms) if terms else None, level, rows)
         kind: Kind = link.events() if events else link
     else:
         kind = kind_for_scoring(rows, answers, labels, positive)
-    scorer = Scorer(kind, [kind.fit(row) for _, row in pairs], objective)
-    return Evaluation(scorer, [_prediction(kind, record, column, row) for record, row in pairs])
+    scorer = Scorer(kind, [kind.fit(row) for row in scored], objective)
+    values = [
+        Prediction(None, "failed") if failed[at] else Prediction(kind.read_output(cells[at], row))
+        for at, row in enumerate(scored)
+    ]
+    return Evaluation(scorer, values)
 
 
 def _may_hold_codes(names: list[str]) -> bool:
@@ -111,12 +121,6 @@ def _prediction_column(names: list[str], gold: Columns, source: str | Path) -> s
         )
     log.info("%s: read the column %r as the predictions.", source, column)
     return column
-
-
-def _prediction(kind: Kind, record: Record, column: str, row: Row) -> Prediction:
-    if _failed(record):
-        return Prediction(None, "failed")
-    return Prediction(kind.read_output(predicted_cell(record, column, row), row))
 
 
 def _failed(record: Record) -> bool:

@@ -2,14 +2,20 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import canonical_label
 from promptopt.data.columns import Columns, infer_columns
+from promptopt.data.data_file import DataFile, data_file, data_files
+from promptopt.data.gold_check import refuse_misread_gold, warn_of_doubtful_gold, warn_of_overlaps
 from promptopt.data.in_memory import Given
+from promptopt.data.notes import note_left_out
 from promptopt.data.phrase_index import PhraseIndex, fragments
+from promptopt.data.read import labels_of
+from promptopt.data.readers.detect import uncompressed
 from promptopt.data.rows import Row
 from promptopt.data.splits import make_splits
 from promptopt.data.terminology.coded_mentions import infer_link_columns
@@ -33,7 +39,7 @@ DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 SHARE = 0.2
 ENOUGH_ROWS, ENOUGH_POSITIVES = 1000, 150
-"""Each row drawn for dev is paid for again and again, so a draw stops once it has both."""
+"""Every round pays to score dev, so a drawn split stops growing once it has both of these."""
 
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -42,10 +48,8 @@ _SPLIT_NAMES = {
 }
 
 
-def draft_task(
-    root: Path, task: str, options: TaskOptions, guideline: str
-) -> tuple[Snapshot, Dataset]:
-    """A snapshot that has no programs yet, and its rows."""
+def task_files(root: Path, task: str, options: TaskOptions) -> dict[str, DataFile]:
+    """The files that the options name, by role: train, dev, test, terms and guideline."""
     if options.test is not None and options.no_test:
         raise InputError("Give --test or --no-test, not both.")
     files = {
@@ -57,12 +61,30 @@ def draft_task(
         found = _splits_in(Path(files["train"]))
         files = {s: path for s, path in found.items() if s != "test" or not options.no_test} | files
         files["train"] = found.get("train", files["train"])
-    sources = {name: stored_path(root, path) for name, path in files.items()}
-    data = DataSpec(**sources, columns=_columns(options, files))
+    if options.guideline and "\n" not in str(options.guideline):
+        files["guideline"] = str(Path(options.guideline).expanduser())
+    return data_files(files, options.input_format, options.encoding)
+
+
+def draft_task(
+    root: Path, task: str, options: TaskOptions, files: dict[str, DataFile], guideline: str
+) -> tuple[Snapshot, Dataset]:
+    """A snapshot that has no programs yet, and its rows."""
+    own = {role: file for role, file in files.items() if role != "guideline"}
+    data = DataSpec(
+        **{role: stored_path(root, str(file)) for role, file in own.items()},
+        input_format={role: f.input_format for role, f in own.items() if f.input_format} or None,
+        encoding={role: f.encoding for role, f in own.items() if f.encoding} or None,
+        columns=_columns(options, files),
+    )
     labels = [canonical_label(label) for label in several(options.labels)]
-    rows = read_files(root, data, labels)
-    fields = _kind_fields(options, [row for split in rows.values() for row in split], labels)
+    rows = read_files(root, data, labels, in_task=False)
+    labelled = [row for split in rows.values() for row in split if row.gold is not None]
+    text_named = bool(options.text_column or options.tokens_column or options.mention_column)
+    refuse_misread_gold(labelled, labels=labels, text_named=text_named)
+    fields = _kind_fields(options, files, labelled, labels)
     kind = kind_spec(fields).build()
+    _check_gold(kind, labelled)
     train = [kind.fit(row) for row in rows.get("train", ())]
     fields |= {"style": options.style} if options.style else infer_style(train)
     kind_spec(fields)  # Or else a wrong style is blamed on a task file that does not exist yet.
@@ -108,10 +130,10 @@ def rows_folder(root: Path, task: str) -> Path:
 
 
 def _splits_in(folder: Path) -> dict[str, str]:
-    """A corpus as it is handed out. Read as one brat folder, its splits would be mixed."""
+    """The files or subfolders named train, dev and test, in a folder that holds a whole corpus."""
     found: dict[str, str] = {}
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        split = _SPLIT_NAMES.get(path.stem.casefold())
+        split = _SPLIT_NAMES.get(uncompressed(path).stem.casefold())
         # In a brat folder, test.txt is a document.
         if split and not path.with_suffix(".ann").exists():
             if split in found:
@@ -129,13 +151,14 @@ def _as_file(source: Source, folder: Path, split: str) -> str:
         records = Given(source).source.records
         text = "".join(json.dumps(record.values, default=str) + "\n" for record in records)
         write_text(folder / ".gitignore", "*\n")
-        write_text(source := folder / f"{split}-{digest(text)[:8]}.jsonl", text)
+        write_text(path := folder / f"{split}-{digest(text)[:8]}.jsonl", text)
+        return data_file(path, None, None)  # We wrote it, so the user's options do not apply.
     if not source:  # An unset shell variable.
         raise InputError(f"The name given for {split} is empty. Name a file.")
     return os.path.expanduser(source)  # noqa: PTH111 (a Path would respell hf:NAME)
 
 
-def _columns(options: TaskOptions, files: dict[str, str]) -> Columns:
+def _columns(options: TaskOptions, files: dict[str, DataFile]) -> Columns:
     given = Columns(**{role: getattr(options, f"{role}_column") for role in Columns.model_fields})
     if "terms" in files:
         if not (first := next((split for split in SPLITS if split in files), None)):
@@ -153,21 +176,40 @@ def _columns(options: TaskOptions, files: dict[str, str]) -> Columns:
     return infer_columns(files["train"], given, gold_roles=named.gold_roles)
 
 
-def _kind_fields(options: TaskOptions, rows: list[Row], labels: list[str]) -> dict[str, Any]:
+def _kind_fields(
+    options: TaskOptions, files: dict[str, DataFile], rows: list[Row], labels: list[str]
+) -> dict[str, Any]:
     positive = None if options.positive is None else canonical_label(options.positive)
     if not options.terms:
         return infer_kind(rows, labels, positive)
     if labels or positive:
         raise InputError("With --terms, the dictionary gives the labels. Leave out the others.")
-    return link_fields(read_dictionary(Path(options.terms).expanduser()), options.level, rows)
+    return link_fields(read_dictionary(files["terms"]), options.level, rows)
+
+
+def _check_gold(kind: Kind, rows: Sequence[Row]) -> None:
+    """Warns of gold that no prompt could match, and notes the spans that `--labels` leaves out."""
+    fitted = [kind.fit(row) for row in rows]
+    warn_of_doubtful_gold(fitted)
+    warn_of_overlaps(fitted)
+    dropped = (
+        f"spans of the type {label!r}"
+        for row, kept in zip(rows, fitted, strict=True)
+        if len(labels_of(kept)) < len(labels_of(row))
+        for label in labels_of(row)
+        if label not in kind.labels
+    )
+    note_left_out("--labels", Counter(dropped))
 
 
 def _quoted(guideline: str, rows: Sequence[Row]) -> list[Row]:
     """A row for each phrase that the guideline takes from the corpus, and short rows it holds."""
-    if not (said := words(guideline)):
+    if not (guideline_words := words(guideline)):
         return []
     corpus, text = PhraseIndex(rows), PhraseIndex([Row(guideline)])
-    first = (corpus.first(said[start:stop]) for start, stop in fragments(said))
+    first = (
+        corpus.first(guideline_words[start:stop]) for start, stop in fragments(guideline_words)
+    )
     return [*filter(None, first), *(row for row in rows if text.first(words(row.text)))]
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from promptopt.data.columns import column_value
+from promptopt.data.data_file import DataFile
 from promptopt.data.near_duplicates import near_duplicate_keys
+from promptopt.data.notes import collect_notes
 from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.rows import Row
 from promptopt.data.terminology.dictionary import Dictionary, keep, kept
@@ -38,12 +40,17 @@ class _Membership(BaseModel):
     splits: dict[str, list[str]] = {}
 
 
-def read_files(root: Path, data: DataSpec, labels: Sequence[str] = ()) -> Splits:
-    """The rows of each file that the task names, with one spelling for each label."""
+def read_files(
+    root: Path, data: DataSpec, labels: Sequence[str] = (), *, in_task: bool = True
+) -> Splits:
+    """The rows of each file that the task names, with one spelling for each label.
+
+    `in_task` is false while `init` drafts the task file, so that messages name its options.
+    """
     files: Splits = {}
     for split in SPLITS:
-        if source := getattr(data, split):
-            path = source if source.startswith("hf:") else _shortened(root / source)
+        if getattr(data, split):
+            path = _data_file(root, data, split, in_task)
             gold = read_rows(path, data.columns, gold="optional" if split == "test" else "required")
             files[split] = list(gold)
             if not files[split]:
@@ -58,8 +65,18 @@ def with_current_terms(root: Path, snapshot: Snapshot) -> Snapshot:
 
 
 def _current_terms(root: Path, spec: TaskSpec) -> str | None:
-    source = spec.dictionary and spec.data.terms
-    return keep(read_dictionary(_shortened(root / source))) if source else spec.dictionary
+    if not (spec.dictionary and spec.data.terms):
+        return spec.dictionary
+    return keep(read_dictionary(_data_file(root, spec.data, "terms", in_task=True)))
+
+
+def _data_file(root: Path, data: DataSpec, role: str, in_task: bool) -> DataFile:
+    source = getattr(data, role)
+    file = DataFile(source if source.startswith("hf:") else _shortened(root / source))
+    file.input_format = (data.input_format or {}).get(role)
+    file.encoding = (data.encoding or {}).get(role)
+    file.role, file.in_task = role, in_task
+    return file
 
 
 def _shortened(path: Path) -> Path:
@@ -87,7 +104,8 @@ class Dataset:
         spec = snapshot.spec
         kind = spec.build()
         if files is None:
-            files = read_files(root, spec.data, spec.labels)
+            with collect_notes():  # `init` has shown them, so they are not repeated.
+                files = read_files(root, spec.data, spec.labels)
             if _current_terms(root, spec) != spec.dictionary:
                 log.warning(
                     "%s has changed. The task keeps to the dictionary as it was, until "

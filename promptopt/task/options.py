@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from promptopt.data.data_file import PerFile
+
 
 class Table(Protocol):
     """A pandas frame or a `datasets.Dataset`."""
@@ -25,6 +27,9 @@ class TaskOptions:
     dev: Source | None = None
     test: Source | None = None
     no_test: bool = False
+    input_format: PerFile = None
+    encoding: PerFile = None
+    """These two hold for every data file, or by file: `{"dev": "cp1252"}`."""
     terms: str | Path | None = None
     """A dictionary, which makes this a link task."""
     level: str | None = None

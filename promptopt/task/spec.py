@@ -37,6 +37,9 @@ class DataSpec(_Block):
     dev: str | None = None
     test: str | None = None
     terms: str | None = None
+    input_format: dict[str, str] | None = None
+    encoding: dict[str, str] | None = None
+    """These two by file, such as `{train: cp1252}`."""
     columns: Columns = Columns()
 
     @property

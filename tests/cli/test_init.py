@@ -1,4 +1,5 @@
 import json
+from itertools import batched
 from pathlib import Path
 
 import openpyxl
@@ -160,7 +161,9 @@ def test_labels_keeps_only_the_named_span_types(cli, server):
 def test_a_wrong_option_is_explained_and_leaves_nothing(cli, kind, options, message):
     Path("empty.csv").touch()
     write_rows("bare.csv", [{"text": "Something else", "label": 1}])
-    assert message in cli.refused("init", "t", *write_corpus(kind), *options)
+    files = batched(write_corpus(kind), 2, strict=True)
+    usual = [part for pair in files if pair[0] not in options for part in pair]
+    assert message in cli.refused("init", "t", *usual, *options)
     assert {path.name for path in Path().iterdir()} == {"data", "empty.csv", "bare.csv"}
 
 

@@ -3,8 +3,9 @@ import re
 
 import pytest
 
+from promptopt.data.cells import canonical_label
 from promptopt.data.columns import Columns, column_value, infer_columns
-from promptopt.data.read import canonical_label, read_rows, unify_labels
+from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.rows import Row, Span
 from promptopt.errors import InputError
 
@@ -106,7 +107,7 @@ def test_tokens_lie_in_the_given_text_where_they_can(saved):
         (OFFSETS, {"text": "a", "spans": [[0, 2, "X"]]}, "outside the text"),
         (OFFSETS, {"text": "a", "spans": [[0, 0.5, "X"]]}, "not a whole number"),
         (OFFSETS, {"text": "a", "spans": [{"start": 0, "end": 1}]}, "has no type"),
-        (OFFSETS, {"text": "😀 ab c", "spans": [[3, 5, "X", "ab"]]}, "an emoji counts as one"),
+        (OFFSETS, {"text": "😀 ab c", "spans": [[0, 1, "X", "ab"]]}, "but is given as 'ab'"),
         (OFFSETS, {"text": "a", "spans": "[[0, 1"}, "not a list"),
         (OFFSETS, {"text": "a", "spans": "[" * 50_000}, "not a list"),
         (TAGGED, {"tokens": ["a", "b"], "ner_tags": ["O"]}, "1 tags for 2 tokens"),

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
+from promptopt.data.data_file import data_file
 from promptopt.data.limits import MAX_NESTING, MAX_ROW_CHARACTERS
 from promptopt.data.records import read_records
 from promptopt.errors import InputError
@@ -18,8 +19,8 @@ VALUES = [
 SEMICOLONS = 'id;text;label\n007;"Dizzy, sick; tired";1\n008;Café;0\n'
 
 
-def values(source, format=None):
-    return [record.values for record in read_records(source, format)]
+def values(source, input_format=None, encoding=None):
+    return [record.values for record in read_records(data_file(source, input_format, encoding))]
 
 
 @pytest.mark.parametrize(
@@ -49,9 +50,9 @@ def test_csv_as_people_save_it(saved, content):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", CLEAN.encode("utf-16"), "a.csv:1: the encoding is not UTF-8"),
-        ("a.csv", CLEAN.encode("cp1252"), "a.csv:3: the encoding is not UTF-8"),
-        ("a.csv", b"text\n" + b"fine\n" * 9000 + b"\xe9\n", "a.csv:9002: the encoding"),
+        ("a.csv", CLEAN.encode("utf-16"), "a.csv:1: not UTF-8"),
+        ("a.csv", CLEAN.encode("cp1252"), "a.csv:3: not UTF-8"),
+        ("a.csv", b"text\n" + b"fine\n" * 9000 + b"\xe9\n", "a.csv:9002: not UTF-8"),
         ("a.csv", CLEAN + "009,a, b,1\n", "a.csv:4: the row has 4 cell(s) but the header has 3"),
         ("a.csv", CLEAN + "009,a\n", "a.csv:4: the row has 2 cell(s)"),
         ("a.csv", CLEAN + '009,"open,1\n010,b,0\n', "a.csv:4: a quote opens a cell"),
@@ -60,7 +61,7 @@ def test_csv_as_people_save_it(saved, content):
         ("a.jsonl", '"a"\n', "a.jsonl:1: a row must be an object"),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "a.json:2: expected a comma or the ]"),
         ("a.json", '[{"text": "a"}]\n[]', "a.json:2: more text follows"),
-        ("a.conll", "a\tO\nb\tADR\n", "a.conll:2: 'ADR' is not a tag"),
+        ("a.conll", "a\tB-ADR\nb\tADR\n", "a.conll:2: 'ADR' is not a tag"),
         ("a.conll", "a O\nNew York B-LOC\n", "a.conll:2: the line has 3 fields"),
         ("a.conll", "a\tO\nb\n", "a.conll:2: the line has 1 fields"),
         (
@@ -71,7 +72,10 @@ def test_csv_as_people_save_it(saved, content):
         ("a.pubtator", "1|t|A rash\n2\t2\t6\trash\tD\n", "a.pubtator:2: no `ID|t|title`"),
         ("a.xlsx", CLEAN, "cannot be read as a workbook"),
         ("a.parquet", CLEAN, "cannot be read as Parquet"),
-        ("a.docx", CLEAN, "cannot tell the format"),
+        ("a.docx", CLEAN, "cannot read .docx files"),
+        ("a.dat", "One text\n", "Name it with --input-format F"),
+        ("a.txt", "One\ntoken\n\neach\n", "conll (one token a line), lines"),
+        ("a.csv.gz", CLEAN, "a.csv.gz: cannot be read"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -196,7 +200,8 @@ def test_json_arrays_read_as_the_json_module_reads_them(tmp_path_factory, texts,
     assert len(set(places)) == len(places)
 
 
-def test_json_lines_named_json(saved):
+def test_json_lines_named_json_and_the_reverse(saved):
+    assert values(saved("a.jsonl", '[\n{"a": 1}, {"a": 2}]')) == [{"a": 1}, {"a": 2}]
     assert values(saved("a.json", '{"a": 1}\n{"a": 2}\n')) == [{"a": 1}, {"a": 2}]
 
 
@@ -240,14 +245,16 @@ def test_pubtator(saved, caplog):
 
 
 def test_brat(saved, caplog):
+    caplog.set_level("INFO")
     saved("brat/a.txt", "頭が\r\nとても痛い")
     saved("brat/a.ann", "T1\tADR 0 1;7 9\t頭 痛い\nA1\tNegated T1\n#1\tAnnotatorNotes T1\tsure\n")
     folder = saved("brat/b.txt", "元気").parent
     span = {"start": 0, "end": 9, "type": "ADR", "text": "頭が\r\nとても痛い"}
     assert [(row["id"], row["spans"]) for row in values(folder)] == [("a", [span]), ("b", None)]
     assert "1 discontinuous" in caplog.text
-    saved("brat/b.ann", "T1\tADR 0 1\t元気\n")
-    with pytest.raises(InputError, match=r"b\.ann:1: the span 0 1 covers '元'"):
+    assert "left out attributes (1), annotators' notes (1)" in caplog.text
+    saved("brat/b.ann", "T1\tADR 0 1\t病気\n")
+    with pytest.raises(InputError, match=r"b\.ann:1: the span 0-1 covers '元'"):
         values(folder)
     saved("brat/c.ann", "")
     with pytest.raises(InputError, match=r"c\.txt, is missing"):

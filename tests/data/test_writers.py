@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from openpyxl import load_workbook
 
 from promptopt.data.columns import Columns
+from promptopt.data.data_file import data_file
 from promptopt.data.read import read_rows
 from promptopt.data.records import read_records
 from promptopt.data.rows import Row, Span
@@ -114,8 +115,8 @@ def test_parquet_keeps_the_types_of_parquet_input(tmp_path, name, format):
         }
     )
     pq.write_table(table, source := tmp_path / name)
-    rows = [record.values for record in read_records(source, format)]
-    written(tmp_path / "out.parquet", rows, source=source, source_format=format)
+    rows = [record.values for record in read_records(data_file(source, format, None))]
+    written(tmp_path / "out.parquet", rows, source=data_file(source, format, None))
     assert pq.read_table(tmp_path / "out.parquet").equals(pq.read_table(source))
 
 

@@ -1,64 +1,164 @@
-"""CoNLL: a token a line with its tag last, and a blank line after each sentence."""
+"""CoNLL: one token a line, and a blank line after each sentence.
+
+Corpora differ in what else a line holds, so the first lines decide which field is the token and
+which is the tag.
+"""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
+from promptopt.data.data_file import DataFile
+from promptopt.data.notes import note, note_left_out
 from promptopt.data.readers import Record
-from promptopt.data.readers.lines import Lines, open_lines
-from promptopt.data.tags import check_tag, is_tag
+from promptopt.data.readers.grid import names_a_column
+from promptopt.data.readers.lines import first_lines, open_lines
+from promptopt.data.tags import are_bare_types, are_tags, check_tag, is_tag, with_prefix
 from promptopt.errors import InputError
 
 DOCUMENT_START = "-DOCSTART-"
+SAMPLE_LINES = 2000
+
+_NUMBER = re.compile(r"\d+(?:[-.]\d+)?")
+_SPACED_FIELDS = re.compile(r"[^ ]+")  # Not `str.split`: a no-break space may be in a token.
 
 
-def fields_of(line: str) -> list[str]:
+@dataclass(frozen=True)
+class _Fields:
+    """How many fields a token's line has, and which of them hold what."""
+
+    width: int
+    token: int
+    tags: Sequence[int]
+    """Those that hold tags. The first is the gold, unless the user names another."""
+    bare_types: bool
+    """Whether tags are written as ADR in place of I-ADR."""
+
+
+def read_conll(source: DataFile) -> Iterator[Record]:
+    layout = _find_fields(first_lines(source, SAMPLE_LINES))
+    names = {at: f"field_{at + 1}" if n else "ner_tags" for n, at in enumerate(layout.tags)}
+    blank = 0
+    for where, sentence in _sentences(source, layout):
+        kept = [fields for fields in sentence if fields[layout.token]]
+        blank += len(sentence) - len(kept)
+        values = {"tokens": [fields[layout.token] for fields in kept]}
+        values |= {name: [fields[at] for fields in kept] for at, name in names.items()}
+        if kept:
+            yield Record(values, where)
+    note_left_out(source, Counter({"tokens that are only a space": blank}))
+    if layout.width > 1 + bool(layout.tags):
+        tag = f" and field {layout.tags[0] + 1} as its tag" if layout.tags else ""
+        note(
+            f"{source}: of {layout.width} fields, read field {layout.token + 1} as the token{tag}."
+        )
+
+
+def looks_like_conll(lines: Sequence[str]) -> bool:
+    """A file with a header and tabs is left to the table reader, which keeps its column names."""
+    rows = [_split(line) for line in lines if not line.isspace() and line[0] != "#"]
+    if not rows or rows[0][0] == DOCUMENT_START:
+        return bool(rows)
+    if _is_header(rows[0]) and any("\t" in line for line in lines):
+        return False
+    layout = _find_fields(lines)
+    tokens = sum(len(row) == layout.width and " " not in row[layout.token] for row in rows)
+    return 2 * tokens > len(rows) and bool(layout.tags or _is_numbered(_blocks(lines)))
+
+
+def _is_numbered(blocks: list[list[list[str]]]) -> bool:
+    """Token numbers count up in each sentence and then start again, unlike the ids of a table."""
+    numbers = [[fields[0] for fields in block] for block in blocks if block]
+    counts = (own == [str(n) for n in range(1, len(own) + 1)] for own in numbers)
+    return len(numbers) > 1 and all(counts)
+
+
+def _split(line: str) -> list[str]:
     line = line.rstrip(" \t\r\n")
-    return [field.strip(" ") for field in line.split("\t")] if "\t" in line else _words(line)
+    if "\t" in line:
+        return [field.strip(" ") for field in line.split("\t")]
+    fields = _SPACED_FIELDS.findall(line)
+    is_blank_token = line.startswith(" ") and len(fields) == 1 and is_tag(fields[0])
+    return ["", *fields] if is_blank_token else fields
 
 
-_words = re.compile(r"[^ ]+").findall  # A no-break space may be part of a token.
+def _is_header(fields: Sequence[str]) -> bool:
+    return sum(names_a_column([field]) for field in fields) > 1 and not any(map(is_tag, fields))
 
 
-def read_conll(source: str) -> Iterator[Record]:
-    with open_lines(source) as lines:
-        for start, sentence in _sentences(lines):
-            values = {"tokens": [fields[0] for fields in sentence]}
-            if len(sentence[0]) > 1:
-                values["ner_tags"] = [fields[-1] for fields in sentence]
-            yield Record(values, f"{source}:{start}")
+def _blocks(lines: Sequence[str]) -> list[list[list[str]]]:
+    """The fields of each line of each sentence, less the lines that may be comments."""
+    return [
+        [_split(line) for line in block if not line.startswith(("#", DOCUMENT_START))]
+        for is_blank, block in groupby(lines, str.isspace)
+        if not is_blank
+    ]
 
 
-def _sentences(lines: Lines) -> Iterator[tuple[int, list[list[str]]]]:
+def _find_fields(lines: Sequence[str]) -> _Fields:
+    blocks = _blocks(lines)
+    widths = Counter(len(fields) for block in blocks for fields in block)
+    [(width, _)] = widths.most_common(1) or [(2, 0)]
+    sentences = [[row for row in block if len(row) == width] for block in blocks]
+    columns = [[row[at] for rows in sentences for row in rows] for at in range(width)]
+    tagged = [at for at in range(width > 2, width) if width > 1 and are_tags(columns[at])]
+    if bare_types := not tagged and width > 1 and are_bare_types(columns[-1]):
+        tagged = [width - 1]
+    if not widths or tagged == [0, 1]:
+        tagged = [1]
+
+    def is_text(at: int) -> bool:
+        """Token numbers and document ids may come before the token."""
+        varies = any(row[at] != rows[0][at] for rows in sentences for row in rows)
+        return varies and not all(map(_NUMBER.fullmatch, columns[at][1:]))
+
+    others = [at for at in range(width) if at not in tagged]
+    token = next(filter(is_text, others), others[0])
+    # CoNLL-2003 puts its entities last, after phrase chunks. Corpora with numbered tokens put the
+    # outer entities first, and nested ones after them.
+    order = sorted(tagged, key=lambda at: "B-NP" in columns[at]) if token else tagged[::-1]
+    return _Fields(width, token, order, bare_types)
+
+
+def _sentences(source: DataFile, layout: _Fields) -> Iterator[tuple[str, list[list[str]]]]:
     sentence: list[list[str]] = []
-    start = width = 0
-    for line in lines:
-        fields = fields_of(line)
-        if line.isspace() or fields[0] == DOCUMENT_START:
-            if sentence:
-                yield start, sentence
-            sentence = []
-            lines.end_row()
-        elif sentence or not _is_comment(line, fields):
-            width = width or len(fields)
-            _check(fields, width, lines.where)
-            start = start if sentence else lines.number
-            sentence.append(fields)
+    start = ""
+    with open_lines(source) as lines:
+        for line in lines:
+            fields = _split(line)
+            if line.isspace() or fields[0] == DOCUMENT_START:
+                if sentence:
+                    yield start, sentence
+                sentence = []
+                lines.end_row()
+            elif sentence or not (
+                _is_comment(fields, layout) or (not start and _is_header(fields))
+            ):
+                start = start if sentence else lines.where
+                sentence.append(_checked(fields, layout, lines.where))
     if sentence:
         yield start, sentence
 
 
-def _is_comment(line: str, fields: list[str]) -> bool:
-    """`# id = 4` is a comment, but `# O` is the token # with its tag."""
-    return line.startswith("# ") and len(fields) > 1 and not is_tag(fields[-1])
+def _is_comment(fields: list[str], layout: _Fields) -> bool:
+    """`# id = 4` is a comment, but `# O` and `#tired O` are tokens with their tags."""
+    if not fields[0].startswith("#"):
+        return False
+    if len(fields) != layout.width:
+        return True
+    has_tag = not layout.tags or layout.bare_types or is_tag(fields[layout.tags[0]])
+    return fields[0] == "#" and (layout.token > 0 or not has_tag)
 
 
-def _check(fields: list[str], width: int, where: str) -> None:
-    if len(fields) != width:
+def _checked(fields: list[str], layout: _Fields, where: str) -> list[str]:
+    if len(fields) != layout.width:
         raise InputError(
-            f"{where}: the line has {len(fields)} fields but the first token's line has {width}. "
-            "Give each line a token first and its tag last."
+            f"{where}: the line has {len(fields)} fields, and most lines have {layout.width}. "
+            "Give each line the same fields, with tabs between them if a token holds a space."
         )
-    if not fields[0]:
-        raise InputError(f"{where}: the line has a tag but no token.")
-    if width > 1:
-        check_tag(fields[-1], where)
+    for at in layout.tags[:1]:
+        fields[at] = with_prefix(fields[at]) if layout.bare_types else fields[at]
+        check_tag(fields[at], where)
+    return fields

@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Reads CSV and TSV, with whichever separator and quoting the file uses."""
 
 import csv
 import logging
@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
+from promptopt.data.data_file import DataFile
 from promptopt.data.formulas import unescape
 from promptopt.data.limits import MAX_ROW_CHARACTERS
 from promptopt.data.readers import Record
 from promptopt.data.readers.grid import HEAD_ROWS, find_header, names_a_column, table_records
-from promptopt.data.readers.lines import open_lines
+from promptopt.data.readers.lines import first_lines, open_lines
 from promptopt.data.readers.stray_quotes import StrayQuoteDetector
 from promptopt.errors import InputError
 
@@ -22,6 +23,8 @@ _SAMPLE_LINES = 2000
 
 
 class _BadQuotes(InputError):
+    """A quote does not enclose one cell. A TSV file is then read again without quoting."""
+
     def __init__(self, where: str, fault: str = "but does not close it") -> None:
         super().__init__(
             f"{where}: a quote opens a cell {fault}. "
@@ -30,42 +33,33 @@ class _BadQuotes(InputError):
         self.where = where
 
 
-def read_csv(source: str) -> Iterator[Record]:
+def read_csv(source: DataFile) -> Iterator[Record]:
     return _read(source, ",")
 
 
-def read_tsv(source: str) -> Iterator[Record]:
+def read_tsv(source: DataFile) -> Iterator[Record]:
     return _read(source, "\t")
 
 
-def _read(source: str, expected: str) -> Iterator[Record]:
+def _read(source: DataFile, expected: str) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     separator, spaced = _dialect(source, expected)
     quoted = separator != "\t" or _tsv_is_quoted(source)
     return table_records(source, _rows(source, separator, quoted=quoted, spaced=spaced))
 
 
-def _dialect(source: str, expected: str) -> tuple[str, bool]:
+def _dialect(source: DataFile, expected: str) -> tuple[str, bool]:
     """The separator, and whether the header puts a space after each one."""
-    head = _head(source, 10 * HEAD_ROWS)
+    head = first_lines(source, 10 * HEAD_ROWS)
     if head and (declared := _SEP_LINE.fullmatch(head[0])):
         return declared[1], False
-    fits = {separator: _fit(head, separator) for separator in dict.fromkeys(expected + ",;\t|")}
+    fits = {
+        separator: _separator_fit(head, separator)
+        for separator in dict.fromkeys(expected + ",;\t|")
+    }
     separator = max(fits, key=lambda separator: fits[separator][0])
     header = fits[separator][1]
     return separator, len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-
-
-def _head(source: str, count: int) -> list[str]:
-    head: list[str] = []
-    size = 0
-    with open_lines(source) as lines:
-        for line in islice(lines, count):
-            lines.end_row()
-            head.append(line)
-            if (size := size + len(line)) > MAX_ROW_CHARACTERS:
-                break
-    return head
 
 
 def _filled_rows(head: list[str], separator: str, count: int) -> list[list[str]]:
@@ -76,7 +70,7 @@ def _filled_rows(head: list[str], separator: str, count: int) -> list[list[str]]
     return rows
 
 
-def _fit(head: list[str], separator: str) -> tuple[tuple[float, ...], list[str]]:
+def _separator_fit(head: list[str], separator: str) -> tuple[tuple[float, ...], list[str]]:
     """How well a separator explains the first lines, and the header that it gives."""
     if not (rows := _filled_rows(head, separator, HEAD_ROWS)):
         return (), []
@@ -85,7 +79,7 @@ def _fit(head: list[str], separator: str) -> tuple[tuple[float, ...], list[str]]
     return (agreeing == 1, names_a_column(header), agreeing), header
 
 
-def _tsv_is_quoted(source: str) -> bool:
+def _tsv_is_quoted(source: DataFile) -> bool:
     """Some programs quote TSV cells and some never do. Only the whole file can tell which."""
     try:
         for line, cells in _rows(source, "\t"):
@@ -104,7 +98,7 @@ def _tsv_is_quoted(source: str) -> bool:
 
 
 def _rows(
-    source: str, separator: str, *, quoted: bool = True, spaced: bool = False
+    source: DataFile, separator: str, *, quoted: bool = True, spaced: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     with open_lines(source) as lines:
         rest = iter(lines)
@@ -118,15 +112,15 @@ def _rows(
             skipinitialspace=spaced,
             strict=True,
         )
-        swallowed = None
+        detector = None
         try:
             for cells in reader:
                 if lines.number > lines.row_start:
-                    swallowed = swallowed or StrayQuoteDetector(
-                        _filled_rows(_head(source, _SAMPLE_LINES), separator, _SAMPLE_LINES),
+                    detector = detector or StrayQuoteDetector(
+                        _filled_rows(first_lines(source, _SAMPLE_LINES), separator, _SAMPLE_LINES),
                         separator,
                     )
-                    if swallowed.rows_in(cells):
+                    if detector.holds_rows(cells):
                         raise _BadQuotes(
                             f"{source}:{lines.row_start}",
                             f"that takes in the rows down to line {lines.number}",

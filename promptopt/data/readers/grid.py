@@ -1,4 +1,4 @@
-"""From a grid of cells to records: what CSV, TSV and xlsx share."""
+"""Finds the header of a CSV, TSV or Excel table, and turns the rows below it into records."""
 
 import logging
 from collections import Counter
@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from promptopt.data.cells import as_text, is_empty
+from promptopt.data.cells import as_text, canonical_label, is_empty
 from promptopt.data.column_names import is_usual, listed
+from promptopt.data.notes import note
+from promptopt.data.phrase_index import length
 from promptopt.data.readers import Record
+from promptopt.data.text import fold, words
 from promptopt.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -33,13 +36,41 @@ def find_header(head: Sequence[Sequence[Any]]) -> int:
             return index
         widest = max(widest, _filled(cells))
     [(usual_width, _)] = Counter(map(len, head)).most_common(1)
-    wide = (i for i, cells in enumerate(head) if 1 < usual_width <= len(cells) and _spread(cells))
+    wide = (
+        i
+        for i, cells in enumerate(head)
+        if 1 < usual_width <= len(cells) and _could_be_header(cells)
+    )
     return next(wide, 0)
 
 
-def _spread(cells: Sequence[Any]) -> bool:
-    """Unlike a title. pandas and R give their column of row numbers no name."""
+def _could_be_header(cells: Sequence[Any]) -> bool:
+    """A title has one cell. So has a header beside the unnamed row numbers of pandas or R."""
     return _filled(cells) > 1 or (len(cells) == 2 and not is_empty(cells[1]))
+
+
+def _names_without_header(rows: Sequence[Sequence[Any]]) -> list[str] | None:
+    """Column names for a table whose first row is data, and None for one that has a header.
+
+    Such a row holds a sentence, beside a number or a value that its column repeats.
+    """
+    first = [fold(canonical_label(cell)) for cell in rows[0]]
+    below = [row for row in rows[1:] if len(row) == len(first) and row != rows[0]]
+    if not below or max(length(words(cell)) for cell in first) < 3:
+        return None
+    columns = [[fold(canonical_label(row[at])) for row in below] for at in range(len(first))]
+    if not any(
+        cell and (cell in column or all(map(str.isdecimal, [cell, *column])))
+        for cell, column in zip(first, columns, strict=True)
+    ):
+        return None
+    names = [f"column_{at + 1}" for at in range(len(first))]
+    text = max(range(len(first)), key=lambda at: sum(len(words(cell)) for cell in columns[at]))
+    names[text] = "text"
+    repeating = [at for at, own in enumerate(columns) if len({first[at], *own}) <= len(own)]
+    if len(repeating := [at for at in repeating if at != text and first[at]]) == 1:
+        names[repeating[0]] = "label"
+    return names
 
 
 def _names(header: Sequence[Any], where: str) -> list[str]:
@@ -66,7 +97,11 @@ def table_records(
     line, header = head[index]
     if index:
         log.warning("%s: took line %d as the header, and what is above as a title.", source, line)
-    names = _names(header, f"{source}:{line}")
+    if names := _names_without_header([cells for _, cells in head[index:]]):
+        note(f"{source}: has no header, so its columns are called {listed(names)}.")
+        index, header = index - 1, []
+    else:
+        names = _names(header, f"{source}:{line}")
     width = len(names)
     for line, cells in chain(head[index + 1 :], rows):
         # In a table of one column, a quoted empty cell is the only way to write an empty text.
@@ -77,11 +112,11 @@ def table_records(
             log.warning("%s: skipped a repeat of the header.", where)
             continue
         if len(cells) != width:
-            cells = _fitted(cells, width, where, ragged)
+            cells = _to_width(cells, width, where, ragged)
         yield Record(dict(zip(names, cells)), where)  # noqa: B905 (just checked; this is hot)
 
 
-def _fitted(cells: list[Any], width: int, where: str, ragged: bool) -> list[Any]:
+def _to_width(cells: list[Any], width: int, where: str, ragged: bool) -> list[Any]:
     if not _filled(cells[width:]) and (ragged or len(cells) > width):
         return cells[:width] + [None] * (width - len(cells))
     remedy = "Name every column" + (

@@ -1,9 +1,10 @@
-"""A JSON array of objects, or objects one after another, decoded one object at a time."""
+"""Reads a JSON array of objects, or objects one after another, one object at a time."""
 
 import json
 import re
 from collections.abc import Iterator
 
+from promptopt.data.data_file import DataFile
 from promptopt.data.limits import MAX_ROW_CHARACTERS, check_row, too_deep
 from promptopt.data.readers import Record
 from promptopt.data.readers.jsonl import json_record
@@ -15,21 +16,21 @@ _NOT_SPACE = re.compile(r"\S")
 _decode = json.JSONDecoder().raw_decode
 
 
-def read_json(source: str) -> Iterator[Record]:
+def read_json(source: DataFile) -> Iterator[Record]:
     with open_lines(source) as lines:
-        window = _Window(lines)
-        in_array = window.take("[")
-        while window.peek() not in ("", "]"):
-            yield window.record()
-            if in_array and not window.take(","):
+        buffer = _Buffer(lines)
+        in_array = buffer.take("[")
+        while buffer.peek() not in ("", "]"):
+            yield buffer.record()
+            if in_array and not buffer.take(","):
                 break
-        if in_array and not window.take("]"):
-            raise InputError(f"{window.where}: expected a comma or the ] that ends the array.")
-        if window.peek():
-            raise InputError(f"{window.where}: more text follows the end of the array.")
+        if in_array and not buffer.take("]"):
+            raise InputError(f"{buffer.where}: expected a comma or the ] that ends the array.")
+        if buffer.peek():
+            raise InputError(f"{buffer.where}: more text follows the end of the array.")
 
 
-class _Window:
+class _Buffer:
     """The part of the file that has been read but not decoded."""
 
     def __init__(self, lines: Lines) -> None:

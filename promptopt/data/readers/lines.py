@@ -1,20 +1,23 @@
-"""The lines of a text file, counted, with a cap on how much one row may take."""
+"""Reads a text file line by line, with line numbers and a limit on the size of one row."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
+from promptopt.data.data_file import DataFile
 from promptopt.data.limits import MAX_ROW_CHARACTERS, too_long
-from promptopt.errors import InputError
+from promptopt.util.files import open_text
 
 
 class Lines:
-    """Keeps line ends. A reader calls `end_row` after each row, which renews the allowance."""
+    """Yields lines with their ends. A reader calls `end_row` after each row, to reset the limit."""
 
-    def __init__(self, source: str, file: TextIO) -> None:
+    file: TextIO
+
+    def __init__(self, source: str) -> None:
         self.source = source
-        self.file = file
         self.number = 0
         self.end_row()
 
@@ -31,8 +34,6 @@ class Lines:
         while line := readline(self._room + 1):
             self.number += 1
             self._room -= len(line)
-            if self.number == 1 and "\0" in line[:2]:  # UTF-16 with no byte-order mark decodes.
-                raise _not_utf8(self.where)
             if self._room < 0:
                 hint = "Look for a quote that never closes, or split the document into parts."
                 raise too_long(f"{self.source}:{self.row_start}", hint)
@@ -40,18 +41,36 @@ class Lines:
 
 
 @contextmanager
-def open_lines(source: str) -> Iterator[Lines]:
-    with Path(source).open(encoding="utf-8-sig", newline="") as file:
-        lines = Lines(source, file)
-        try:
-            yield lines
-        except UnicodeDecodeError as error:
-            line = lines.number + 1 + error.object.count(b"\n", 0, error.start)
-            raise _not_utf8(f"{source}:{line}") from None
+def open_lines(source: DataFile) -> Iterator[Lines]:
+    lines = Lines(source)
+    remedy = source.encoding_remedy
+    with open_text(Path(source), source.encoding, remedy, lambda: lines.number) as lines.file:
+        yield lines
 
 
-def _not_utf8(where: str) -> InputError:
-    return InputError(
-        f"{where}: the encoding is not UTF-8 (it may be UTF-16 or a Windows code page). Save the "
-        'file as UTF-8; in Excel, choose "CSV UTF-8".'
-    )
+def filled_lines(source: DataFile) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, without its end, and its place. Each line is one row."""
+    with open_lines(source) as lines:
+        for line in lines:
+            lines.end_row()
+            if not line.isspace():
+                yield line.rstrip("\r\n"), lines.where
+
+
+def whole_text(source: DataFile) -> str:
+    """A file that is one row, with its line ends as they are."""
+    with open_lines(source) as lines:
+        return "".join(lines)
+
+
+def first_lines(source: DataFile, count: int) -> list[str]:
+    """A sample from which to tell a file's layout. It has fewer lines if they are very long."""
+    sample: list[str] = []
+    size = 0
+    with open_lines(source) as lines:
+        for line in islice(lines, count):
+            lines.end_row()
+            sample.append(line)
+            if (size := size + len(line)) > MAX_ROW_CHARACTERS:
+                break
+    return sample

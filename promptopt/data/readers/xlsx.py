@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Reads one sheet of an Excel workbook."""
 
 import logging
 import re
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 MAX_SHARED_TEXT_BYTES = 1 << 30
 """A workbook keeps its distinct texts in one table, which has to be loaded whole."""
 
-_CODED_CHARACTER = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_ESCAPED_CHARACTER = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 
 def read_xlsx(source: str) -> Iterator[Record]:
@@ -72,7 +72,7 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
 def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
-        return _CODED_CHARACTER.sub(lambda code: chr(int(code[1], 16)), value)
+        return _ESCAPED_CHARACTER.sub(lambda code: chr(int(code[1], 16)), value)
     if type(value) is int and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))  # The sheet shows 7 as 007.
     return value

@@ -1,4 +1,4 @@
-"""Files of mentions and their codes, as one row a mention.
+"""Reads files of mentions and their codes, as one row for each mention.
 
 A table has a mention in each record. A document lists its own, and is first made into such records.
 """
@@ -13,10 +13,11 @@ from typing import Any
 
 from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list, shown
 from promptopt.data.column_names import candidates, cell, find_column
-from promptopt.data.columns import Columns, Head
+from promptopt.data.columns import Columns, FileSample
+from promptopt.data.layouts.registry import SAMPLE_RECORDS, read_texts
 from promptopt.data.limits import MAX_MENTION_CHARACTERS, MAX_REPEATED_CHARACTERS
 from promptopt.data.offsets import checked_span
-from promptopt.data.records import Record, read_records
+from promptopt.data.records import Record
 from promptopt.data.rows import Codes, Row
 from promptopt.data.terminology.mentions import Document, Mention
 from promptopt.errors import InputError
@@ -34,10 +35,8 @@ _PLACE = ("text", "mention", "offsets", "start", "end")
 _document = lru_cache(maxsize=1)(Document)
 
 
-def infer_link_columns(
-    source: str | Path, given: Columns, *, format: str | None = None, labelled: bool = True
-) -> Columns:
-    head = Head(source, mention_records(source, given, format))
+def infer_link_columns(source: str | Path, given: Columns, *, labelled: bool = True) -> Columns:
+    head = FileSample(source, mention_records(source, given, labelled))
     if not head.records:
         raise InputError(f"{source}: the file has no mentions.")
     for role, name in given.model_dump(exclude_none=True).items():
@@ -54,7 +53,7 @@ def infer_link_columns(
 
 
 def has_codes(source: str | Path) -> bool:
-    return bool(Head(source, mention_records(source, Columns(), None)).free("code", {}))
+    return bool(FileSample(source, mention_records(source, Columns(), True)).free("code", {}))
 
 
 def renumbered(mention_id: str, first: int) -> str:
@@ -63,12 +62,10 @@ def renumbered(mention_id: str, first: int) -> str:
     return f"{document}-{int(number) + first}" if dash and number.isdecimal() else ""
 
 
-def mention_rows(
-    source: str | Path, columns: Columns, format: str | None, gold: str
-) -> Iterator[Row]:
+def mention_rows(source: str | Path, columns: Columns, gold: str) -> Iterator[Row]:
     """`gold` is required, optional or ignored."""
-    records = mention_records(source, columns, format)
-    head = Head(source, records)
+    records = mention_records(source, columns, gold != "ignored")
+    head = FileSample(source, records)
     if not head.records:
         if gold == "required":
             raise InputError(f"{source}: the file has no mentions.")
@@ -76,7 +73,7 @@ def mention_rows(
     own = _columns(head, columns, need_gold=gold == "required")
     required, first_bare = gold == "required", ""
     for record in chain(head.records, records):
-        text, codes = _marked(record, own), None
+        text, codes = _row_text(record, own), None
         if gold != "ignored":
             codes = parse_codes(cell(record.values, own.code or "code"), record.where)
             first_bare = first_bare or (record.where if codes is None else "")
@@ -110,11 +107,11 @@ def parse_codes(value: object, where: str) -> Codes | None:
     return tuple(code for code in codes if canonical_label(code).lower() not in NO_TERM)
 
 
-def mention_records(source: str | Path, columns: Columns, format: str | None) -> Iterator[Record]:
-    records = read_records(source, format)
-    first = list(islice(records, 100))
+def mention_records(source: str | Path, columns: Columns, labelled: bool) -> Iterator[Record]:
+    records = read_texts(source, labelled=labelled, gold=columns.gold)
+    first = list(islice(records, SAMPLE_RECORDS))
     names = list(dict.fromkeys(name for record in first for name in record.values))
-    listing = _listing(names, first, columns)
+    listing = _mentions_column(names, first, columns)
     if listing is None:
         return chain(first, records)
     text = find_column(names, columns.text or "") or next(iter(candidates(names, "text")), "text")
@@ -122,7 +119,7 @@ def mention_records(source: str | Path, columns: Columns, format: str | None) ->
     return _flattened(chain(first, records), listing, text, next(filter(None, ids), None))
 
 
-def _listing(names: list[str], records: list[Record], columns: Columns) -> str | None:
+def _mentions_column(names: list[str], records: list[Record], columns: Columns) -> str | None:
     """The column in which each document lists its mentions."""
     own = find_column(names, columns.mention or "mention")
     if find_column(names, "mention") or own not in (None, *candidates(names, "text"), *_LISTS):
@@ -179,7 +176,7 @@ def _listed_mention(item: object, text: str, where: str) -> dict[str, Any]:
     }
 
 
-def _columns(head: Head, task: Columns, *, need_gold: bool) -> Columns:
+def _columns(head: FileSample, task: Columns, *, need_gold: bool) -> Columns:
     """The task's own columns where the file has them, or else inferred."""
     named = task.model_dump(exclude_none=True).items()
     found = {role: column for role, name in named if (column := find_column(head.names, name))}
@@ -203,7 +200,7 @@ def _columns(head: Head, task: Columns, *, need_gold: bool) -> Columns:
     return Columns(**head.only("id", found) | found)
 
 
-def _marked(record: Record, columns: Columns) -> str:
+def _row_text(record: Record, columns: Columns) -> str:
     values, where = record
     if isinstance(phrase := cell(values, columns.mention or ""), list | dict | bytes):
         raise InputError(f"{where}: the mention is {shown(phrase)}, which is not a string.")
@@ -221,15 +218,15 @@ def _marked(record: Record, columns: Columns) -> str:
             # A listed mention was checked already, and may have gaps.
             span = checked_span(text, start, end, "mention", None if prefix else phrase, where)
             return _document(text).mention(span.start, span.end, phrase)
-    if (at := _place(text, phrase)) is not None:
+    if (at := _first_occurrence(text, phrase)) is not None:
         return _document(text).mention(at, at + len(phrase), phrase)
     return _document(f"\n{text}").mention(0, 0, phrase)
 
 
-def _place(text: str, phrase: str) -> int | None:
+def _first_occurrence(text: str, phrase: str) -> int | None:
     """Where it first stands as whole words, if anywhere: "pain" is not in "painkiller"."""
-    said = re.escape(phrase)
-    for pattern in (rf"(?<!\w){said}(?!\w)", said):
+    escaped = re.escape(phrase)
+    for pattern in (rf"(?<!\w){escaped}(?!\w)", escaped):
         if found := re.search(pattern, text, re.IGNORECASE):
             return found.start()
     return None

@@ -1,4 +1,4 @@
-"""Files of posts, each with the codes of all its events."""
+"""Reads files of posts, each with the codes of all its events."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -20,7 +20,7 @@ _LISTS = ("events", "mentions", "spans", "entities", "annotations")
 
 def coded_posts(source: str | Path, columns: Columns, types: tuple[str, ...]) -> Iterator[Row]:
     """Given `types`, a mention that states another type is left out."""
-    for row in read_rows(source, columns, gold="ignored"):
+    for row in read_rows(source, columns, gold="unparsed"):
         if is_empty(row.text):
             raise InputError(f"{row.where}: the text is empty. Fill it in, or remove the row.")
         yield replace(row, gold=_codes(row, columns.code, types))

@@ -1,4 +1,4 @@
-"""A dictionary: JSON `{id: term}`, a table with a row for each name, or a MedDRA folder."""
+"""Reads a dictionary: JSON `{id: term}`, a table with a row for each name, or a MedDRA folder."""
 
 import json
 import re
@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 from promptopt.data.cells import as_list, as_text, canonical_label, is_empty, is_list, shown
 from promptopt.data.column_names import find_column, listed
-from promptopt.data.columns import Head
+from promptopt.data.columns import FileSample
+from promptopt.data.data_file import DataFile
 from promptopt.data.limits import MAX_DICTIONARY_BYTES, MAX_MENTION_CHARACTERS
-from promptopt.data.records import input_format, read_records
+from promptopt.data.readers.detect import input_format
+from promptopt.data.records import read_records
 from promptopt.data.terminology.dictionary import Dictionary, Term
 from promptopt.data.terminology.meddra import read_meddra
 from promptopt.errors import InputError
-from promptopt.util.files import read_text
+from promptopt.util.files import open_text
 
 _IDS = ("id", "code", "concept_id", "term_id", "cui", "llt_code")
 _NAMES = ("term", "name", "synonym", "label", "text", "llt_name")
@@ -24,7 +26,9 @@ _YES, _NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
 _DECIMAL = re.compile(r"[0-9]\.[0-9]*[1-9]")
 
 
-class Entry(NamedTuple):
+class _TermName(NamedTuple):
+    """One name of a term, as the file gives it. `others` are the term's other ids."""
+
     code: object
     name: object
     where: str
@@ -32,12 +36,13 @@ class Entry(NamedTuple):
     current: bool = True
 
 
-def read_dictionary(path: Path) -> Dictionary:
+def read_dictionary(source: str | Path) -> Dictionary:
+    file, path = DataFile.of(source), Path(source)
     if path.is_file() and path.stat().st_size > MAX_DICTIONARY_BYTES:
         raise InputError(f"{path}: over the limit of {MAX_DICTIONARY_BYTES:,} bytes.")
     if path.suffix.lower() == ".asc":
         raise InputError(f"{path}: name the folder that holds MedDRA's files.")
-    dictionary = read_meddra(path) if path.is_dir() else _gathered([*_entries(path)])
+    dictionary = read_meddra(file) if path.is_dir() else _gathered([*_entries(file)])
     if not dictionary.current:
         raise InputError(f"{path}: the dictionary has no current term.")
     if not any(letter.isalpha() for term in dictionary.terms for letter in term.names[0]):
@@ -45,8 +50,8 @@ def read_dictionary(path: Path) -> Dictionary:
     return dictionary
 
 
-def _entries(path: Path) -> Iterator[Entry]:
-    is_object = input_format(path) == "json" and (text := read_text(path)).lstrip()[:1] == "{"
+def _entries(path: DataFile) -> Iterator[_TermName]:
+    is_object = input_format(path) == "json" and (text := _whole(path)).lstrip()[:1] == "{"
     if not is_object:
         yield from _table(path)
         return
@@ -57,12 +62,20 @@ def _entries(path: Path) -> Iterator[Entry]:
         raise InputError(f"{path}: not valid JSON ({error}).") from None
     for code, names in pairs:
         for name in names if isinstance(names, list) and names else [names]:
-            yield Entry(code, name, f"{path}, id {shown(code)}")
+            yield _TermName(code, name, f"{path}, id {shown(code)}")
 
 
-def _table(path: Path) -> Iterator[Entry]:
+def _whole(file: DataFile) -> str:
+    """The limit is checked again, since the file may be compressed."""
+    with open_text(Path(file), file.encoding, file.encoding_remedy) as stream:
+        if len(text := stream.read(MAX_DICTIONARY_BYTES + 1)) > MAX_DICTIONARY_BYTES:
+            raise InputError(f"{file}: over the limit of {MAX_DICTIONARY_BYTES:,} bytes.")
+    return text
+
+
+def _table(path: DataFile) -> Iterator[_TermName]:
     records = read_records(path)
-    head = Head(path, records)
+    head = FileSample(path, records)
     code, name, currency = (
         next(filter(None, (find_column(head.names, usual) for usual in names)), None)
         for names in (_IDS, _NAMES, _CURRENCY)
@@ -77,12 +90,12 @@ def _table(path: Path) -> Iterator[Entry]:
         flag = canonical_label(values.get(currency)) if currency else "y"
         if not (current := flag.lower() in _YES) and flag.lower() not in _NO:
             raise InputError(f"{where}: {currency!r} must be Y or N, not {shown(flag)}.")
-        yield Entry(
+        yield _TermName(
             values.get(code or ""), values.get(name or ""), where, values.get(others), current
         )
 
 
-def _gathered(entries: list[Entry]) -> Dictionary:
+def _gathered(entries: list[_TermName]) -> Dictionary:
     """An id of 7.0 is a spreadsheet's 7, except among ids like ICD-9's, where 401.0 is not 401."""
     decimal = any(_DECIMAL.search(as_text(entry.code)) for entry in entries)
     spelt = (lambda code: as_text(code).strip()) if decimal else canonical_label

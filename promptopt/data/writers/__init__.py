@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+from promptopt.data.data_file import DataFile
 from promptopt.data.records import format_of_name
 from promptopt.data.rows import Row
 from promptopt.data.writers.alta import alta_values
@@ -81,7 +82,6 @@ def open_writer(
     format: str | None = None,
     *,
     source: str | Path | None = None,
-    source_format: str | None = None,
     escape: bool = True,
     id_column: str | None = None,
     ready: Callable[[Path], None] = lambda draft: None,
@@ -96,7 +96,9 @@ def open_writer(
         raise InputError(f"{path}: the output must be an ordinary file.")
     if source and path.exists() and Path(source).exists() and path.samefile(source):
         raise InputError(f"{path}: the output would overwrite the input. Choose another name.")
-    is_parquet = source and (source_format or format_of_name(Path(source))) == "parquet"
+    is_parquet = (
+        source and (DataFile.of(source).input_format or format_of_name(Path(source))) == "parquet"
+    )
     like = str(source) if is_parquet else None
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=path.parent) as spool:

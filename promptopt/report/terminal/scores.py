@@ -38,6 +38,8 @@ def show_init(result: Result) -> None:
     _show_shared(result["shared"])
     if result["has_prompts"]:
         say(f"  model      {result['model']}")
+    _show_reading(result)
+    if result["has_prompts"]:
         if result["model"] == DEFAULT_MODEL:
             say("For a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")
         if result["agents_guide"]:
@@ -46,6 +48,18 @@ def show_init(result: Result) -> None:
         say(f"The stages are set in tasks/{task}.yaml. To fit them, run: promptopt train {task}")
     else:
         say(f"Read and edit the prompt in prompts/{task}/, then run: promptopt optimize {task}")
+
+
+def _show_reading(result: Result) -> None:
+    if result["unused_columns"]:
+        say("  not used   ", ", ".join(name or "(unnamed)" for name in result["unused_columns"]))
+    for note in result["notes"]:
+        say(f"  note       {note}")
+    if result["preview"]:
+        say("Check that these rows were read as you meant them:")
+    for row in result["preview"]:
+        label = f"  → {row['label']}" if row["label"] else ""
+        say("  ", plain(row["where"], "dim"), f"  {row['text']}", plain(label, "bold"))
 
 
 def _show_shared(shared: dict[str, int]) -> None:

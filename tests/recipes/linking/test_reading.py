@@ -72,7 +72,7 @@ def test_a_mention_may_have_gaps(saved, offsets):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.jsonl", document(text="sore", offsets=[11, 15], code="7"), "mention 1: .* covers"),
+        ("a.jsonl", document(text="sore", offsets=[13, 17], code="7"), "mention 1: .* covers"),
         ("a.jsonl", document(offsets=[0, 99], code="7"), "outside the text"),
         ("a.jsonl", document(offsets=[0], code="7"), "offsets in pairs"),
         ("a.jsonl", document(text="Sore", code=[["7"]]), "not a code"),

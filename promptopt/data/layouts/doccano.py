@@ -1,0 +1,13 @@
+"""doccano's exports. They need no rewriting, except that some releases call the text `data`."""
+
+from collections.abc import Iterator
+
+from promptopt.data.layouts import Reading
+from promptopt.data.readers import Record
+
+
+def doccano(reading: Reading, records: Iterator[Record]) -> Iterator[Record] | None:
+    # Only among doccano's own columns: in several languages, `data` is the date.
+    if not {"id", "data", "label"} <= set(reading.names) <= {"id", "data", "label", "Comments"}:
+        return None
+    return (Record({"text": values.get("data")} | values, where) for values, where in records)
