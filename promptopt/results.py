@@ -524,6 +524,8 @@ class LabelResult(UsageReport):
     rows: int
     failed: int
     empty: int
+    dropped: int
+    """Items of answers that could not be used, such as a quote that is not in its text."""
     errors: dict[str, int]
     first_failed: dict[str, str] | None
     """For each cause in `errors`, the file and line of its first row."""

@@ -163,10 +163,12 @@ class Labeller:
         text_column: str | None = None,
         input_format: str | None = None,
         encoding: str | None = None,
+        check_cache: bool = False,
     ) -> FrozenEvalResult:
         """Scores a labelled file or rows, and returns what `promptopt eval --json` prints.
 
-        A chain that codes spans is scored on (post, term) pairs.
+        A chain that codes spans is scored on (post, term) pairs. With `check_cache`, a server must
+        repeat a few cached answers before the rest are used.
         """
         from promptopt.commands.evaluate import sample_rows
 
@@ -180,7 +182,7 @@ class Labeller:
         scorer = Scorer(chain.kind, rows, objective)
         with self._using(spending=True):
             self._make_cache()
-            return result_of(self._score(scorer, LabelOptions(pack=pack).pack, by))
+            return result_of(self._score(scorer, LabelOptions(pack=pack).pack, by, check_cache))
 
     def close(self) -> None:
         """Unloads the local language models, and forgets what was kept in memory."""
@@ -215,9 +217,13 @@ class Labeller:
         named = options.mention_column or options.text_column
         return Given(rows, named or text_name(self._chain.columns))
 
-    async def _score(self, scorer: Scorer, pack: int, by: str | None) -> FrozenEvalResult:
+    async def _score(
+        self, scorer: Scorer, pack: int, by: str | None, check_cache: bool
+    ) -> FrozenEvalResult:
         chain = self._chain
-        models = Models(self._cache, chain.settings, engines=self._kept.engines)
+        models = Models(
+            self._cache, chain.settings, engines=self._kept.engines, check_cache=check_cache
+        )
         try:
             async with models:
                 chain.models(context := PredictContext(models, "", pack))

@@ -148,15 +148,20 @@ class Task:
         limit: int | None = None,
         by: str | None = None,
         pack: int = 1,
+        check_cache: bool = False,
     ) -> results.EvalResult:
-        """Scores a version, or else the working copy."""
+        """Scores a version, or else the working copy.
+
+        With `check_cache`, a server must repeat a few cached answers before the rest are used.
+        """
         from promptopt.commands.evaluate import evaluate
         from promptopt.labelling.options import LabelOptions
 
         pack = LabelOptions(pack=pack).pack
         _choose(model)
         session = self._session(model, objective, exclude)
-        return _wait(evaluate(session, _named(session.history, version), split, limit, by, pack))
+        named = _named(session.history, version)
+        return _wait(evaluate(session, named, split, limit, by, pack, check_cache=check_cache))
 
     def ablate(
         self,

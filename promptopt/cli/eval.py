@@ -41,6 +41,7 @@ def eval(
 
     scoring: dict[str, Any] = {"by": by, "objective": objective, "limit": limit, "pack": pack}
     scoring["exclude"] = common.parse_exclude(exclude)
+    scoring["check_cache"] = fail_under is not None  # The server may have other weights by now.
     if gold is not None:
         if split:
             raise InputError("--gold names the rows to score, so leave out --split.")

@@ -35,6 +35,8 @@ async def evaluate(
     limit: int | None,
     by: str | None,
     pack: int,
+    *,
+    check_cache: bool = False,
 ) -> EvalResult:
     """Scores a version, or else the working copy."""
     snapshot = session.history.snapshot(version) if version else session.working
@@ -55,6 +57,7 @@ async def evaluate(
     if by:
         group_rows(rows, by)  # A wrong column is refused before anything is spent.
     async with session.models() as models:
+        models.check_cache = check_cache
         context = PredictContext(models, model, pack=pack, on_train=split == "train")
         evaluation = await session.evaluate(pipeline, rows, context)
     session.record_scoring(split, snapshot, model)

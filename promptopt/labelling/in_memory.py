@@ -38,6 +38,8 @@ class InMemoryLabelling:
         for error, where in work.first_failed(journal).items():
             share = f"{errors[error]:,} of {work.source.rows:,}"
             log.warning("%s rows failed: %s. The first is %s.", share, error, where)
+        if dropped := journal.dropped_items:
+            log.warning("%s items were dropped from the model's answers.", f"{dropped:,}")
         entries = [entry for page in work.source.pages() for entry in page]
         return Labelled(
             [with_prediction(r, predicted(kind, journal.prediction(k))) for _, k, r in entries],

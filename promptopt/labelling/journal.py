@@ -97,6 +97,11 @@ class Journal:
         return int(self._one("SELECT total(copies) FROM texts WHERE error = ''"))
 
     @property
+    def dropped_items(self) -> int:
+        """Items of answers that could not be used. Journals from release 0.1 do not count them."""
+        return int(self._one("SELECT total(copies * json_extract(prediction, '$[3]')) FROM texts"))
+
+    @property
     def errors(self) -> dict[str, int]:
         """The commonest causes of failure, with their rows."""
         return {error: rows for error, rows, _ in self._db.execute(_FAILURES)}
@@ -134,7 +139,7 @@ class Journal:
     def save(self, numbers: Sequence[int], predictions: Sequence[Prediction], pack: int) -> None:
         values = (None if p.value is None else self._kind.dump(p.value) for p in predictions)
         rows = (
-            (pack, p.error, json.dumps((value, p.confidence, p.stage)), number)
+            (pack, p.error, json.dumps((value, p.confidence, p.stage, p.dropped)), number)
             for number, p, value in zip(numbers, predictions, values, strict=True)
         )
         with self._db:
@@ -143,7 +148,7 @@ class Journal:
     def prediction(self, key: bytes) -> Prediction:
         query = "SELECT error, prediction FROM texts WHERE key = ?"
         error, stored = self._db.execute(query, (key,)).fetchone()
-        dumped, confidence, stage = json.loads(stored)
+        dumped, confidence, stage, *_ = json.loads(stored)
         value = None if dumped is None else self._kind.load(dumped)
         return Prediction(value, error, confidence, stage=stage)
 

@@ -56,7 +56,7 @@ class Models:
         self._cache = cache if isinstance(cache, Cache) else Cache(Path(cache), dry_run=dry_run)
         self._own_cache = self._cache is not cache
         self._engines = engines
-        self._check_cache = check_cache
+        self.check_cache = check_cache
         self._ledger = Ledger(budget, self._cache)
         self._model_class = DryModel if dry_run else Model
         self._models: dict[tuple[str, str], Model] = {}
@@ -160,7 +160,7 @@ class Models:
             self._cache,
             name,
             backend.identity,
-            required=direct and self._check_cache,
+            required=direct and self.check_cache,
             periodic=direct and not billed,  # Nothing is paid for twice unless the user asks.
         )
         return self._model_class(

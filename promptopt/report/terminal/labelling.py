@@ -33,6 +33,9 @@ def show_labelled(result: Result) -> None:
         where = (result["first_failed"] or {}).get(error)
         first = f" ({'first: ' * (count > 1)}{where})" if where else ""
         say(plain(f"  {count:,} failed: {error}{first}", "yellow"))
+    if dropped := result["dropped"]:
+        why = "not in the text, overlapping, or of an unknown type"
+        say(plain(f"  {dropped:,} item{'s' * (dropped > 1)} dropped from answers: {why}", "yellow"))
     if failed > result["empty"]:
         say("Run the same command again to retry the failed rows.")
     if result["model"]:
