@@ -60,6 +60,15 @@ class Checks:
         """Whether the text may go into a prompt, and so into Git, as it stands."""
         return not (self.matches(text) or any(self._quotes(text)) or self._details(text))
 
+    def taken_from_train(self, text: str) -> str | None:
+        """A quotation or private detail that a proposer could have read, so may be told of."""
+        return next((phrase for phrase, row in self._taken(text) if self._is_readable(row)), None)
+
+    def holds_held_out(self, text: str) -> bool:
+        """Whether any of it is from dev or test, or from a train row that nearly copies them."""
+        rows = (row for _, row in self._taken(text))
+        return bool(self.matches(text)) or not all(map(self._is_readable, rows))
+
     def require_uncontaminated(self, snapshot: Snapshot) -> None:
         """The message names the place and never the phrase, since a proposer may read it."""
         if matches := self.contamination(snapshot):
@@ -108,6 +117,13 @@ class Checks:
             text = text[:start] + _WITHHELD + text[end:]
         return "".join(c if c.isprintable() else " " for c in text).strip()
 
+    def _taken(self, text: str) -> Iterator[tuple[str, Row]]:
+        yield from ((text[start:end], row) for start, end, row, _ in self._quotes(text))
+        yield from ((text[start:end], row) for start, end, row, _ in self._details(text))
+
+    def _is_readable(self, row: Row) -> bool:
+        return any(row is own for own in self._dataset.train)
+
     def _details(self, text: str) -> list[Detail]:
         return self._private.find(blank_references(text))
 
@@ -155,6 +171,9 @@ def size_fault(candidate: Pipeline, current: Pipeline, stage: str) -> str | None
     for name, cap in current.spec.limits:
         if after[name] > max(cap, before[name]):
             return f"it would pass the limit of {cap} {name.replace('_', ' ')}"
+    embeds, embedded = (each.prompt(stage).needs_all_of_train for each in (candidate, current))
+    if embeds and not embedded and not current.spec.limits.nearest:
+        return "it would put all of train in a frozen file, which `limits: {nearest: 0}` forbids"
     return None
 
 

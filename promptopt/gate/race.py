@@ -86,7 +86,10 @@ async def race(
         try:
             running = [each for each in running if await judge.stays_in(each, size)]
         except BudgetSpent:
-            if winner := await judge.winner(running, last=True):
+            dev = len(current.evidence.dev)
+            judged = [each for each in running if not each.why and each.gain.rows >= dev]
+            if winner := await judge.winner(judged, last=True):
+                _drop([each for each in running if each is not winner])
                 return winner
             raise
         running = _better_half(running, fewest=2 if size < len(current.evidence.dev) else 1)
@@ -113,7 +116,8 @@ class _Judge:
         asked = gain.rows / len(rows)
         # Too few rows would fail `beats_chance` and end a default's run before it began.
         z = 0 if candidate.default and asked < 1 else await self._z(candidate)
-        if gain.value + HOPE * gain.error * sqrt(1 - asked) > z * gain.error * sqrt(asked):
+        hoped = gain.value + HOPE * gain.error * sqrt(1 - asked)
+        if hoped > z * gain.error * sqrt(asked) + TOLERANCE:
             return True
         verdict = "could be luck" if gain.value > TOLERANCE else "did not help"
         candidate.why = f"it {verdict}: {gain}"
@@ -125,7 +129,7 @@ class _Judge:
             return None
         leader, *others = _ranked(running)
         gain, rows = leader.gain, len(leader.answers.shared_with(self.current))
-        if leader.why or gain.rows < len(self.current.evidence.dev):
+        if gain.rows < len(self.current.evidence.dev):
             return None
         z = await self._z(leader) + (0 if last else EARLY * sqrt(1 - gain.rows / rows))
         if gain.value <= z * gain.error + TOLERANCE:

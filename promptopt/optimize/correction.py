@@ -56,7 +56,7 @@ async def correct(state: RunState) -> None:
     )
     answered = await _answered(state, dev)
     complete = False
-    with suppress(BudgetSpent), state.keeping_for_test():
+    with suppress(BudgetSpent), state.reserves.for_test():
         gain = fitter.cross_validated(answered).gain() if answered else None
         if state.is_small or not gain or gain.value + gain.error > 0:
             for some in batched(order[len(dev) :][:MOST_TRAIN_ROWS], FIRST_LOOK, strict=False):

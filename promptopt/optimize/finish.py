@@ -6,7 +6,8 @@ from math import ceil
 
 from promptopt.gate.chance import best_constant
 from promptopt.optimize.record import REFIT, Trial
-from promptopt.optimize.state import RunState, ScoredVersion
+from promptopt.optimize.scored_version import ScoredVersion
+from promptopt.optimize.state import RunState
 from promptopt.results import Constant, OptimizeResult, SplitChange, Tried
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.session import limits_llm_rows, score_record
@@ -24,12 +25,10 @@ async def refit(state: RunState) -> None:
     if not limits_llm_rows(current.pipeline):
         return
     state.status.doing = "refitting"
-    context, options = (
-        replace(state.context, optimizing=False),
-        TrainOptions(seed=state.options.seed),
-    )
+    context = replace(state.context, optimizing=False)
+    options = TrainOptions(seed=state.options.seed)
     job = TrainingContext(current.pipeline.snapshot, session.dataset, context, options)
-    with state.keeping_for_test():
+    with state.reserves.for_test():
         summaries = await train_stages(job, types=FOLLOW_PROMPTS)
     if job.snapshot.hash == current.pipeline.snapshot.hash:
         return
@@ -41,7 +40,7 @@ async def refit(state: RunState) -> None:
     trial = state.run.add(proposal, current.version)
     if not trial.verdict and (candidate := state.check(trial)):
         notes = (note for summary in summaries.values() for note in summary["notes"])
-        with state.keeping_for_test(candidate):
+        with state.reserves.for_test(candidate):
             await state.accept(trial, candidate, " ".join(notes))
 
 

@@ -18,7 +18,7 @@ async def loop(state: RunState, lineup: Lineup) -> OptimizeResult:
     """Every step is saved as it ends, so a run that is killed goes on from where it was."""
     run = state.run
     if not run.closed:
-        with state.keeping_for_refit():
+        with state.reserves.for_refit():
             try:
                 await search(state, lineup)
             except BudgetSpent:
@@ -35,7 +35,8 @@ async def loop(state: RunState, lineup: Lineup) -> OptimizeResult:
 async def search(state: RunState, lineup: Lineup) -> None:
     run = state.run
     await try_once(state, lineup.examples)
-    if lineup.corrects and lineup.corrects_early:
+    resumed_later = any(proposer.name in run.steps for proposer in lineup.additions)
+    if lineup.corrects and lineup.corrects_early and not resumed_later:
         await correct(state)
     await try_once(state, lineup.additions)
 
@@ -58,8 +59,8 @@ async def try_once(state: RunState, proposers: Sequence[Proposer]) -> None:
 async def propose(state: RunState, proposers: Sequence[Proposer], *, new_round: bool) -> None:
     """Records the new trials. The run changes only once all are in, so that it can resume."""
     run, context, trials = state.run, proposer_context(state), list[Trial]()
-    state.require_dev_pass()
-    with state.keeping_for_test():
+    state.reserves.require_race()
+    with state.reserves.for_test():
         for proposer in proposers:
             state.status.doing = f"asking for candidates: {proposer.name}"
             trials += await proposer.propose(context)

@@ -1,14 +1,19 @@
 """What a run will cost, and how much of its caps to keep for the closing test passes."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
+from promptopt.gate.race import planned_rows
 from promptopt.models import Models, Usage
+from promptopt.optimize.record import RunRecord
+from promptopt.optimize.scored_version import ScoredVersion
+from promptopt.session import limits_llm_rows
 from promptopt.stages.base import PredictContext
 from promptopt.task.pipeline import Pipeline
 from promptopt.util.sync import result_of
@@ -18,6 +23,8 @@ DEFAULT_DOLLARS, DEFAULT_CALLS = 5.0, 5000
 
 SAMPLE = 32
 SPARE_CALLS, SPARE_COST = 0.03, 0.25
+LOSERS_SHARE = 1 / 3
+"""Of what a cap has left once the winner has had dev, the most that a race's losers may use."""
 
 
 def default_caps(models: Models, names: Iterable[str]) -> dict[str, Any]:
@@ -107,3 +114,58 @@ class Costs:
             "The cap leaves no room to try one candidate and score test, so nothing was "
             f"spent. Raise {short}."
         )
+
+
+class Reserves:
+    """Holds back part of a run's caps, so that the steps still to come can be paid for."""
+
+    def __init__(self, costs: Costs, run: RunRecord, models: Models, first: ScoredVersion) -> None:
+        self._costs, self._run, self._models = costs, run, models
+        self._first = self.current = first
+        self._held = Usage()
+
+    def require_race(self, *candidates: Pipeline) -> None:
+        """Raises BudgetSpent unless these can be raced to the end of dev, with test afterwards.
+
+        With none named, it asks this for one candidate that costs what the current version does.
+        """
+        if not self._models.budget.capped:
+            return
+        dev = len(self.current.dev.rows)
+        passes = 1 + planned_rows(len(candidates) or 1, dev) / dev / LOSERS_SHARE
+        dearest = max(candidates or [self.current.pipeline], key=self._costs.effort)
+        with self.for_test(*candidates):
+            self._models.require(scaled(self._costs.full_pass(dearest, "dev"), passes))
+
+    def for_dev(self) -> AbstractContextManager[None]:
+        """Whatever is spent inside leaves enough for one more pass over dev."""
+        if not self._models.budget.capped:
+            return nullcontext()
+        usage = self._costs.full_pass(self.current.pipeline, "dev")
+        return self._models.holding_back(usage.calls, usage.cost or 0)
+
+    def for_refit(self) -> AbstractContextManager[None]:
+        return self.for_dev() if limits_llm_rows(self.current.pipeline) else nullcontext()
+
+    @contextmanager
+    def for_test(self, *candidates: Pipeline) -> Iterator[None]:
+        """Whatever is spent inside leaves enough for the test passes, whichever prompt is last."""
+        run, costs = self._run, self._costs
+        if not self._models.budget.capped:
+            yield
+            return
+        if call_cost := costs.call_cost():
+            run.call_cost = call_cost
+            run.save()
+        repeats = (self._first.repeats + self.current.repeats) / 2
+        contenders = self.current.pipeline, *candidates
+        needs = [costs.reserve(last, repeats, run.call_cost) for last in contenders]
+        outer = self._held  # What a block around this one holds back counts towards it.
+        calls = max(outer.calls, *(need.calls for need in needs))
+        cost = max(outer.cost or 0, *(need.cost or 0 for need in needs))
+        self._held = Usage(calls, cost=cost)
+        try:
+            with self._models.holding_back(calls - outer.calls, cost - (outer.cost or 0)):
+                yield
+        finally:
+            self._held = outer

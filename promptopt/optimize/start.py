@@ -93,7 +93,7 @@ class Launch:
                 f"The price of {labeller.name} is unknown, so --max-cost-per-1000 cannot be kept."
             )
         analyst = opened[self.analyst] if self._has_analyst else None
-        return Lineup.of(labeller, analyst, self.options, self.session.spec.embedding_model)
+        return Lineup.of(labeller, analyst, self.options, self.session.spec)
 
     def _caps(self) -> dict[str, Any]:
         given = {"max_calls": self.options.max_calls, "max_cost": self.options.max_cost}
@@ -115,6 +115,9 @@ class Launch:
         if (price := self.options.max_cost_per_1000) is not None:
             basis["max_cost_per_1000"] = price
         run = RunRecord.open(self.session.workspace.runs, self.session.task, basis, latest)
+        if run.format == 1:  # It did not note what its proposers read, so dev alone judges them.
+            for trial in run.waiting:
+                trial.read = [*self.stage.train_pool.by_hash]
         kept = run.limits.model_dump(include={"max_calls", "max_cost"}, exclude_none=True)
         caps = (kept | self._caps()) or default
         limits = RunLimits(rounds=self.options.rounds, patience=self.options.patience, **caps)

@@ -1,26 +1,23 @@
 """A run in progress, and the way from a trial to a version: checks, race, review and commit."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from promptopt.errors import BudgetSpent, CheckFailed, InputError
 from promptopt.gate.checks import size_fault
 from promptopt.gate.evidence import Answers, Evidence
-from promptopt.gate.race import Candidate, planned_rows, race
-from promptopt.history.compare import differences
-from promptopt.history.version import Origin, Score, Version
-from promptopt.models import Usage
+from promptopt.gate.race import Candidate, race
+from promptopt.history.version import Origin, Version
 from promptopt.optimize.options import RunOptions, Status
 from promptopt.optimize.proposers.lineup import is_small
 from promptopt.optimize.record import REFIT, RunRecord, Trial, Verdict
-from promptopt.optimize.reserves import Costs, scaled
+from promptopt.optimize.reserves import Costs, Reserves
+from promptopt.optimize.scored_version import ScoredVersion, score_on_dev
 from promptopt.program.edits import Edit, apply
-from promptopt.scoring.evaluation import Evaluation
-from promptopt.session import Session, answers_of, evidence_of, limits_llm_rows, score_record
+from promptopt.session import Session, answers_of, evidence_of
 from promptopt.stages.base import PredictContext
 from promptopt.stages.prompt.stage import PromptStage
 from promptopt.task.pipeline import Pipeline
@@ -30,25 +27,6 @@ from promptopt.task.spec import FORMAT
 log = logging.getLogger(__name__)
 
 LONGEST_REASON = 400
-LOSERS_SHARE = 1 / 3
-"""Of what a cap has left once the winner has had dev, the most that a race's losers may use."""
-
-
-@dataclass(frozen=True)
-class ScoredVersion:
-    """A version, ready to run, with its dev predictions."""
-
-    version: Version
-    pipeline: Pipeline
-    answers: Answers
-    dev: Evaluation
-    """As the gate sees them. A route sends its arbiter more rows while a prompt is improved."""
-    reported: Evaluation
-    """As `eval` gives them."""
-    record: Score
-    """Of `reported`."""
-    repeats: float
-    """Extra calls on dev, for each one planned."""
 
 
 @dataclass
@@ -61,20 +39,18 @@ class RunState:
     context: PredictContext
     costs: Costs
     status: Status
-    _kept: Usage = field(default_factory=Usage)
 
     async def begin(self) -> None:
         """Scores the versions anew, so that every comparison is on this model and this data."""
         history, run, status = self.session.history, self.run, self.status
         status.doing, status.round = "scoring dev", run.rounds
         first, latest = history.exactly(run.first, run.first_hash), history.find(None)
-        self.first = await self._scored(first, self.session.pipeline(history.snapshot(first)))
-        self.current = self.first
+        self.first = await self._scored(first)
+        self.reserves = Reserves(self.costs, run, self.context.models, self.first)
+        status.first = self.first.dev.score
+        self._make_current(self.first)
         if latest != first:
-            self.current = await self._scored(
-                latest, self.session.pipeline(history.snapshot(latest))
-            )
-        status.first, status.best = self.first.dev.score, self.current.dev.score
+            self._make_current(await self._scored(latest))
 
     @property
     def stage(self) -> PromptStage:
@@ -158,7 +134,7 @@ class RunState:
         def show(candidates: int, rows: int) -> None:
             self.status.doing = f"racing {candidates} of {len(entered)} candidates on {rows:,} rows"
 
-        with self.keeping_for_test(*(pipeline for _, pipeline in entered.values())):
+        with self.reserves.for_test(*(pipeline for _, pipeline in entered.values())):
             winner = await race(
                 self.current.answers,
                 [*entered],
@@ -182,9 +158,10 @@ class RunState:
     async def accept(self, trial: Trial, candidate: Pipeline, why: str) -> None:
         """Commits the candidate, unless a reviewer declines it."""
         before, session, review = self.current, self.session, self.options.review
-        after = await self._scored(before.version, candidate, keep=False)
+        after = await score_on_dev(session, before.version, candidate, self.evidence, self.context)
         trial.dev = after.dev.score
-        if review and not review(self._for_review(trial, after)):
+        about = {"proposer": trial.proposer, "reason": trial.reason}
+        if review and not review(about | before.change_to(after)):
             self.decide(trial, "declined", why)
             return
         self._note(trial, why)
@@ -206,9 +183,8 @@ class RunState:
             scores=[after.record],
             rescored=[self.as_recorded(before)],
         )
-        self.current = replace(after, version=version)
-        self.run.keep_evaluation(f"{version.name}-dev", after.reported)
-        trial.version, self.status.best = version.number, after.dev.score
+        self._make_current(replace(after, version=version))
+        trial.version = version.number
         self.decide(trial, "accepted", why)
 
     def decide(self, trial: Trial, verdict: Verdict, why: str) -> None:
@@ -225,12 +201,11 @@ class RunState:
         trials = [trial for trial in trials if not self.run.earlier(trial)]
         if not self.context.models.budget.capped:
             return trials
-        kept, entered, dev = [], list[Pipeline](), len(self.evidence.dev)
+        kept, entered = [], list[Pipeline]()
         for trial in trials:
             try:
                 candidate = self.build(trial.edits, trial.settings)
-                times = 1 + planned_rows(len(entered) + 1, dev) / dev / LOSERS_SHARE
-                self.require_dev_pass(candidate, *entered, times=times)
+                self.reserves.require_race(candidate, *entered)
                 entered.append(candidate)
             except CheckFailed, InputError:
                 pass  # `check` will refuse it, and say why.
@@ -241,46 +216,6 @@ class RunState:
             raise BudgetSpent("The cap has no room to try another candidate.")
         return kept
 
-    def require_dev_pass(self, *candidates: Pipeline, times: float = 1) -> None:
-        """Raises BudgetSpent unless the dearest of them can have dev, and test afterwards."""
-        if self.context.models.budget.capped:
-            dearest = max(candidates or [self.current.pipeline], key=self.costs.effort)
-            with self.keeping_for_test(*candidates):
-                self.context.models.require(scaled(self.costs.full_pass(dearest, "dev"), times))
-
-    def keeping_a_dev_pass(self) -> AbstractContextManager[None]:
-        if not self.context.models.budget.capped:
-            return nullcontext()
-        usage = self.costs.full_pass(self.current.pipeline, "dev")
-        return self.context.models.holding_back(usage.calls, usage.cost or 0)
-
-    def keeping_for_refit(self) -> AbstractContextManager[None]:
-        needed = limits_llm_rows(self.current.pipeline)
-        return self.keeping_a_dev_pass() if needed else nullcontext()
-
-    @contextmanager
-    def keeping_for_test(self, *candidates: Pipeline) -> Iterator[None]:
-        """Whatever is spent inside leaves enough for the test passes, whichever prompt is last."""
-        run, models = self.run, self.context.models
-        if not models.budget.capped:
-            yield
-            return
-        if call_cost := self.costs.call_cost():
-            run.call_cost = call_cost
-            run.save()
-        repeats = (self.first.repeats + self.current.repeats) / 2
-        contenders = self.current.pipeline, *candidates
-        reserves = [self.costs.reserve(last, repeats, run.call_cost) for last in contenders]
-        outer = self._kept  # What a block around this one holds back counts towards it.
-        calls = max(outer.calls, *(reserve.calls for reserve in reserves))
-        cost = max(outer.cost or 0, *(reserve.cost or 0 for reserve in reserves))
-        self._kept = Usage(calls, cost=cost)
-        try:
-            with models.holding_back(calls - outer.calls, cost - (outer.cost or 0)):
-                yield
-        finally:
-            self._kept = outer
-
     def _note(self, trial: Trial, why: str, verdict: Verdict | None = None) -> None:
         spent = self.context.models.spent
         trial.why, trial.calls, trial.cost, trial.verdict = why, spent.calls, spent.cost, verdict
@@ -288,29 +223,12 @@ class RunState:
             outcome = f"accepted as v{trial.version}" if trial.version else verdict
             log.info("%s: %s; %s", trial.strategy, outcome, why)
 
-    def _for_review(self, trial: Trial, after: ScoredVersion) -> dict[str, Any]:
-        before, scorer = self.current, after.dev.scorer
-        return {
-            "proposer": trial.proposer,
-            "reason": trial.reason,
-            "objective": scorer.objective,
-            "before": before.dev.score,
-            "after": after.dev.score,
-            "gain_interval": scorer.gain_interval(before.dev.counts, after.dev.counts),
-            **differences(before.pipeline.snapshot, after.pipeline.snapshot),
-        }
+    async def _scored(self, version: Version) -> ScoredVersion:
+        session = self.session
+        pipeline = session.pipeline(session.history.snapshot(version))
+        return await score_on_dev(session, version, pipeline, self.evidence, self.context)
 
-    async def _scored(
-        self, version: Version, pipeline: Pipeline, *, keep: bool = True
-    ) -> ScoredVersion:
-        session, context = self.session, self.context
-        dev = await session.evaluate(pipeline, session.rows("dev", pipeline), context)
-        session.record_scoring("dev", pipeline.snapshot, context.model)
-        reported = await session.reported_evaluation(pipeline, dev, context)
-        if keep:
-            self.run.keep_evaluation(f"{version.name}-dev", reported)
-        repeats = sum(prediction.repeats for prediction in dev.predictions)
-        planned = pipeline.calls(dev.rows, context) if repeats else 1
-        record = score_record(reported, "dev", context.model)
-        answers = self.answers(pipeline)
-        return ScoredVersion(version, pipeline, answers, dev, reported, record, repeats / planned)
+    def _make_current(self, scored: ScoredVersion) -> None:
+        self.current = self.reserves.current = scored
+        self.status.best = scored.dev.score
+        self.run.keep_evaluation(f"{scored.version.name}-dev", scored.reported)

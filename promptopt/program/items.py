@@ -48,6 +48,8 @@ class Item(BaseModel):
             )
         if self.by and not self.nearest:
             raise ValueError(f"item {self.id!r} has `by`, which goes with `nearest`")
+        if self.reasoning and (self.text is None or self.answer is not None):
+            raise ValueError(f"item {self.id!r} has `reasoning`, which goes with a plain text")
         return self
 
     @property

@@ -6,7 +6,7 @@ from random import Random
 from promptopt.data.rows import Row
 from promptopt.errors import BudgetSpent
 from promptopt.kinds.base import Unusable, closed_object
-from promptopt.models import Message, Model, Request
+from promptopt.models import Answer, Message, Model, Request
 from promptopt.models.token_estimates import likely_tokens
 from promptopt.optimize.proposers.analyst.suggestions import list_of, said_in, text_of
 from promptopt.optimize.proposers.base import ProposerContext
@@ -20,6 +20,7 @@ from promptopt.util.ordering import rare_first
 GROUP = "guideline"
 RULES = 20
 TRAIN_TOKENS = 60_000
+FEWEST_ROWS = 24
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class Guideline:
     async def propose(self, context: ProposerContext) -> list[Trial]:
         if any(entry.group == GROUP for entry in context.stage.prompt.program.section("rules")):
             return []
-        asked, read = request(context.stage)
         try:
-            said = said_in(await self.model.ask(asked))
+            answer, read = await self._ask(context.stage)
+            said = said_in(answer)
         except Unusable, BudgetSpent:  # The other candidates of its race may still fit the cap.
             return []
         rules = said.get("rules") if isinstance(said, dict) else None
@@ -48,13 +49,22 @@ class Guideline:
         trial = Trial(proposer="analyst", strategy=GROUP, reason=reason, edits=edits, read=read)
         return [trial] if edits else []
 
+    async def _ask(self, stage: PromptStage) -> tuple[Answer, list[str]]:
+        """With half as many rows each time, until they fit the model's context."""
+        asked, read = request(stage)
+        while (answer := await self.model.ask(asked)).finish == "too_long":
+            if len(read) < 2 * FEWEST_ROWS:
+                break
+            asked, read = request(stage, len(read) // 2)
+        return answer, read
 
-def request(stage: PromptStage) -> tuple[Request, list[str]]:
+
+def request(stage: PromptStage, most_rows: int | None = None) -> tuple[Request, list[str]]:
     """With the hashes of the train rows that it shows."""
     kind, room, shown = stage.kind, TRAIN_TOKENS, []
     rows: list[Row] = [*stage.train_pool.by_duplicate_key.values()]
     Random(0).shuffle(rows)
-    for row in rare_first(rows, lambda row: kind.stratum(row.gold or ())):
+    for row in rare_first(rows, lambda row: kind.stratum(row.gold or ()))[:most_rows]:
         entry = shown_row(kind, row, size=2000)
         if (room := room - likely_tokens(entry["text"] + as_json(entry["gold"]))) < 0:
             break

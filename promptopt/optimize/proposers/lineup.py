@@ -10,6 +10,7 @@ from promptopt.optimize.proposers.analyst import Analyst
 from promptopt.optimize.proposers.base import Proposer
 from promptopt.optimize.proposers.guideline import Guideline
 from promptopt.optimize.proposers.miner import Additions, Examples
+from promptopt.task.spec import TaskSpec
 
 EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SMALL = 6e9
@@ -31,13 +32,15 @@ class Lineup:
 
     @classmethod
     def of(
-        cls, labeller: Model, analyst: Model | None, options: RunOptions, embeddings: str | None
+        cls, labeller: Model, analyst: Model | None, options: RunOptions, spec: TaskSpec
     ) -> Lineup:
         mines, size = options.only != "analyst", "small" if is_small(labeller.name) else "large"
+        draws = mines and spec.limits.nearest > 0  # The way to keep train out of frozen files.
+        embeddings = spec.embedding_model
         # Unless the labeller needs torch anyway, embeddings would add it to every `label` job.
         if labeller.in_process and find_spec("sentence_transformers"):
             embeddings = embeddings or EMBEDDING_MODEL
-        examples: list[Proposer] = [Examples(size, embeddings)] if mines else []
+        examples: list[Proposer] = [Examples(size, embeddings)] if draws else []
         additions: list[Proposer] = [Additions(size)] if mines else []
         if analyst and options.analyst_mode != "single" and not is_small(analyst.name):
             additions.append(Guideline(analyst))
@@ -45,7 +48,7 @@ class Lineup:
         if analyst and mode == "auto" and is_small(analyst.name):
             mode = "single"
         studies = Analyst(analyst, mode) if analyst else None
-        return cls(examples, additions, studies, mines, size == "small")
+        return cls(examples, additions, studies, draws, size == "small")
 
 
 def is_small(name: str) -> bool:

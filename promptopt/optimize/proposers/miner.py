@@ -50,7 +50,7 @@ class Examples:
         trials = [
             _trial(item, removals, expected=gain, default=not present and gain > 0)
             for form, gain in forms
-            if (item := _item(form)) not in present
+            if (item := _item(form)).drawn not in [own.drawn for own in present]
         ]
         return sorted(trials, key=lambda trial: -trial.expected)
 

@@ -108,6 +108,8 @@ class PromptStage(Stage):
         """Its name in accounts of usage."""
         if correction and not train_pool.rows:
             raise MissingRows(f"The correction of the stage {spec.name!r} needs all of train.")
+        self._rendered: dict[int, tuple[Message, Message]] = {}
+        """By each example's identity. The pool and the prompt keep those rows alive."""
         self._prefixes: dict[int | None, tuple[Message, ...]] = {}
         self.prefix = self._prefix(None)
 
@@ -342,8 +344,10 @@ class PromptStage(Stage):
 
     def _turns(self, examples: Sequence[Row]) -> Iterator[Message]:
         for example in examples:
-            yield Message("user", self.prompt.ask(example, example=True))
-            yield Message("assistant", self.prompt.reply(example))
+            if id(example) not in self._rendered:
+                asked, reply = self.prompt.ask(example, example=True), self.prompt.reply(example)
+                self._rendered[id(example)] = Message("user", asked), Message("assistant", reply)
+            yield from self._rendered[id(example)]
 
     def _blank(self) -> Prediction:
         return Prediction(None, "the text is empty", stage=self.name)

@@ -16,7 +16,7 @@ SHOWN_TRIALS = 16
 EDIT_CHARACTERS = 240
 
 _CAUSES = {
-    "Corpus text": "it copied more than four words from a training text",
+    "Corpus text": "it copied a passage, a name or a number from a training text",
     "it would pass the limit": "the prompt is at its size limit, so merge or remove first",
 }
 """By how a verdict's explanation starts. The explanation itself may be about held-out text."""

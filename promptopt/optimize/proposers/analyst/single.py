@@ -9,9 +9,11 @@ from promptopt.optimize.error_report import SHOWN_CASES, ErrorReport
 from promptopt.optimize.proposers.analyst import suggestions
 from promptopt.optimize.proposers.analyst.briefing import briefing, say, view_of
 from promptopt.optimize.proposers.analyst.suggestions import list_of, text_of
+from promptopt.optimize.proposers.analyst.validation import fault
 from promptopt.optimize.proposers.base import ProposerContext
 from promptopt.optimize.record import Trial
 from promptopt.optimize.train_views import ErrorView
+from promptopt.program.edits import Edit
 
 CHARACTERS = 600
 EDITS = 8
@@ -27,7 +29,7 @@ async def propose(
     for attempt in range(TRIES):
         answer = await model.ask(_request(view, briefed, cases, attempt))
         with suppress(Unusable):
-            return _trials(suggestions.said_in(answer), report)
+            return _trials(suggestions.said_in(answer), context)
         if answer.finish == "too_long":
             briefed, cases = briefing(view), cases // 4
     return None
@@ -53,7 +55,15 @@ def _request(view: ErrorView, briefed: str, cases: int, attempt: int) -> Request
     )
 
 
-def _trials(said: Any, report: ErrorReport) -> list[Trial]:
+def _trials(said: Any, context: ProposerContext) -> list[Trial]:
+    """With no turn in which to mend an unsound edit, the others go on without it.
+
+    If none is sound, the gate refuses them, and the next briefing says why.
+    """
     if isinstance(said, dict) and said.get("edits") == []:
         return []
-    return [suggestions.read_trial(said, report.stage)]
+    trial, sound = suggestions.read_trial(said, context.stage), list[Edit]()
+    for edit in trial.edits:
+        if not fault([*sound, edit], context):
+            sound.append(edit)
+    return [suggestions.trial_of(sound, trial.reason) if sound else trial]

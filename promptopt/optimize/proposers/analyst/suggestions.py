@@ -92,8 +92,12 @@ def read_trial(said: Any, stage: PromptStage) -> Trial:
     edits = read_edits(said.get("edits") if isinstance(said, dict) else None, stage)
     if not edits or not isinstance(said.get("reason"), str):
         raise Unusable('a proposal needs a "reason" and at least one edit')
+    return trial_of(edits, said["reason"])
+
+
+def trial_of(edits: list[Edit], reason: str) -> Trial:
     strategy = f"{len(edits)} edit{'s' * (len(edits) > 1)} by the analyst"
-    return Trial(proposer="analyst", strategy=strategy, reason=said["reason"], edits=edits)
+    return Trial(proposer="analyst", strategy=strategy, reason=reason, edits=edits)
 
 
 def _edit(said: Mapping[str, Any], stage: PromptStage) -> Edit:
@@ -110,7 +114,9 @@ def _edit(said: Mapping[str, Any], stage: PromptStage) -> Edit:
             item = new_item("row", row=said["row"])
             return Add(section="examples", group=said["category"], item=item)
         case "rewrite":
-            return Replace(item=Item(id=said["id"], text=text))
+            old = stage.prompt.program.entries.get(said["id"])
+            reasoning = bool(old and old.item.reasoning)
+            return Replace(item=Item(id=said["id"], text=text, reasoning=reasoning))
         case "remove":
             return Remove(id=said["id"])
         case "move":

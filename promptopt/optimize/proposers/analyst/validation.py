@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-from promptopt.data.phrase_index import PhraseIndex, fragments
-from promptopt.data.text import words
 from promptopt.errors import InputError
-from promptopt.gate.contamination import content_words
 from promptopt.kinds.base import Unusable
 from promptopt.optimize.proposers.base import ProposerContext
 from promptopt.program.edits import Add, Edit, Replace, apply
@@ -35,11 +32,8 @@ def _check(item: Item, context: ProposerContext) -> None:
         raise Unusable(f"no training text has the id {item.row!r}")
     if item.answer is not None:
         stage.kind.read_example(item.answer, item.text or "")
-    if quoted := _quotation(item.text or "", stage.train_pool.derived("phrases", PhraseIndex)):
-        raise Unusable(f"it copies {quoted!r} from a training text, and the limit is four words")
-
-
-def _quotation(text: str, train: PhraseIndex) -> str | None:
-    said = words(text)
-    runs = (said[start:stop] for start, stop in fragments(said))
-    return next((" ".join(run) for run in runs if content_words(run) and train.first(run)), None)
+    if taken := context.checks.taken_from_train(item.text or ""):
+        raise Unusable(
+            f"it copies {taken!r} from a training text; the limit is four words in a row, and "
+            "none of a text's names, numbers or rare words"
+        )
