@@ -65,6 +65,13 @@ class Session:
         latest = self.history.latest
         return latest if latest and latest.hash == self.working.hash else None
 
+    @property
+    def committed(self) -> Snapshot | None:
+        """The files of the latest version, if Git still holds them."""
+        with suppress(InputError):
+            return self.history.snapshot(self.history.find(None))
+        return None
+
     def model(self, snapshot: Snapshot, version: Version | None) -> str:
         """The one named now, or else the one last scored with, or else the task file's.
 
@@ -241,7 +248,7 @@ def adopt(session: Session, *, force: bool) -> Version:
     if version := session.unedited:
         session.checks.require_uncontaminated(session.working)
         return version
-    session.checks.require_clean(session.working)
+    session.checks.require_clean(session.working, since=session.committed)
     rejected = rejection_note(session).exists()
     if rejected and not force:
         raise CheckFailed(

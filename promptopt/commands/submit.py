@@ -37,7 +37,7 @@ async def submit(session: Session, why: str, *, force: bool) -> SubmitResult:
     candidate = session.pipeline(session.working)
     ignore_data(session.history, session.spec.data)
     try:
-        session.checks.require_clean(session.working)
+        session.checks.require_clean(session.working, since=session.committed)
     except CheckFailed as fault:
         return _verdict(None, str(fault))
     why = session.checks.redact(why) or "Hand edits"

@@ -39,7 +39,7 @@ async def train(session: Session, options: TrainOptions) -> TrainResult:
         *filter(None, [snapshot.spec.extra.translator, *teachers]),
     ]
     ignore_data(session.history, session.spec.data)
-    session.checks.require_clean(snapshot)
+    session.checks.require_clean(snapshot, since=session.committed)
     caps: dict[str, Any] = {"max_calls": options.max_calls, "max_cost": options.max_cost}
     if options.max_calls is None and options.max_cost is None:
         async with session.models() as models:

@@ -41,7 +41,7 @@ def make_splits(
         raise InputError(f"Split shares must be above 0 and leave some for train: {dict(shares)}.")
     units = _units(rows, group, keep)
     units.sort(key=lambda unit: digest(f"{seed}:{min(unit.keys)}"))
-    keys = _deal(units, {_TRAIN: 1 - sum(shares.values()), **dict(sorted(shares.items()))})
+    keys = _assign(units, {_TRAIN: 1 - sum(shares.values()), **dict(sorted(shares.items()))})
     for split, members in keys.items():
         if not members:
             what = f"{group!r} groups" if group else "distinct texts"
@@ -76,8 +76,8 @@ def _units(rows: Sequence[Row], group: str | None, keep: Sequence[Row]) -> list[
     return [unit for key, unit in units.items() if key not in kept]
 
 
-def _deal(units: list[_Unit], shares: dict[str, float]) -> dict[str, list[str]]:
-    """Deals out the rarest label's units first, each to the split furthest below its share."""
+def _assign(units: list[_Unit], shares: dict[str, float]) -> dict[str, list[str]]:
+    """Assigns the rarest label's units first, each to the split furthest below its share."""
     totals: Counter[str] = Counter()
     for unit in units:
         totals.update(unit.strata)

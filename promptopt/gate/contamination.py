@@ -30,6 +30,8 @@ _HIRAGANA = regex.compile(r"\p{Hiragana}")
 
 @dataclass(frozen=True)
 class Match:
+    """A phrase of the checked text that comes from a dev or test row."""
+
     phrase: str
     """As the checked text spells it."""
     split: str
@@ -42,7 +44,7 @@ class Match:
 
 
 class Passage:
-    """A text as a list of folded words that remember their places."""
+    """A text as its words in lower case, with the offsets of each."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -60,7 +62,7 @@ def content_words(phrase: Sequence[str]) -> list[str]:
 
 
 class HeldOut:
-    """One held-out split, beside the texts whose phrases anyone may use."""
+    """Searches a text for the rows of dev or of test. A phrase that `allowed` holds is no match."""
 
     def __init__(self, split: str, rows: Sequence[Row], allowed: PhraseIndex) -> None:
         self._split, self._rows, self._allowed = split, rows, allowed
@@ -99,7 +101,7 @@ class HeldOut:
                 yield Match(passage.quote(0, len(said)), self._split, "exact", row.where)
 
     def _reworded(self, passage: Passage, found: Set[str]) -> Iterator[Match]:
-        """Of the rows that the caller has not `found` by then."""
+        """Matches with few changes, of rows that are not among those `found` already."""
         sentences, index = self._sentences
         for first in range(0, max(1, len(passage.words) - _REACH + _STEP), _STEP):
             said = passage.words[first : first + _REACH]
@@ -129,7 +131,7 @@ class HeldOut:
 
     @cached_property
     def _sentences(self) -> tuple[list[tuple[list[str], set[str], Row]], Mapping[str, list[int]]]:
-        """Each is indexed by its rarest stems: so many that a rewording must keep one."""
+        """The sentences, each indexed by so many of its rarest stems that a rewording keeps one."""
         sentences: list[tuple[list[str], set[str], Row]] = []
         for row in self._rows:
             for said in map(words, _SENTENCES.split(row.text)):

@@ -99,7 +99,8 @@ class Repository:
         }
 
     def commits_adding(self, path: str) -> Iterator[tuple[str, Path]]:
-        """Each with the workspace's folder at the time. The slow search for a move comes last."""
+        """The commits that added this file, each with the folder where the workspace then was."""
+        # The second search, for a workspace that has moved, is slow and seldom reached.
         for commit in self._git(*_ADDITIONS, "--format=%H", "--", self._full(path)).split():
             yield commit, self._prefix
         options = ("--format=%H", "--name-only", "-z", "--", f":(glob)**/{path}")
@@ -141,7 +142,7 @@ class Repository:
         return needed
 
     def keep_out(self, path: Path) -> None:
-        """For a file about to be written with corpus text."""
+        """Ignores a file that is about to be written with corpus text. Refuses a tracked one."""
         if self.tracks(path):
             raise InputError(
                 f"Git tracks {path.name}, and it would now hold corpus text. Choose another name."

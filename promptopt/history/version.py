@@ -1,4 +1,4 @@
-"""What is known about a version. Each record is a committed file, so it travels with Git."""
+"""The record of a version. Each is a committed file, so every clone has it."""
 
 from typing import Literal
 
@@ -11,6 +11,8 @@ Gate = Literal["initial", "accepted", "ungated", "forced", "restored", "trained"
 
 
 class Score(BaseModel, frozen=True):
+    """One version's result on one split."""
+
     split: str
     model: str
     data: str
@@ -47,6 +49,8 @@ class Origin(BaseModel, frozen=True):
 
 
 class Version(Origin, frozen=True):
+    """The record of one version: its number, content hash, origin and scores."""
+
     format: int = FORMAT
     number: int
     hash: str

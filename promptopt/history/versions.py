@@ -76,7 +76,7 @@ class History:
         )
 
     def snapshots(self) -> list[Snapshot | None]:
-        """Of every version, with one search of the log. None where Git no longer holds it."""
+        """Every version's files, found in one search of the log. None where Git has lost them."""
         commits = self.repository.additions(self._folder) if self.repository else {}
         found: list[Snapshot | None] = []
         for version in self.versions:
@@ -94,7 +94,7 @@ class History:
         scores: Sequence[Score] = (),
         rescored: Sequence[Version] = (),
     ) -> Version:
-        """Commits a version, and makes it the working copy if that is still as it was `seen`."""
+        """Commits a version as the working copy. Stops if that has changed since it was `seen`."""
         if self.workspace.working_copy(self.task).hash != seen.hash:
             raise Stopped(
                 f"The files of {self.task!r} were edited while this command ran, so nothing more "

@@ -31,6 +31,8 @@ class _Example(BaseModel):
 
 
 class _Content(BaseModel):
+    """The JSON in a frozen file, apart from its hash."""
+
     format: int
     task: str
     version: int
@@ -43,6 +45,8 @@ class _Content(BaseModel):
 
 @dataclass(frozen=True)
 class Frozen:
+    """A frozen file, checked and ready to label with."""
+
     pipeline: Pipeline
     version: int
     model: str | None

@@ -23,7 +23,7 @@ from promptopt.util.sync import result_of
 
 
 class Pipeline:
-    """Building one checks the whole snapshot: task file, templates, items and examples."""
+    """The stages of a snapshot. Building one checks its task file, templates and examples."""
 
     def __init__(
         self,
@@ -107,13 +107,13 @@ class Pipeline:
         return asked
 
     def calls(self, rows: Sequence[Row], context: PredictContext) -> int:
-        """If each of those rows took one."""
+        """The most model calls that these rows could take, at one a row for each prompt stage."""
         return sum(len(seen) for _, seen in result_of(self.rehearse(rows, context)))
 
     def estimate(
         self, rows: Sequence[Row], context: PredictContext, *, cached: bool = True
     ) -> Usage:
-        """What those calls would use; less those already answered, if `cached`."""
+        """The tokens and cost of labelling these rows, less the cached answers if `cached`."""
         return estimated(result_of(self.rehearse(rows, context)), context, cached=cached)
 
     def _check_columns(self) -> None:

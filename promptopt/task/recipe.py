@@ -15,8 +15,11 @@ _FOLDER = files("promptopt.task") / "recipes"
 
 
 class Wording(BaseModel):
-    """Each text is a Jinja template that can use `task`, `labels` and, with two classes,
-    `positive` and `negative`."""
+    """How a recipe words one stage's first prompt.
+
+    Each text is a Jinja template that can use `task`, `labels` and, with two classes, `positive`
+    and `negative`.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -28,10 +31,12 @@ class Wording(BaseModel):
     guideline: bool = False
     """Whether to add the user's guideline."""
     from_train: bool = False
-    """Whether to add that, and terms and examples from train as well."""
+    """Whether to add the guideline, and terms and examples from train as well."""
 
 
 class Recipe(BaseModel, arbitrary_types_allowed=True):
+    """A ready-made pipeline, with starter wording for its prompts."""
+
     pipeline: Any
     prompts: dict[str, Wording] = {}
     """By stage. One that is not here starts as any task's prompt does."""

@@ -1,4 +1,4 @@
-"""Seeded samples in which rare labels are not drowned."""
+"""Seeded samples that take about as many rows of a rare label as of a common one."""
 
 from collections.abc import Callable, Hashable, Iterable
 from itertools import chain, zip_longest

@@ -36,6 +36,8 @@ def belongs_to(task: str, path: str) -> bool:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The text of a task file, its splits file and its prompt programs."""
+
     task: str
     files: Mapping[str, str]
     """Each file's text, by its path in the workspace."""

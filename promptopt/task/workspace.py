@@ -1,4 +1,4 @@
-"""A folder with `tasks/`, `prompts/` and `runs/`."""
+"""Finds a workspace, and the files and folders in it."""
 
 import logging
 import re
@@ -82,12 +82,12 @@ class Workspace:
 
     @property
     def weights(self) -> Path:
-        """Apart from `runs`, which can be deleted at no loss but the cache."""
+        """Kept outside `runs`, so that deleting that folder loses no weights."""
         return self.root / "weights"
 
     @contextmanager
     def lock(self, task: str) -> Iterator[None]:
-        """Held by whatever may commit a version. It ends with its process, however that ends."""
+        """Held by any command that may commit a version. It is freed even if that is killed."""
         from filelock import FileLock, Timeout
 
         lock = FileLock(self.runs / f".{task}.lock", blocking=False)

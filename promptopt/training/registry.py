@@ -10,7 +10,7 @@ from promptopt.training.context import Summary, Trainee, TrainingContext
 TRAINERS = {
     "encoder": "promptopt.training.encoder.train:train",
     "prompt": "promptopt.training.lora.train:train",
-    "judge": "promptopt.training.lora.judge:train",
+    "judge": "promptopt.training.judge:train",
     "vote": "promptopt.training.vote:train",
     "retrieve": "promptopt.training.retrieve.train:train",
     "route": "promptopt.training.route:train",

@@ -120,3 +120,14 @@ def test_a_judge_of_a_plain_prompt_refits_on_dev_without_a_teacher(cli, server, 
     assert [len(course.steps[0].exchanges) for course in courses] == [120, 180]
     assert any("no rationales" in note for note in judge["notes"])
     assert cli.json("eval", "t", "--split", "test")["failed"] == 0
+
+
+def test_a_fine_tuned_judge_that_lowers_dev_is_not_asked(cli, server, tiny):
+    server.reply = oracle
+    settings = "--set", f"judge.model=local:{tiny}", "--set", "judge.lora={epochs: 1}"
+    cli.init("classify", "--recipe", "judge", *settings, "--set", "judge.cases=4")
+    trained = cli.json("train", "t")
+    assert "lowers dev from 1.000" in trained["stages"]["judge"]["notes"][-1]
+    assert trained["dev"]["score"] == 1
+    scores = {line["name"]: line["score"] for line in cli.json("ablate", "t")["variants"]}
+    assert scores["main + judge"] < scores["as trained"] == 1

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 PROVISIONAL = "provisional label"
 """The judge's template finds it in `context`."""
+HARMFUL = "harmful"
+"""Set in the `values` of a fine-tuned judge's fit if dev scored lower with it than without."""
 
 
 class JudgeSpec(PromptSpec):
@@ -50,7 +52,9 @@ class JudgeSpec(PromptSpec):
         shown = self.model_copy(update={"context": (*self.context, PROVISIONAL)})
         prompt = shown.prompt_stage(kind, parts)
         prompt.columns = self.context
-        return Judge(self.stage.build(kind, parts), prompt)
+        fit = parts.fitted.get(self.name) if self.lora else None
+        harmful = bool(fit and fit.values.get(HARMFUL))
+        return Judge(self.stage.build(kind, parts), prompt, skipped=harmful)
 
     def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[StageNode]:
         if not kind.choices:
@@ -79,14 +83,16 @@ def mock(kind: Kind, row: Row, *, wrong: bool) -> Row:
 
 
 class Judge(Stage):
-    """Runs `stage`, and then has `prompt` check each label."""
+    """Runs `stage`, and then has `prompt` check each label, unless the check is `skipped`."""
 
-    def __init__(self, stage: Stage, prompt: PromptStage) -> None:
+    def __init__(self, stage: Stage, prompt: PromptStage, *, skipped: bool = False) -> None:
+        self.skipped = skipped
         self.stage, self.prompt, self.kind = stage, prompt, stage.kind
         self.inner = (stage, prompt)
 
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
-        return await self.review(rows, await self.stage.predict(rows, context), context)
+        firsts = await self.stage.predict(rows, context)
+        return firsts if self.skipped else await self.review(rows, firsts, context)
 
     async def review(
         self, rows: Sequence[Row], firsts: Sequence[Prediction], context: PredictContext
@@ -128,7 +134,7 @@ class Judge(Stage):
     def variants(self) -> Iterator[Variant]:
         first = next(iter(voters_of(self.stage)))
         yield Variant(first, self.stage)
-        yield Variant(f"{first} + {self.prompt.name}", self)
+        yield Variant(f"{first} + {self.prompt.name}", Judge(self.stage, self.prompt))
 
     def findings(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> Findings:
         outcomes: dict[str, list[bool]] = {"confirmed": [], "overturned": []}
