@@ -1,1 +1,1 @@
-"""Rows, and the files that hold them."""
+"""Reads and writes the files that hold texts and their labels."""

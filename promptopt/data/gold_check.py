@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 MANY_CUT_WORDS = 0.1
 """Up to this share of spans may well end inside a word on purpose, as in "headache|s"."""
 
+MANY_CONFLICTS = 0.02
+"""Up to this share of texts with two labels are slips, and say nothing about the layout."""
+
 _SEPARATORS = re.compile(r"\s*[,;|#+/&]\s*")
 _LIST_SEPARATORS = re.compile(r"[,;|#]")
 
@@ -115,14 +118,16 @@ def _warn_of_conflicts(rows: Sequence[Row]) -> None:
         if as_text(value) != as_text(other.columns.get(name))
     )
     always = [name for name, count in differing.items() if count == len(pairs)]
-    log.warning(
-        "%s of %s texts stand in several rows with different labels, such as %s and %s%s. Every "
-        "row is scored, so a prompt that sees only the text cannot get all right. If annotators "
-        "disagree, keep one row for each text. If the label depends on another column, put that "
-        "column into the text: examples, `errors` and `audit` tell rows apart by text alone.",
-        f"{len(pairs):,}",
-        f"{len(first):,}",
-        pairs[0][0].where,
-        pairs[0][1].where,
-        f"; they differ in {listed(always)}" if always else "",
+    one, other = pairs[0]
+    message = (
+        f"{len(pairs):,} of {len(first):,} texts stand in several rows with different labels, such "
+        f"as {one.where} and {other.where}."
     )
+    if len(pairs) > MANY_CONFLICTS * len(first):
+        message += f" Those rows differ in {listed(always)}." if always else ""
+        message += (
+            " Every row is scored. If annotators disagree, keep one row for each text. If the "
+            "label depends on another column, join that column to the text, since examples, "
+            "`errors` and `audit` tell rows apart by their text alone."
+        )
+    log.warning("%s", message)

@@ -1,4 +1,4 @@
-"""Rows that a Python caller holds: a list, a pandas frame or a Hugging Face dataset.
+"""Reads and returns rows that Python holds: a list, a pandas frame or a Hugging Face dataset.
 
 Neither library is imported here: whoever holds one of its objects has imported it already.
 """

@@ -1,4 +1,4 @@
-"""How large a row may be. Past these, a file is refused before it fills the memory."""
+"""Limits on the size of a row, so that a file is refused before it fills the memory."""
 
 from typing import Any
 

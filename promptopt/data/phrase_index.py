@@ -36,11 +36,14 @@ def fragments(found: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 
 class PhraseIndex:
+    """An index from each word to the rows that hold it. A phrase is a list of folded words."""
+
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
 
     @cached_property
     def lines(self) -> list[str]:
+        """Each row's words, with a space on both sides of each."""
         return [_line(words(row.text)) for row in self.rows]
 
     @cached_property
@@ -75,7 +78,7 @@ class PhraseIndex:
                 yield self.rows[last := number]
 
     def lines_like(self, phrase: Sequence[str]) -> list[str]:
-        """The lines that hold one of the phrase's three rarest words, of those that any holds."""
+        """The lines that hold one of the phrase's three rarest words. Unseen words do not count."""
         known = filter(None, map(self._parts_with.get, dict.fromkeys(phrase)))
         numbers = {self._parts[part][0] for own in sorted(known, key=len)[:3] for part in own}
         return [self.lines[number] for number in numbers]

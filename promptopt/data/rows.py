@@ -1,4 +1,4 @@
-"""A row of a corpus, whichever file it came from."""
+"""Defines a row of a corpus and its gold, whichever file it came from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -43,6 +43,8 @@ def codes_in(value: Value | None) -> Codes:
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One text, with its gold if it has any."""
+
     text: str
     gold: Value | None = None
     columns: Mapping[str, Any] = field(default_factory=dict)

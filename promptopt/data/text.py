@@ -1,4 +1,4 @@
-"""Tokens, words and hashes of a text, in spaced and unspaced scripts."""
+"""Splits a text into tokens and words, and hashes it, in spaced and unspaced scripts."""
 
 import hashlib
 import unicodedata
@@ -35,6 +35,7 @@ def cuts_word(text: str, at: int) -> bool:
 
 
 def fold(text: str) -> str:
+    """Without differences of case or character width."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
@@ -66,7 +67,7 @@ def _indexed_words(text: str) -> tuple[list[str], Offsets, dict[str, list[int]]]
 
 
 def placed_words(text: str) -> tuple[list[str], Offsets]:
-    """`words`, with where each lies. Folding can join and part words, as in ｶﾞ and ℃."""
+    """`words`, with where each lies. Folding can join and split words, as in ｶﾞ and ℃."""
     if text.isascii():
         return words(text), word_offsets(text)
     pieces = [(fold(match[0]), match.span()) for match in _CHARACTERS.finditer(text)]

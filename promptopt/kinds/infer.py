@@ -11,7 +11,7 @@ from promptopt.data.column_names import listed
 from promptopt.data.read import labels_of, unify_labels
 from promptopt.data.rows import Row, codes_in, spans_in
 from promptopt.data.tags import parse_spans
-from promptopt.data.terminology.dictionary import Dictionary, keep
+from promptopt.data.terminology.dictionary import Dictionary, store_dictionary
 from promptopt.data.text import fold
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, LinkKind
@@ -73,7 +73,7 @@ def link_fields(dictionary: Dictionary, level: str | None, rows: Sequence[Row]) 
     if level and not dictionary.preferred:
         raise InputError("--level needs a MedDRA folder, since only that has LLTs and PTs.")
     warn_of_unusable_codes(dictionary, level, rows)
-    fields = {"kind": "link", "dictionary": keep(dictionary)}
+    fields = {"kind": "link", "dictionary": store_dictionary(dictionary)}
     return fields | ({"level": level or "llt"} if dictionary.preferred else {})
 
 

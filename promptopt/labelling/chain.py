@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from promptopt.data.column_names import listed
 from promptopt.data.columns import Columns
-from promptopt.data.terminology.dictionary import keep, kept
+from promptopt.data.terminology.dictionary import load_dictionary, store_dictionary
 from promptopt.data.terminology.read import read_dictionary
 from promptopt.errors import InputError
 from promptopt.kinds.base import LinkKind, SupportsWindows
@@ -60,7 +60,7 @@ class Chain:
     ) -> Chain:
         if not paths:
             raise InputError("Name a frozen file. `promptopt freeze` writes one.")
-        given = keep(read_dictionary(terms)) if terms else None
+        given = store_dictionary(read_dictionary(terms)) if terms else None
         chain = cls([Frozen.load(path) for path in paths], model, span_types)
         if given not in (None, chain.dictionary):
             raise InputError(
@@ -70,7 +70,7 @@ class Chain:
                 else "--terms has no use here, since no task codes mentions."
             )
         if chain.dictionary:
-            kept(chain.dictionary)  # Or fail now, before any input is read.
+            load_dictionary(chain.dictionary)  # Or fail now, before any input is read.
         chain._warn()
         return chain
 
@@ -136,7 +136,7 @@ class Chain:
         if self.span_types:
             about["span_types"] = list(self.span_types)
         if self.dictionary:
-            about["dictionary"] = kept(self.dictionary).about()
+            about["dictionary"] = load_dictionary(self.dictionary).about()
         return about
 
     def _member(self, task: Frozen, name: str) -> Member:

@@ -15,7 +15,7 @@ from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.notes import collect_notes
 from promptopt.data.read import read_rows, unify_labels
 from promptopt.data.rows import Row
-from promptopt.data.terminology.dictionary import Dictionary, keep, kept
+from promptopt.data.terminology.dictionary import Dictionary, load_dictionary, store_dictionary
 from promptopt.data.terminology.read import read_dictionary
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
@@ -67,7 +67,7 @@ def with_current_terms(root: Path, snapshot: Snapshot) -> Snapshot:
 def _current_terms(root: Path, spec: TaskSpec) -> str | None:
     if not (spec.dictionary and spec.data.terms):
         return spec.dictionary
-    return keep(read_dictionary(_data_file(root, spec.data, "terms", in_task=True)))
+    return store_dictionary(read_dictionary(_data_file(root, spec.data, "terms", in_task=True)))
 
 
 def _data_file(root: Path, data: DataSpec, role: str, in_task: bool) -> DataFile:
@@ -162,7 +162,7 @@ class Dataset:
 
     @property
     def dictionary(self) -> Dictionary | None:
-        return kept(self.spec.dictionary) if self.spec.dictionary else None
+        return load_dictionary(self.spec.dictionary) if self.spec.dictionary else None
 
     @property
     def has_test(self) -> bool:

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from promptopt.data.terminology.dictionary import keep
+from promptopt.data.terminology.dictionary import store_dictionary
 from promptopt.data.terminology.read import read_dictionary
 from tests.fake_server import Reply
 from tests.labelling.conftest import CLASSIFY, asked, freeze
@@ -24,7 +24,11 @@ def freeze_extractor(labels=("effect",), **more):
 
 def freeze_linker(terms="terms.json", level=None, **more):
     Path("terms.json").write_text(json.dumps(TERMS))
-    task = {"kind": "link", "dictionary": keep(read_dictionary(Path(terms))), "level": level}
+    task = {
+        "kind": "link",
+        "dictionary": store_dictionary(read_dictionary(Path(terms))),
+        "level": level,
+    }
     task["data"] = {"columns": {"mention": "mention"}}
     more = {"pipeline": RETRIEVE | {"fusion": "best"}, "stages": (), **more}
     return freeze(CHAIN[2], task, name="code", **more)

@@ -11,7 +11,7 @@ import pytest
 from promptopt.api.labeller import Labeller
 from promptopt.data.records import read_records
 from promptopt.data.rows import Row
-from promptopt.data.terminology.dictionary import home
+from promptopt.data.terminology.dictionary import data_home
 from promptopt.errors import InputError
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.chunks import Chunk
@@ -196,7 +196,7 @@ def test_span_types_choose_what_is_coded_and_make_another_job(cli, chain):
 
 
 def test_another_machine_needs_the_same_dictionary(cli, chain):
-    shutil.rmtree(home())
+    shutil.rmtree(data_home())
     freeze_linker(write_meddra())
     write_texts(POSTS[:1])
     command = ["label", *chain, "in.csv", "-o", "out.parquet", "--terms"]

@@ -1,4 +1,4 @@
-"""doccano's exports. They need no rewriting, except that some releases call the text `data`."""
+"""Reads doccano's exports that call the text `data`. Its others need no rewriting."""
 
 from collections.abc import Iterator
 

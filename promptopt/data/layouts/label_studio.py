@@ -1,4 +1,4 @@
-"""Label Studio's exports: the full JSON, and the flat JSON-MIN, CSV and TSV."""
+"""Reads Label Studio's exports: the full JSON, and the flat JSON-MIN, CSV and TSV."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Prodigy's exports, in which `answer` says whether the annotator accepted what the row holds."""
+"""Reads Prodigy's exports, in which `answer` says whether the annotator accepted the row."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A table with one token in each row. Its rows are gathered into one record a sentence."""
+"""Reads a table with one token in each row, as one record for each sentence."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""A folder for each class, with one text in each file."""
+"""Reads a folder that has a subfolder for each class, with one text in each file."""
 
 from collections import Counter
 from collections.abc import Iterator

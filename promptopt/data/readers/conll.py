@@ -1,4 +1,4 @@
-"""CoNLL: one token a line, and a blank line after each sentence.
+"""Reads CoNLL: one token a line, and a blank line after each sentence.
 
 Corpora differ in what else a line holds, so the first lines decide which field is the token and
 which is the tag.

@@ -16,7 +16,7 @@ from promptopt.data.text import words
 from promptopt.errors import InputError, suggestion
 from promptopt.util.files import COMPRESSIONS
 
-_JSON_START = re.compile(r'\s*(?:\[\s*){0,2}(?:\{\s*)?(?<=[\[{\s])"[^"\n]*"\s*[:,]')
+_JSON_START = re.compile(r'[\[{][\[{\s]*"[^"]*"\s*[:,]')
 _JSON_ARRAY = re.compile(r"\s*\[\s*\{")
 _NOT_TEXT = ("xls", "ods", "doc", "docx", "pdf", "zip", "tar", "tgz", "spacy", "pkl", "arrow")
 
@@ -56,13 +56,10 @@ def input_format(file: DataFile, *, labelled: bool = False) -> str:
 
 
 def _format_of_folder(folder: Path, labelled: bool) -> str:
-    files = files_in(folder)
-    has_classes = len(
-        {path.relative_to(folder).parts[0] for path in files if path.parent != folder}
-    )
-    if not labelled or any(path.suffix == ".ann" for path in files):
-        return "brat"
-    return "folders" if has_classes > 1 else "brat"
+    files = files_in(folder) if labelled else []
+    subfolders = {path.relative_to(folder).parts[0] for path in files if path.parent != folder}
+    has_spans = any(path.suffix == ".ann" for path in files)
+    return "folders" if len(subfolders) > 1 and not has_spans else "brat"
 
 
 def _format_of_text(file: DataFile, ending: str, lines: list[str]) -> str:
@@ -73,7 +70,7 @@ def _format_of_text(file: DataFile, ending: str, lines: list[str]) -> str:
         return "pubtator"
     if first.startswith(FASTTEXT_LABEL):
         return "fasttext"
-    if first.startswith(("[", "{")) and _JSON_START.match("".join(filled[:5])):
+    if _JSON_START.match("".join(filled[:5])):
         return "json"
     if _is_header(first.split("\t")) or 2 * sum("\t" in line for line in filled) > len(filled):
         return "tsv"

@@ -1,4 +1,4 @@
-"""`hf:NAME[:CONFIG][@SPLIT]`: a Hugging Face dataset, or a local folder laid out as one."""
+"""Reads `hf:NAME[:CONFIG][@SPLIT]`: a Hugging Face dataset, or a local folder laid out as one."""
 
 import re
 from collections.abc import Iterator

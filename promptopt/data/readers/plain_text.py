@@ -1,4 +1,4 @@
-"""Text files with one text a line: bare, or after fastText's `__label__NAME`."""
+"""Reads files with one text a line: bare, or after fastText's `__label__NAME`."""
 
 import re
 from collections.abc import Iterator

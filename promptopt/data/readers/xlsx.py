@@ -4,7 +4,7 @@ import logging
 import re
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -20,8 +20,6 @@ log = logging.getLogger(__name__)
 
 MAX_SHARED_TEXT_BYTES = 1 << 30
 """A workbook keeps its distinct texts in one table, which has to be loaded whole."""
-
-_ESCAPED_CHARACTER = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 
 def read_xlsx(source: str) -> Iterator[Record]:
@@ -60,19 +58,21 @@ def _sheet(book: Any, source: str) -> Any:
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+    from openpyxl.utils.escape import unescape
+
     sheet.reset_dimensions()  # Some programs record too small a size, which would hide rows.
     for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_value(cell) for cell in row]
+        cells = [_value(cell, unescape) for cell in row]
         while cells and cells[-1] is None:
             cells.pop()
         if cells:
             yield number, cells
 
 
-def _value(cell: Any) -> Any:
+def _value(cell: Any, unescape: Callable[[str], str]) -> Any:
     value = cell.value
     if isinstance(value, str):
-        return _ESCAPED_CHARACTER.sub(lambda code: chr(int(code[1], 16)), value)
+        return unescape(value)
     if type(value) is int and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))  # The sheet shows 7 as 007.
     return value

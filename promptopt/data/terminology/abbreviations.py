@@ -1,4 +1,4 @@
-"""Abbreviations that a text defines, as in "transient ischaemic attack (TIA)".
+"""Finds the abbreviations that a text defines, as in "transient ischaemic attack (TIA)".
 
 The letters of the short form are sought from the right, after Schwartz and Hearst (2003).
 """

@@ -23,6 +23,8 @@ FORMAT = 1
 
 
 class Term(NamedTuple):
+    """One entry of a dictionary: an id and its names."""
+
     id: str
     names: Sequence[str]
     """The first is the one shown."""
@@ -34,11 +36,14 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dictionary:
+    """All the terms of one dictionary, with look-ups by id and by name."""
+
     terms: Sequence[Term]
     preferred: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """MedDRA: each PT's name, and the code and name of its primary SOC."""
     release: str = ""
     stored_as: str = ""
+    """The hash, if it was loaded by one. Computing it again takes long."""
 
     @cached_property
     def sha256(self) -> str:
@@ -116,27 +121,27 @@ class Dictionary:
         return full
 
 
-def home() -> Path:
+def data_home() -> Path:
     """Where this user's dictionaries and their indexes are kept."""
     data = Path(os.environ.get("XDG_DATA_HOME", ""))
     return (data if data.is_absolute() else Path.home() / ".local/share") / "promptopt"
 
 
-def keep(dictionary: Dictionary) -> str:
-    """Returns the hash that finds it again."""
+def store_dictionary(dictionary: Dictionary) -> str:
+    """Saves it in the user's data folder, and returns the hash that loads it again."""
     path = _path(dictionary.sha256)
     if not path.is_file() or path.read_bytes() != dictionary.text.encode():
-        home().mkdir(parents=True, exist_ok=True, mode=0o700)
+        data_home().mkdir(parents=True, exist_ok=True, mode=0o700)
         write_text(path, dictionary.text)
     return dictionary.sha256
 
 
-def kept(sha256: str) -> Dictionary:
+def load_dictionary(sha256: str) -> Dictionary:
     return _load(_path(sha256))
 
 
 def _path(sha256: str) -> Path:
-    return home() / "dictionaries" / f"{sha256}.json"
+    return data_home() / "dictionaries" / f"{sha256}.json"
 
 
 @lru_cache(maxsize=2)

@@ -17,6 +17,8 @@ _UNMARKED = str.maketrans(OPEN + CLOSE, "[]")
 
 
 class Mention(NamedTuple):
+    """A phrase, with the text on each side of it."""
+
     before: str
     phrase: str
     after: str
@@ -41,7 +43,7 @@ class Mention(NamedTuple):
 
 
 class Document:
-    """`Row(Document(post).mention(start, end))` is the row for one span of a post."""
+    """A whole text, from which `mention` cuts the text of the row for one span."""
 
     def __init__(self, text: str) -> None:
         self.text = text

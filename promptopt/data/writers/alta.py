@@ -1,4 +1,4 @@
-"""The lines of an ALTA 2025 submission."""
+"""Gives a row the fields of an ALTA 2025 submission."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

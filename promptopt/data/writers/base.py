@@ -1,4 +1,4 @@
-"""What every output format is made of."""
+"""What all writers share: the rows to be written, and the description of a format."""
 
 import logging
 import pickle
@@ -31,19 +31,21 @@ def in_order(names: Collection[str]) -> list[str]:
     return own + [name for name in PREDICTION_COLUMNS if name in names]
 
 
-class Table:
-    """Rows parked on disk, since a file's columns and types are known only after its last row."""
+class SpooledRows:
+    """Rows kept in a temporary file, since their columns and types are known only at the end."""
 
-    def __init__(self, spool: IO[bytes], name: str, *, escape: bool, like: str | None) -> None:
+    def __init__(
+        self, spool: IO[bytes], name: str, *, escape: bool, types_from: str | None
+    ) -> None:
         self.name = name
         self.escape = escape
-        self.like = like
+        self.types_from = types_from
         """A Parquet file whose column types the output keeps."""
         self.size = 0
         self._spool = spool
         self._seen: dict[str, Any] = {}
         self._batch: list[dict[str, Any]] = []
-        self._noticed: set[str] = set()
+        self._warned: set[str] = set()
 
     def add(self, values: dict[str, Any]) -> None:
         self.size += 1
@@ -72,28 +74,30 @@ class Table:
         for batch in self.batches():
             yield from batch
 
-    def notice(self, message: str) -> None:
+    def warn_once(self, message: str) -> None:
         """Says it once, however many rows it applies to."""
-        if message not in self._noticed:
-            self._noticed.add(message)
+        if message not in self._warned:
+            self._warned.add(message)
             log.warning("%s: %s", self.name, message)
 
     def encodable(self, text: str) -> str:
         """JSON input can hold half an emoji, which UTF-8 cannot."""
         whole = text.encode(errors="backslashreplace").decode()
         if whole != text:
-            self.notice("wrote broken characters (lone surrogates) as \\uXXXX.")
+            self.warn_once("wrote broken characters (lone surrogates) as \\uXXXX.")
         return whole
 
 
 @dataclass(frozen=True)
-class Format:
-    save: Callable[[Table, Path], None]
+class OutputFormat:
+    """How one format saves rows, and which rows and columns it can hold."""
+
+    save: Callable[[SpooledRows, Path], None]
     check: Callable[[Mapping[str, Any], int, str], None] | None = None
     """Refuses values that the format cannot hold, given their row number and place."""
-    shape: Callable[[Row, Any, str | None], dict[str, Any]] | None = None
+    fixed_columns: Callable[[Row, Any, str | None], dict[str, Any]] | None = None
     """For a format with fixed columns: those, from a row, its prediction and its id column."""
-    holds: str | None = None
+    prediction_column: str | None = None
     """The one prediction column that a format with fixed columns is made from."""
     header: tuple[str, ...] = ()
     """The fixed columns, where the file names them."""
@@ -101,17 +105,19 @@ class Format:
     @property
     def has_status(self) -> bool:
         """Whether a failed row can be written as failed."""
-        return self.shape is None
+        return self.fixed_columns is None
 
     def fixed_values(
         self, row: Row, prediction: Mapping[str, Any], id_column: str | None
     ) -> dict[str, Any]:
-        assert self.shape and self.holds
-        if self.holds not in prediction:
-            raise InputError(f"This format holds {self.holds}, which this task does not give.")
-        if prediction[self.holds] is None:
+        assert self.fixed_columns and self.prediction_column
+        if self.prediction_column not in prediction:
+            raise InputError(
+                f"This format holds {self.prediction_column}, which this task does not give."
+            )
+        if prediction[self.prediction_column] is None:
             raise InputError(
                 f"{row.where}: the row failed, and this format has no status column. "
                 "Run again to retry it, or say how to fill it with --on-failure."
             )
-        return self.shape(row, prediction[self.holds], id_column)
+        return self.fixed_columns(row, prediction[self.prediction_column], id_column)

@@ -1,4 +1,4 @@
-"""A row's own columns, with those of its prediction after them."""
+"""Joins a row's own columns with those of its prediction."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ def has_predictions(names: Iterable[str]) -> bool:
 
 
 def kept_as(name: str) -> str:
-    """The name of a column of an input that has been labelled before."""
+    """The output's name for an input column. Earlier predictions gain the prefix `previous_`."""
     bare = name
     while bare.startswith("previous_"):
         bare = bare.removeprefix("previous_")

@@ -1,4 +1,4 @@
-"""CoNLL, with a tab between token and tag."""
+"""Writes CoNLL, with a tab between token and tag."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from promptopt.data.cells import shown
 from promptopt.data.readers.conll import DOCUMENT_START
 from promptopt.data.rows import Row, Span
 from promptopt.data.tags import tags_from_spans, tokens_for
-from promptopt.data.writers.base import Table
+from promptopt.data.writers.base import SpooledRows
 from promptopt.errors import InputError
 
 _UNWRITABLE = re.compile(rf"[\t\r\n]|^ | $|^{DOCUMENT_START}$")
@@ -31,7 +31,7 @@ def check_conll(values: Mapping[str, Any], number: int, where: str) -> None:
         raise InputError(f"{where}: CoNLL cannot hold the token {shown(token)}. {remedy}")
 
 
-def save_conll(table: Table, path: Path) -> None:
+def save_conll(table: SpooledRows, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for values in table:
             pairs = zip(values["tokens"], values["ner_tags"], strict=True)

@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Writes CSV and TSV."""
 
 import csv
 from itertools import chain
@@ -6,18 +6,18 @@ from pathlib import Path
 
 from promptopt.data.cells import as_text
 from promptopt.data.formulas import escape, looks_like_formula
-from promptopt.data.writers.base import Table
+from promptopt.data.writers.base import SpooledRows
 
 
-def save_csv(table: Table, path: Path) -> None:
+def save_csv(table: SpooledRows, path: Path) -> None:
     _save(table, path, ",")
 
 
-def save_tsv(table: Table, path: Path) -> None:
+def save_tsv(table: SpooledRows, path: Path) -> None:
     _save(table, path, "\t")
 
 
-def _save(table: Table, path: Path, separator: str) -> None:
+def _save(table: SpooledRows, path: Path, separator: str) -> None:
     names = table.columns
     rows = ([c if type(c) is str else as_text(c) for c in map(row.get, names)] for row in table)
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -25,7 +25,7 @@ def _save(table: Table, path: Path, separator: str) -> None:
         for cells in chain([names] if names else [], rows):
             if table.escape and any(map(looks_like_formula, cells)):
                 cells = list(map(escape, cells))
-                table.notice(
+                table.warn_once(
                     "put ' before text that a spreadsheet would run as a formula. promptopt "
                     "removes it when reading; --no-escape leaves it out."
                 )

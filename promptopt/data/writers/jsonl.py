@@ -1,14 +1,14 @@
-"""JSON Lines."""
+"""Writes JSON Lines."""
 
 import math
 from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import to_json
-from promptopt.data.writers.base import Table
+from promptopt.data.writers.base import SpooledRows
 
 
-def save_jsonl(table: Table, path: Path) -> None:
+def save_jsonl(table: SpooledRows, path: Path) -> None:
     # For half an emoji, the backslash form is also JSON's own, so it reads back exactly.
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         file.writelines(_line(values) + "\n" for values in table)

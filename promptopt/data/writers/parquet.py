@@ -1,17 +1,20 @@
-"""Parquet."""
+"""Writes Parquet, with a type for each column that holds all its values."""
 
 from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import as_text
-from promptopt.data.writers.base import PREDICTION_COLUMNS, Table, in_order
+from promptopt.data.writers.base import PREDICTION_COLUMNS, SpooledRows, in_order
 
 
-def save_parquet(table: Table, path: Path) -> None:
+def save_parquet(table: SpooledRows, path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    given = {field.name: field.type for field in (pq.read_schema(table.like) if table.like else ())}
+    given = {
+        field.name: field.type
+        for field in (pq.read_schema(table.types_from) if table.types_from else ())
+    }
     names = table.columns
     if given and not table.size:
         names = in_order({**given, **dict.fromkeys(set(names) & set(PREDICTION_COLUMNS))})
@@ -20,7 +23,7 @@ def save_parquet(table: Table, path: Path) -> None:
     types |= _inferred_types(table, [name for name in names if name not in types])
     as_texts = _misfits(table, {name: types[name] for name in names})
     for name in as_texts:
-        table.notice(f"no one Parquet type holds every value of {name!r}, so it is text.")
+        table.warn_once(f"no one Parquet type holds every value of {name!r}, so it is text.")
     schema = pa.schema(
         [(table.encodable(n), pa.string() if n in as_texts else types[n]) for n in names]
     )
@@ -48,7 +51,7 @@ def prediction_types() -> dict[str, Any]:
     }
 
 
-def _inferred_types(table: Table, names: list[str]) -> dict[str, Any]:
+def _inferred_types(table: SpooledRows, names: list[str]) -> dict[str, Any]:
     """The narrowest type that covers every batch, or None where there is none."""
     import pyarrow as pa
 
@@ -64,7 +67,7 @@ def _inferred_types(table: Table, names: list[str]) -> dict[str, Any]:
     return types
 
 
-def _misfits(table: Table, types: dict[str, Any]) -> list[str]:
+def _misfits(table: SpooledRows, types: dict[str, Any]) -> list[str]:
     """The columns with a value that their type cannot hold. Parquet has no empty struct."""
     import pyarrow as pa
 

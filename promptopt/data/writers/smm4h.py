@@ -1,4 +1,4 @@
-"""The columns of the SMM4H submission files."""
+"""Gives a row the columns of an SMM4H submission file."""
 
 from collections.abc import Sequence
 from typing import Any

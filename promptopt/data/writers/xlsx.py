@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Writes Excel workbooks, in which text never becomes a formula."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import as_text
-from promptopt.data.writers.base import Table
+from promptopt.data.writers.base import SpooledRows
 from promptopt.errors import InputError
 
 MAX_ROWS = 1_048_575  # The header takes one more.
@@ -16,11 +16,11 @@ MAX_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 32_767
 
 # Workbooks spell what XML cannot hold as _xHHHH_. Text of that form has its own _ spelt so.
-_NEEDS_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
-def _coded(value: object) -> str:
-    return _NEEDS_CODE.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(value))
+def _escaped(value: object) -> str:
+    return _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(value))
 
 
 def check_xlsx(values: Mapping[str, Any], number: int, where: str) -> None:
@@ -31,14 +31,14 @@ def check_xlsx(values: Mapping[str, Any], number: int, where: str) -> None:
         )
     for name, value in values.items():
         # Excel counts an emoji as two characters.
-        if len(_coded(value).encode("utf-16-le")) > 2 * MAX_CELL_CHARACTERS:
+        if len(_escaped(value).encode("utf-16-le")) > 2 * MAX_CELL_CHARACTERS:
             raise InputError(
                 f"{where}: {name!r} is longer than the {MAX_CELL_CHARACTERS:,} characters "
                 f"that an Excel cell holds. {remedy}"
             )
 
 
-def save_xlsx(table: Table, path: Path) -> None:
+def save_xlsx(table: SpooledRows, path: Path) -> None:
     from openpyxl import Workbook
 
     book = Workbook(write_only=True)
@@ -60,7 +60,7 @@ def safe_cell(sheet: Any, value: Any) -> Any:
 
     if _is_native(value):
         return WriteOnlyCell(sheet, value)
-    text = WriteOnlyCell(sheet, _coded(value))
+    text = WriteOnlyCell(sheet, _escaped(value))
     text.data_type = "s"  # Or else =1+1 becomes a formula, and #N/A an error.
     return text
 

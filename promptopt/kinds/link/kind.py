@@ -10,7 +10,7 @@ from promptopt.data.cells import as_text, shown
 from promptopt.data.rows import Codes, Row, Value, codes_in
 from promptopt.data.span_cells import NONE, parts_of
 from promptopt.data.terminology.coded_mentions import parse_codes
-from promptopt.data.terminology.dictionary import Dictionary, kept
+from promptopt.data.terminology.dictionary import Dictionary, load_dictionary
 from promptopt.data.terminology.mentions import Mention
 from promptopt.data.text import byte_size, phrase_places, plain
 from promptopt.errors import InputError, suggestion
@@ -44,7 +44,7 @@ class Link(LinkKind):
         self.schema: Mapping[str, Any] = closed_object({"terms": names})
 
     def dictionary(self) -> Dictionary:
-        self._dictionary = self._dictionary or kept(self._sha256 or "")
+        self._dictionary = self._dictionary or load_dictionary(self._sha256 or "")
         return self._dictionary
 
     def ranking(self, keep: int) -> Link:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from promptopt.data.terminology.dictionary import Dictionary, home
+from promptopt.data.terminology.dictionary import Dictionary, data_home
 from promptopt.errors import InputError
 
 FORMAT = 1
@@ -77,7 +77,7 @@ def names_of(dictionary: Dictionary) -> Phrases:
     """A changed dictionary has another hash, and so another folder."""
     texts = [name for term in dictionary.current for name in term.names]
     sizes = np.array([len(term.names) for term in dictionary.current])
-    return Phrases(texts, sizes, home() / f"indexes-v{FORMAT}" / dictionary.sha256[:32])
+    return Phrases(texts, sizes, data_home() / f"indexes-v{FORMAT}" / dictionary.sha256[:32])
 
 
 class Postings:
