@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 from weakref import finalize
 
 from promptopt.data.data_file import data_file
-from promptopt.data.in_memory import Given, source_of
+from promptopt.data.in_memory import RowsInMemory, source_of
 from promptopt.errors import InputError
 from promptopt.history.ignore import ignore_in_clone
 from promptopt.labelling import summary
@@ -122,7 +122,7 @@ class Labeller:
         given = self._given(rows, chosen)
         with self._using(spending=True):
             self._make_cache()
-            return given.beside(self._memory.label(given.source, chosen))
+            return given.with_predictions(self._memory.label(given.source, chosen))
 
     @keywords_of(RowOptions)
     def estimate(self, rows: Rows | Table, options: RowOptions) -> LabelEstimate:
@@ -213,9 +213,9 @@ class Labeller:
         if self._folder:
             make_private(self._folder)
 
-    def _given(self, rows: Any, options: LabelOptions) -> Given:
+    def _given(self, rows: Any, options: LabelOptions) -> RowsInMemory:
         named = options.mention_column or options.text_column
-        return Given(rows, named or text_name(self._chain.columns))
+        return RowsInMemory(rows, named or text_name(self._chain.columns))
 
     async def _score(
         self, scorer: Scorer, pack: int, by: str | None, check_cache: bool

@@ -359,20 +359,35 @@ class Task:
         model: str | None = None,
         seed: int = 0,
         overwrite: bool = False,
+        input_format: PerFile = None,
+        encoding: PerFile = None,
     ) -> results.ReviewResult:
         """Writes a sheet of labelled rows to check, or else of the train rows that `audit` doubts.
 
         `against` names files that hold the same rows, as other versions labelled them.
         """
         from promptopt.commands.review import review
+        from promptopt.data.in_memory import source_of
         from promptopt.review.options import ReviewOptions
 
         _choose(model)
-        options = ReviewOptions(rows, random, several(against), ask, seed, overwrite)
-        return _wait(review(self._session(model), Path(output).expanduser(), labelled, options))
+        source, others = None if labelled is None else source_of(labelled), several(against)
+        files = data_files(
+            {"labelled": source, "against": next(iter(others), None)}, input_format, encoding
+        )
+        others = [files["against"].at(other) for other in others]
+        options = ReviewOptions(rows, random, others, ask, seed, overwrite)
+        sheet = Path(output).expanduser()
+        return _wait(review(self._session(model), sheet, files.get("labelled"), options))
 
     def merge(
-        self, sheet: Source | None = None, *, into: str = "train", undo: bool = False
+        self,
+        sheet: Source | None = None,
+        *,
+        into: str = "train",
+        undo: bool = False,
+        input_format: PerFile = None,
+        encoding: PerFile = None,
     ) -> results.MergeResult:
         """Adds a sheet's answers to the task's gold, or with `undo` takes back the latest merge."""
         from promptopt.commands import merge
@@ -382,7 +397,9 @@ class Task:
             raise InputError("Name a sheet to merge, or give --undo alone.")
         with self.workspace.lock(self.name):
             session = self._session()
-            return merge.undo(session) if undo else merge.merge(session, source_of(sheet), into)
+            if undo:
+                return merge.undo(session)
+            return merge.merge(session, data_file(source_of(sheet), input_format, encoding), into)
 
     def prevalence(
         self,
@@ -392,6 +409,8 @@ class Task:
         checked: Source | Sequence[str | Path] = (),
         by: str | Sequence[str] = (),
         model: str | None = None,
+        input_format: PerFile = None,
+        encoding: PerFile = None,
     ) -> results.PrevalenceResult:
         """Each label's share of the labelled rows, corrected for the labeller's errors.
 
@@ -407,8 +426,11 @@ class Task:
             isinstance(c, str | Path) for c in checked
         )
         sheets = several(checked) if files else [source_of(checked)]
+        sources = {"labelled": source_of(labelled), "checked": next(iter(sheets), None)}
+        own = data_files(sources, input_format, encoding)
+        sheets = [own["checked"], *map(own["checked"].at, sheets[1:])] if sheets else []
         found = _named(session.history, version)
-        return _wait(prevalence(session, source_of(labelled), found, sheets, several(by)))
+        return _wait(prevalence(session, own["labelled"], found, sheets, several(by)))
 
     def _older_scores(self) -> set[str]:
         return Merges.read(self.workspace.root, self.name).older_scores

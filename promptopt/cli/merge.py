@@ -14,6 +14,8 @@ def merge(
         str, typer.Option(help="The split that new rows join. Hard rows can join only train.")
     ] = "train",
     undo: Annotated[bool, typer.Option("--undo", help="Take back the latest merge.")] = False,
+    input_format: common.InputFormats = None,
+    encoding: common.Encodings = None,
     as_json: common.Json = False,
 ) -> None:
     """Add a checked sheet's answers to the task's gold.
@@ -24,4 +26,6 @@ def merge(
     """
     from promptopt.report.terminal.review import show_merge
 
-    common.emit(common.whole_task(task).merge(sheet, into=into, undo=undo), as_json, show_merge)
+    reading = common.parse_per_file(input_format, encoding)
+    result = common.whole_task(task).merge(sheet, into=into, undo=undo, **reading)
+    common.emit(result, as_json, show_merge)

@@ -24,6 +24,8 @@ def prevalence(
         Path | None, typer.Option("--output", "-o", help="Write the whole table to this file.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    input_format: common.InputFormats = None,
+    encoding: common.Encodings = None,
     as_json: common.Json = False,
 ) -> None:
     """Estimate each label's share, corrected for the labeller's errors.
@@ -38,7 +40,12 @@ def prevalence(
     opened, version = common.open_task(task)
     with common.progress(lambda: "counting"):
         result = opened.prevalence(
-            labelled, version, checked=checked or (), by=by or (), model=model
+            labelled,
+            version,
+            checked=checked or (),
+            by=by or (),
+            model=model,
+            **common.parse_per_file(input_format, encoding),
         )
     if output:
         common.write_table(output, table_lines(result), source=labelled)

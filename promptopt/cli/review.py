@@ -34,6 +34,8 @@ def review(
     model: common.ModelName = None,
     seed: common.Seed = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the sheet.")] = False,
+    input_format: common.InputFormats = None,
+    encoding: common.Encodings = None,
     as_json: common.Json = False,
 ) -> None:
     """Write a sheet of the rows most worth a person's time.
@@ -55,5 +57,6 @@ def review(
             model=model,
             seed=seed,
             overwrite=overwrite,
+            **common.parse_per_file(input_format, encoding),
         )
     common.emit(result, as_json, lambda result: show_review(result, labelled))

@@ -18,16 +18,19 @@ from promptopt.data.writers.parquet import prediction_types
 from promptopt.errors import InputError
 
 
-class Labelled(NamedTuple):
+class LabelledRows(NamedTuple):
+    """The output for rows in memory, before it takes the type of the input."""
+
     rows: list[dict[str, Any]]
     """As `label` would write them."""
     places: list[str]
-    least: list[str]
-    """The prediction columns that even a table with no rows has."""
+    """Where each row came from. A document may give a row for each of its mentions."""
+    prediction_columns: list[str]
+    """Needed for a table with no rows."""
 
 
-class Given:
-    """`text` names the column for bare strings."""
+class RowsInMemory:
+    """A caller's rows, as a source for the readers. `text` names the column for bare strings."""
 
     def __init__(self, rows: Any, text: str = "text") -> None:
         if _is(rows, "pandas", "Series"):
@@ -35,10 +38,10 @@ class Given:
         self._rows, self.source = rows, InMemory("rows")
         self.source.records = [_record(row, text, at) for at, row in enumerate(_items(rows))]
 
-    def beside(self, labelled: Labelled) -> Any:
-        """The labelled rows, as the same sort of thing as those given."""
+    def with_predictions(self, labelled: LabelledRows) -> Any:
+        """The labelled rows, in the same type of container as those given."""
         names = in_order(dict.fromkeys(name for row in labelled.rows for name in row))
-        names = names or labelled.least
+        names = names or labelled.prediction_columns
         # A link task gives a row for each mention that a document lists.
         one_each = labelled.places == [record.where for record in self.source.records]
         added = [name for name in names if name in PREDICTION_COLUMNS] if one_each else names
@@ -78,7 +81,7 @@ class Given:
 
 def source_of(rows: Any) -> str | Path:
     """What the readers take, for a file's name or for rows in memory."""
-    return rows if isinstance(rows, str | Path) else Given(rows).source
+    return rows if isinstance(rows, str | Path) else RowsInMemory(rows).source
 
 
 def _is(rows: object, library: str, name: str) -> bool:
@@ -108,18 +111,20 @@ def _record(row: object, text: str, number: int) -> Record:
         row = {text: row}
     if not isinstance(row, Mapping):
         raise InputError(f"{where}: a row must be a string or a dict, not {shown(row)}.")
-    values = {str(name): _plain(value) for name, value in row.items()}
+    values = {str(name): _without_numpy(value) for name, value in row.items()}
     check_row(values, where)
     return Record(values, where)
 
 
-def _plain(value: Any) -> Any:
+def _without_numpy(value: Any) -> Any:
     """pandas reads Parquet's lists as NumPy arrays, also inside lists of objects."""
     if _is(value, "numpy", "ndarray") or _is(value, "numpy", "generic"):
         value = value.tolist()
     if isinstance(value, list):
-        return [*map(_plain, value)]
-    return {k: _plain(item) for k, item in value.items()} if isinstance(value, dict) else value
+        return [*map(_without_numpy, value)]
+    return (
+        {k: _without_numpy(item) for k, item in value.items()} if isinstance(value, dict) else value
+    )
 
 
 def _renamed(names: Iterable[Any]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import logging
 from io import BytesIO
 from pathlib import Path
 
-from promptopt.data.in_memory import Labelled
+from promptopt.data.in_memory import LabelledRows
 from promptopt.data.records import InMemory
 from promptopt.data.writers.columns import with_prediction
 from promptopt.kinds.base import Prediction
@@ -31,7 +31,7 @@ class InMemoryLabelling:
     def close(self) -> None:
         self._journal.close()
 
-    def label(self, rows: InMemory, options: LabelOptions) -> Labelled:
+    def label(self, rows: InMemory, options: LabelOptions) -> LabelledRows:
         work, journal, kind = self._work(rows, options), self._journal, self._chain.kind
         LabelRun(work, journal).ask()
         errors = journal.errors
@@ -41,7 +41,7 @@ class InMemoryLabelling:
         if dropped := journal.dropped_items:
             log.warning("%s items were dropped from the model's answers.", f"{dropped:,}")
         entries = [entry for page in work.source.pages() for entry in page]
-        return Labelled(
+        return LabelledRows(
             [with_prediction(r, predicted(kind, journal.prediction(k))) for _, k, r in entries],
             [entry.row.where for entry in entries],
             [*predicted(kind, Prediction(None))],

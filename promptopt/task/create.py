@@ -11,7 +11,7 @@ from promptopt.data.cells import canonical_label
 from promptopt.data.columns import Columns, infer_columns
 from promptopt.data.data_file import DataFile, data_file, data_files
 from promptopt.data.gold_check import refuse_misread_gold, warn_of_doubtful_gold, warn_of_overlaps
-from promptopt.data.in_memory import Given
+from promptopt.data.in_memory import RowsInMemory
 from promptopt.data.notes import note_left_out
 from promptopt.data.phrase_index import PhraseIndex, fragments
 from promptopt.data.read import labels_of
@@ -148,7 +148,7 @@ def _splits_in(folder: Path) -> dict[str, str]:
 def _as_file(source: Source, folder: Path, split: str) -> str:
     """Rows in memory are saved, since every later command reads them again."""
     if not isinstance(source, str | Path):
-        records = Given(source).source.records
+        records = RowsInMemory(source).source.records
         text = "".join(json.dumps(record.values, default=str) + "\n" for record in records)
         write_text(folder / ".gitignore", "*\n")
         write_text(path := folder / f"{split}-{digest(text)[:8]}.jsonl", text)
