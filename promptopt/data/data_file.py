@@ -26,6 +26,8 @@ class DataFile(str):
     file that no option reaches."""
     in_task = False
     """Whether its settings come from a task file, and not from this command's options."""
+    accepted_only = True
+    """Whether rows that the annotator rejected are left out. Tasks from 0.1.0 keep them."""
 
     @classmethod
     def of(cls, source: str | Path) -> DataFile:

@@ -67,7 +67,7 @@ def _joined_labels(rows: Sequence[Row]) -> Iterator[tuple[Row, str, bool]]:
 
 
 def _warn_of_cut_words(rows: Sequence[Row]) -> None:
-    spans = [(row, span) for row in rows if row.given_tokens is None for span in spans_in(row.gold)]
+    spans = [(row, span) for row in rows for span in spans_in(row.gold)]
     cut = [row for row, span in spans if any(cuts_word(row.text, at) for at in span[:2])]
     if len(cut) > MANY_CUT_WORDS * len(spans):
         log.warning(

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import NamedTuple
 from unicodedata import combining
 
+from promptopt.data.rows import Row
 from promptopt.data.text import byte_size, cuts_word
 
 _NOWHERE = -1
@@ -84,6 +85,14 @@ def convention_of(spans: Sequence[tuple[str, int, int]]) -> OffsetConvention | N
         if enough and before <= 0.5 * len(moved) and after >= 0.9 * len(moved):
             gains[convention] = after - before
     return max(gains, key=gains.__getitem__, default=None)
+
+
+def counts_tokens(spans: Sequence[tuple[Row, int, int]]) -> bool:
+    """Whether, in a file that comes tokenised, these (row, start, end) are numbers of tokens."""
+    fit_tokens = all(
+        row.given_tokens and 0 <= start <= end <= len(row.given_tokens) for row, start, end in spans
+    )
+    return fit_tokens and 2 * sum(_on_word_edges(r.text, *at) for r, *at in spans) < len(spans)
 
 
 def _on_word_edges(text: str, start: int, end: int) -> bool:

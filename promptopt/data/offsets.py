@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from promptopt.data.cells import as_list, canonical_label, is_empty, is_list, shown
 from promptopt.data.column_names import find_column
 from promptopt.data.notes import note
-from promptopt.data.offset_conventions import CONVENTIONS, convention_of
+from promptopt.data.offset_conventions import CONVENTIONS, convention_of, counts_tokens
 from promptopt.data.rows import Row, Span
 from promptopt.data.text import words
 from promptopt.errors import InputError
@@ -54,6 +54,8 @@ def repaired_offsets(source: str, rows: Sequence[Row], cells: Sequence[object]) 
         if is_list(cell) and (items := as_list(cell, row.where))
         if not isinstance(items[0], str | int)
     }
+    if counts_tokens([(rows[at], span.start, span.end) for at in given for span in given[at]]):
+        given = _from_token_numbers(source, rows, given)
     unquoted = [(rows[at].text, s.start, s.end) for at in given for s in given[at] if not s.quoted]
     if convention := convention_of(unquoted):
         note(
@@ -75,6 +77,21 @@ def repaired_offsets(source: str, rows: Sequence[Row], cells: Sequence[object]) 
     if padded:
         note(f"{source}: trimmed the spaces at the edge of {padded:,} span(s).")
     return repaired
+
+
+def _from_token_numbers(
+    source: str, rows: Sequence[Row], given: dict[int, list[_GivenSpan]]
+) -> dict[int, list[_GivenSpan]]:
+    """A span that starts and ends at the same number shows that the file includes the end."""
+    inclusive = any(span.start == span.end for spans in given.values() for span in spans)
+    note(f"{source}: read offsets as token numbers, the end {'in' if inclusive else 'ex'}cluded.")
+
+    def converted(span: _GivenSpan, row: Row) -> _GivenSpan:
+        if (last := span.end if inclusive else span.end - 1) >= len(row.tokens):
+            raise InputError(f"{row.where}: a span ends after the last token.")
+        return span._replace(start=row.tokens[span.start][0], end=row.tokens[last][1])
+
+    return {at: [converted(span, rows[at]) for span in spans] for at, spans in given.items()}
 
 
 def _given_span(item: object, where: str) -> _GivenSpan:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import canonical_label
-from promptopt.data.columns import Columns, infer_columns
+from promptopt.data.columns import Columns, find_column, infer_columns
 from promptopt.data.data_file import DataFile, data_file, data_files
 from promptopt.data.gold_check import refuse_misread_gold, warn_of_doubtful_gold, warn_of_overlaps
 from promptopt.data.in_memory import RowsInMemory
@@ -75,11 +75,16 @@ def draft_task(
         **{role: stored_path(root, str(file)) for role, file in own.items()},
         input_format={role: f.input_format for role, f in own.items() if f.input_format} or None,
         encoding={role: f.encoding for role, f in own.items() if f.encoding} or None,
+        accepted_only=True,
         columns=_columns(options, files),
     )
     labels = [canonical_label(label) for label in several(options.labels)]
     rows = read_files(root, data, labels, in_task=False)
     labelled = [row for split in rows.values() for row in split if row.gold is not None]
+    if not any(
+        find_column(row.columns, "answer") for split in rows.values() for row in split[:100]
+    ):
+        data = data.model_copy(update={"accepted_only": None})  # It would only clutter the file.
     text_named = bool(options.text_column or options.tokens_column or options.mention_column)
     refuse_misread_gold(labelled, labels=labels, text_named=text_named)
     fields = _kind_fields(options, files, labelled, labels)

@@ -76,6 +76,7 @@ def _data_file(root: Path, data: DataSpec, role: str, in_task: bool) -> DataFile
     file.input_format = (data.input_format or {}).get(role)
     file.encoding = (data.encoding or {}).get(role)
     file.role, file.in_task = role, in_task
+    file.accepted_only = bool(data.accepted_only)
     return file
 
 

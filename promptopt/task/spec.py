@@ -40,6 +40,9 @@ class DataSpec(_Block):
     input_format: dict[str, str] | None = None
     encoding: dict[str, str] | None = None
     """These two by file, such as `{train: cp1252}`."""
+    accepted_only: bool | None = None
+    """Leave out the rows that a Prodigy export marks as rejected. It is off unless set, since the
+    splits and examples of a task from 0.1.0 may hold such rows."""
     columns: Columns = Columns()
 
     @property

@@ -141,6 +141,34 @@ def test_gold_and_predictions_are_repaired_alike(cli):
     assert (scored["rows"], scored["score"]) == (6, 1)
 
 
+def test_an_older_task_keeps_its_rejected_rows_until_it_is_told_not_to(cli):
+    rows = spans([0, 4, "ADR"])
+    dev = [
+        row | {"answer": answer} for row, answer in zip(rows, ["accept", "reject"], strict=False)
+    ]
+    init(cli, rows[2:], "--dev", write_rows("dev.jsonl", dev), "--no-test")
+    assert cli.json("eval", "t")["rows"] == 1
+    task = Path("tasks/t.yaml")
+    task.write_text(task.read_text().replace("  accepted_only: true\n", ""))
+    older = cli("eval", "t", "--json")
+    assert older.json["rows"] == 2 and "add `accepted_only: true`" in older.err
+
+
+def test_review_prevalence_and_merge_take_an_encoding(cli):
+    cli.init("classify")
+    predicted = {"predicted_label": "1", "prediction_status": "ok"}
+    lines = [json.dumps({"text": row["text"]} | predicted) + "\n" for row in classes()]
+    Path("out.jsonl").write_text("".join(lines), encoding="utf-16")
+    options = "--encoding", "utf-16"
+    cli("review", "t", "out.jsonl", "--random", "-o", "sheet.jsonl", *options)
+    sheet = map(json.loads, Path("sheet.jsonl").read_text("utf-8").splitlines())
+    filled = [json.dumps(row | {"label": str(n % 2)}) + "\n" for n, row in enumerate(sheet)]
+    Path("sheet.jsonl").write_text("".join(filled), encoding="utf-16")
+    counted = cli.json("prevalence", "t", "out.jsonl", "--checked", "sheet.jsonl", *options)
+    assert [estimate["share"] for estimate in counted["estimates"]] == [0.5, 0.5]
+    assert cli.json("merge", "t", "sheet.jsonl", *options)["added"] == 12
+
+
 def test_an_option_given_twice_is_refused(cli):
     twice = init(cli, classes(), "--label-column", "text", "--label-column=label", status=2)
     assert "--label-column takes one value" in twice.err

@@ -334,6 +334,12 @@ def test_right_offsets_are_never_moved(tmp_path_factory, parts, data):
     assert row.gold == ((start, start + len(phrase), "X"),)
 
 
+@pytest.mark.parametrize("spans", [[[0, 1], [2, 4]], [[0, 0], [2, 3]], [[0, 4], [10, 19]]])
+def test_offsets_beside_tokens_may_count_tokens(saved, spans):
+    row = {"tokens": SPANS[0][0].split(), "entities": [[*span, "X"] for span in spans]}
+    assert read(saved("a.jsonl", jsonl(row)))[0][1] == [("Woke", "X"), ("sore gums", "X")]
+
+
 def test_padded_spans_are_trimmed(saved):
     spans = [[9, 19, "ADR"], [4, 5, "ADR"]]
     with collect_notes() as notes:

@@ -7,13 +7,14 @@ one column. To add a layout, write its function and list it in `registry`.
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from promptopt.data.data_file import DataFile
 from promptopt.data.readers import Record
 
 
 class Reading(NamedTuple):
     """What a layout is told about the file, and about what is wanted from it."""
 
-    source: str
+    source: DataFile
     first: Sequence[Record]
     """The first records, from which to recognise the layout."""
     labelled: bool

@@ -1,5 +1,6 @@
 """Reads Prodigy's exports, in which `answer` says whether the annotator accepted the row."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,6 +12,8 @@ from promptopt.data.readers import Record
 from promptopt.data.text import plain
 from promptopt.errors import InputError
 
+log = logging.getLogger(__name__)
+
 _ANSWERS = _ACCEPT, _REJECT, _IGNORE = "accept", "reject", "ignore"
 
 
@@ -20,7 +23,14 @@ def prodigy(reading: Reading, records: Iterator[Record]) -> Iterator[Record] | N
     answer_is_gold = find_column(["answer"], reading.gold_column or "")
     if not (is_export and reading.labelled) or answer_is_gold:
         return None
-    return _accepted(reading.source, list(records))
+    if reading.source.accepted_only:
+        return _accepted(reading.source, list(records))
+    log.warning(
+        "%s: rows whose answer is reject or ignore count as gold. To leave them out, add "
+        "`accepted_only: true` under `data` in the task file.",
+        reading.source,
+    )
+    return None
 
 
 def _answer(values: object) -> str:

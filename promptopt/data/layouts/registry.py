@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from promptopt.data.data_file import DataFile
 from promptopt.data.layouts import Layout, Reading
 from promptopt.data.layouts.doccano import doccano
 from promptopt.data.layouts.label_studio import label_studio, label_studio_flat
@@ -22,7 +23,8 @@ def read_texts(
 ) -> Iterator[Record]:
     """One record for each text. `gold` and `tokens` are those columns' names, where known."""
     rest = read_records(source, labelled=labelled)
-    reading = Reading(str(source), list(islice(rest, SAMPLE_RECORDS)), labelled, gold, tokens)
-    records = chain(reading.first, rest)
-    rewritten = (layout(reading, records) for layout in LAYOUTS if reading.first)
+    first = list(islice(rest, SAMPLE_RECORDS))
+    reading = Reading(DataFile.of(source), first, labelled, gold, tokens)
+    records = chain(first, rest)
+    rewritten = (layout(reading, records) for layout in LAYOUTS if first)
     return next(filter(None, rewritten), records)
