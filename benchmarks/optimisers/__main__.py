@@ -90,6 +90,8 @@ def loopback(url: str) -> str:
 def plan(options: argparse.Namespace) -> list[Job]:
     """Seed by seed, so that an unfinished matrix already compares every method."""
     data = corpus.load(options.corpus, options.sizes, options.positives, options.spare)
+    if data.kind.nothing is None:
+        raise InputError(f"{options.corpus}: the benchmark takes spans, or two classes.")
     methods = [m for m in METHODS if m in options.methods]
     methods = [m for m in methods if m != "lookup" or data.spec.kind == "spans"]
     if not methods:

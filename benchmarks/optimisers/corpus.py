@@ -41,8 +41,6 @@ def load(
     files = {name: _read(_file(folder, name)) for name in SPLITS}
     spec = kind_spec(infer_kind(files["train"]))
     kind = spec.build()
-    if kind.nothing is None:
-        raise InputError(f"{folder}: the benchmark takes spans, or two classes.")
     files["train"] = _without(files["train"], files["dev"], files["test"])
     size = dict(zip(SPLITS, sizes, strict=True)) if sizes else {}
     splits = {name: _draw(kind, files[name], size.get(name), positives, name) for name in SPLITS}

@@ -32,7 +32,7 @@ def new_task(job: Job) -> Task:
     shutil.rmtree(root, ignore_errors=True)
     files = {split: root / "data" / f"{split}.jsonl" for split in ("train", "dev")}
     for split, path in files.items():
-        write_text(path, "".join(json.dumps(_record(r)) + "\n" for r in job.corpus.splits[split]))
+        write_text(path, "".join(json.dumps(record_of(r)) + "\n" for r in job.corpus.splits[split]))
     task = init(
         TASK,
         **files,
@@ -63,7 +63,7 @@ def _starting(program: Program, job: Job) -> Program:
     return apply(program, *edits)
 
 
-def _record(row: Row) -> dict[str, Any]:
+def record_of(row: Row) -> dict[str, Any]:
     if isinstance(row.gold, str):
         return {"text": row.text, "label": row.gold}
     tokens = [row.text[start:end] for start, end in row.given_tokens or ()]
