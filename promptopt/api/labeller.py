@@ -82,10 +82,10 @@ class Labeller:
         self._files |= {Path(dictionary).absolute(): "dictionary"} if dictionary else {}
         self._folder = None if cache is None else Path(cache).absolute() / WORK_FOLDER
         self._cache = Cache(None) if self._folder is None else self._folder / CACHE
-        self._kept = SharedResources()
-        self._memory = InMemoryLabelling(self._chain, self._cache, self._kept)
-        self._turn = threading.RLock()
-        self._release = finalize(self, _release, self._memory, self._cache, self._kept.engines)
+        self._resources = SharedResources()
+        self._memory = InMemoryLabelling(self._chain, self._cache, self._resources)
+        self._lock = threading.RLock()
+        self._release = finalize(self, _release, self._memory, self._cache, self._resources.engines)
         self._release.atexit = False
 
     @property
@@ -96,7 +96,7 @@ class Labeller:
     @property
     def usage(self) -> UsageTotals:
         """The calls, tokens and dollars that have reached a model through this object."""
-        return self._kept.usage.as_dict()
+        return self._resources.usage.as_dict()
 
     @overload
     @keywords_of(RowOptions)
@@ -149,7 +149,7 @@ class Labeller:
             if Path(input).exists() and is_in_workspace(Path(input)):
                 ignore_in_clone(Path(input))
         with self._using(spending=not options.dry_run):
-            return label_file(self._chain, input, path, options, self._kept)
+            return label_file(self._chain, input, path, options, self._resources)
 
     def evaluate(
         self,
@@ -186,7 +186,7 @@ class Labeller:
 
     def close(self) -> None:
         """Unloads the local language models, and forgets what was kept in memory."""
-        with self._turn:
+        with self._lock:
             self._release()
 
     def __enter__(self) -> Self:
@@ -202,7 +202,7 @@ class Labeller:
     @contextmanager
     def _using(self, *, spending: bool) -> Iterator[None]:
         """Calls from several threads take turns."""
-        with self._turn:
+        with self._lock:
             if not self._release.alive:
                 raise InputError("This labeller has been closed. Load the frozen file again.")
             if spending:
@@ -222,14 +222,14 @@ class Labeller:
     ) -> FrozenEvalResult:
         chain = self._chain
         models = Models(
-            self._cache, chain.settings, engines=self._kept.engines, check_cache=check_cache
+            self._cache, chain.settings, engines=self._resources.engines, check_cache=check_cache
         )
         try:
             async with models:
                 chain.models(context := PredictContext(models, "", pack))
                 predictions = await chain.root.predict(scorer.rows, context)
         finally:
-            self._kept.usage += models.usage
+            self._resources.usage += models.usage
         evaluation = Evaluation(scorer, predictions)
         return {
             **chain.about(),
@@ -258,8 +258,8 @@ def summarize(
         level: "term", or with MedDRA "pt" (the default there) or "soc".
         distinct: The column that tells posts apart. By default, the id and the text together.
     """
-    place = OutputFiles(Path(labelled)) if isinstance(labelled, str | Path) else None
-    record = (place and place.record()) or {}
+    files = OutputFiles(Path(labelled)) if isinstance(labelled, str | Path) else None
+    record = (files and files.record()) or {}
     source = data_file(source_of(labelled), input_format, encoding)
     return summary.summarize(source, several(by), level, distinct, record.get("dictionary"))
 

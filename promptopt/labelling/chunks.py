@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from promptopt.data.rows import Row
-from promptopt.labelling.input import Source
+from promptopt.labelling.input import SpooledInput
 from promptopt.labelling.journal import Journal
 
 CHUNK_ROWS = 64
@@ -23,7 +23,7 @@ class Chunk:
     characters: int = 0
 
 
-def waiting_chunks(source: Source, journal: Journal, pack: int) -> Iterator[Chunk]:
+def waiting_chunks(source: SpooledInput, journal: Journal, pack: int) -> Iterator[Chunk]:
     """A chunk is saved whole, so a resumed job cuts the rest at the same places.
 
     Its packs are then the same requests as before, and the answer cache replays them.

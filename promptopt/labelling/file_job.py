@@ -21,7 +21,7 @@ class FileJob(LabelJob):
     """A labelling job that reads one file and writes another, and can be resumed."""
 
     output: Output
-    place: OutputFiles
+    files: OutputFiles
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -33,7 +33,7 @@ class FileJob(LabelJob):
 
     @property
     def name(self) -> str:
-        return "label " + digest(json.dumps([self.place.journal.name, self.identity]))
+        return "label " + digest(json.dumps([self.files.journal.name, self.identity]))
 
     def is_finished(self, record: Mapping[str, Any]) -> bool:
         """Whether the side file describes this job's intact output, with no row left to retry."""
@@ -41,7 +41,7 @@ class FileJob(LabelJob):
             not differences(record, self.identity)
             and record.get("failed") == self.source.empty
             and record.get("written_as") == self.output.settings
-            and self.place.is_intact(record)
+            and self.files.is_intact(record)
         )
 
     def record(self, journal: Journal, spent: Usage) -> dict[str, Any]:
@@ -72,8 +72,8 @@ class FileJob(LabelJob):
             "model": record.get("model"),
             "dictionary": record.get("dictionary"),
             "dropped_parameters": record.get("dropped_parameters", {}),
-            "output": str(self.place.output),
-            "side_file": str(self.place.side),
+            "output": str(self.files.output),
+            "side_file": str(self.files.side),
             "usage": sum(used.values(), Usage()).as_dict(),
             "breakdown": itemised(used),
             "total_usage": record["usage"],

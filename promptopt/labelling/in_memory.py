@@ -10,7 +10,7 @@ from promptopt.data.writers.columns import with_prediction
 from promptopt.kinds.base import Prediction
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.dispatch import LabelRun
-from promptopt.labelling.input import Source, columns_for
+from promptopt.labelling.input import SpooledInput, columns_for
 from promptopt.labelling.job import LabelJob, SharedResources
 from promptopt.labelling.journal import Journal
 from promptopt.labelling.options import LabelOptions
@@ -24,23 +24,23 @@ log = logging.getLogger(__name__)
 class InMemoryLabelling:
     """Its predictions hold offsets, labels and hashes of texts, but no text."""
 
-    def __init__(self, chain: Chain, cache: Path | Cache, kept: SharedResources) -> None:
-        self._chain, self._cache, self._kept = chain, cache, kept
+    def __init__(self, chain: Chain, cache: Path | Cache, resources: SharedResources) -> None:
+        self._chain, self._cache, self._resources = chain, cache, resources
         self._journal = Journal(None, chain.kind)
 
     def close(self) -> None:
         self._journal.close()
 
     def label(self, rows: InMemory, options: LabelOptions) -> LabelledRows:
-        work, journal, kind = self._work(rows, options), self._journal, self._chain.kind
-        LabelRun(work, journal).ask()
+        job, journal, kind = self._job(rows, options), self._journal, self._chain.kind
+        LabelRun(job, journal).ask()
         errors = journal.errors
-        for error, where in work.first_failed(journal).items():
-            share = f"{errors[error]:,} of {work.source.rows:,}"
+        for error, where in job.first_failed(journal).items():
+            share = f"{errors[error]:,} of {job.source.rows:,}"
             log.warning("%s rows failed: %s. The first is %s.", share, error, where)
         if dropped := journal.dropped_items:
             log.warning("%s items were dropped from the model's answers.", f"{dropped:,}")
-        entries = [entry for page in work.source.pages() for entry in page]
+        entries = [entry for page in job.source.pages() for entry in page]
         return LabelledRows(
             [with_prediction(r, predicted(kind, journal.prediction(k))) for _, k, r in entries],
             [entry.row.where for entry in entries],
@@ -48,15 +48,15 @@ class InMemoryLabelling:
         )
 
     def estimate(self, rows: InMemory, options: LabelOptions) -> LabelEstimate:
-        work = self._work(rows, options)
-        run = LabelRun(work, self._journal)
+        job = self._job(rows, options)
+        run = LabelRun(job, self._journal)
         run.ask()
-        return work.estimate(self._journal, run.used, run.llm_rows)
+        return job.estimate(self._journal, run.used, run.llm_rows)
 
-    def _work(self, rows: InMemory, options: LabelOptions) -> LabelJob:
+    def _job(self, rows: InMemory, options: LabelOptions) -> LabelJob:
         chain = self._chain
-        source = Source(rows, BytesIO(), chain.context, chain.optional_columns)
+        source = SpooledInput(rows, BytesIO(), chain.context, chain.optional_columns)
         if rows.records:
             source.read(columns_for(rows, chain.columns, options), lambda entry: None)
-        self._journal.go_on(source.pages())
-        return LabelJob(chain, source, options, self._cache, self._kept)
+        self._journal.switch_rows(source.pages())
+        return LabelJob(chain, source, options, self._cache, self._resources)

@@ -1,4 +1,4 @@
-"""The input, read once and parked on disk, so that a change to it cannot reach a running job."""
+"""Reads the input once into a temporary file, so that editing it cannot affect a running job."""
 
 import hashlib
 import logging
@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 _PAGE_BYTES = 200_000
 
 
-class Entry(NamedTuple):
+class InputRow(NamedTuple):
+    """A row of the input, with its position from 0."""
+
     number: int
     key: bytes
     """Equal for rows that every stage sees alike."""
@@ -52,7 +54,9 @@ def text_name(columns: Columns) -> str:
     return columns.mention or columns.text or "text"
 
 
-class Source:
+class SpooledInput:
+    """A private copy of the input's rows, which can be read again a page at a time."""
+
     def __init__(
         self,
         name: str | Path,
@@ -74,31 +78,31 @@ class Source:
     def digest(self) -> str:
         return self._hash.hexdigest()
 
-    def read(self, columns: Columns, check: Callable[[Entry], None]) -> None:
+    def read(self, columns: Columns, check: Callable[[InputRow], None]) -> None:
         page: list[tuple[Any, ...]] = []
         size = 0
         for row in read_rows(self.name, columns, gold="ignored"):
             key = self._key(row)
-            check(Entry(self.rows, key, row))
+            check(InputRow(self.rows, key, row))
             content = key + repr(row.columns).encode()
             self._hash.update(content)
             page.append((self.rows, key, row.text, row.columns, row.given_tokens, row.where))
             self.rows += 1
             self.empty += not row.text.strip()
             if (size := size + len(content)) > _PAGE_BYTES:
-                self._park(page)
+                self._write_page(page)
                 page, size = [], 0
-        self._park(page)
+        self._write_page(page)
         if not self.rows:
             log.warning("%s has no rows.", self.name)
 
-    def pages(self) -> Iterator[list[Entry]]:
+    def pages(self) -> Iterator[list[InputRow]]:
         """The rows in order, a few at a time. One pass may be open at once."""
         self._spool.seek(0)
         for _ in range(self._pages):
             # The file has no name: only this process wrote to it.
             yield [
-                Entry(number, key, Row(text, None, columns, tokens, where))
+                InputRow(number, key, Row(text, None, columns, tokens, where))
                 for number, key, text, columns, tokens, where in pickle.load(self._spool)
             ]
 
@@ -124,7 +128,7 @@ class Source:
         shown = list(self._shown(row).values())
         return hashlib.sha256(repr((row.text, row.given_tokens, shown)).encode()).digest()[:16]
 
-    def _park(self, page: list[tuple[Any, ...]]) -> None:
+    def _write_page(self, page: list[tuple[Any, ...]]) -> None:
         if page:
             pickle.dump(page, self._spool)
             self._pages += 1

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.chunks import Chunk, waiting_chunks
-from promptopt.labelling.input import Source
+from promptopt.labelling.input import SpooledInput
 from promptopt.labelling.journal import Breakdown, Journal
 from promptopt.labelling.options import LabelOptions
 from promptopt.models import Budget, Models, ModelSettings, Usage
@@ -30,7 +30,7 @@ class LabelJob:
     """Some rows, the frozen tasks to label them with, and the options for doing so."""
 
     chain: Chain
-    source: Source
+    source: SpooledInput
     options: LabelOptions
     cache: Path | Cache
     resources: SharedResources

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from promptopt.kinds.base import Kind, Prediction
-from promptopt.labelling.input import Entry
+from promptopt.labelling.input import InputRow
 from promptopt.models import Usage
 from promptopt.util.files import check_format
 
@@ -116,7 +116,7 @@ class Journal:
         query = "SELECT DISTINCT pack FROM texts WHERE error = '' ORDER BY 1"
         return [pack for (pack,) in self._db.execute(query)]
 
-    def start(self, job: dict[str, Any], pages: Iterable[Sequence[Entry]]) -> None:
+    def start(self, job: dict[str, Any], pages: Iterable[Sequence[InputRow]]) -> None:
         """Replaces whatever job was here, whole or not at all."""
         with self._db:
             for table in ("job", "texts", "remote", "dropped"):
@@ -124,14 +124,14 @@ class Journal:
             self._db.execute("INSERT INTO job VALUES (?)", (json.dumps(job),))
             self._db.executemany(_ADD, (entry[:2] for page in pages for entry in page))
 
-    def go_on(self, pages: Iterable[Sequence[Entry]]) -> None:
-        """Moves to other rows, and keeps what any earlier ones showed of the same texts."""
+    def switch_rows(self, pages: Iterable[Sequence[InputRow]]) -> None:
+        """Starts on other rows, and keeps the predictions for any texts that came before."""
         self._db.executescript(_REMEMBER)
         self.start({}, pages)
         with self._db:
             self._db.execute(_RECALL)
 
-    def waiting(self, page: Sequence[Entry]) -> dict[int, Waiting]:
+    def waiting(self, page: Sequence[InputRow]) -> dict[int, Waiting]:
         """The rows of a page that are the first with their text, and have no label yet."""
         found = self._db.execute(_WAITING, (page[0].number, page[-1].number))
         return {number: Waiting(attempt, copies) for number, attempt, copies in found}

@@ -10,7 +10,7 @@ from promptopt.data.rows import Value
 from promptopt.data.writers import open_writer, output_format
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction
-from promptopt.labelling.input import Entry, Source, text_name
+from promptopt.labelling.input import InputRow, SpooledInput, text_name
 from promptopt.labelling.journal import Journal
 from promptopt.labelling.options import LabelOptions
 
@@ -60,7 +60,7 @@ class Output:
         """What --on-failure can be."""
         return " or ".join(self._fillings())
 
-    def check(self, entry: Entry) -> None:
+    def check(self, entry: InputRow) -> None:
         """Refuses a row that cannot be written, before any row is paid for."""
         row, values = entry.row, entry.row.columns
         if not self._format.has_status:
@@ -73,7 +73,7 @@ class Output:
                 f"status column. Say how to fill it: --on-failure {self.fillings}."
             )
 
-    def write(self, source: Source, journal: Journal, ready: Callable[[Path], None]) -> None:
+    def write(self, source: SpooledInput, journal: Journal, ready: Callable[[Path], None]) -> None:
         format, escape = self._options.format, self._options.escape
         with open_writer(
             self.path,

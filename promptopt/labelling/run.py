@@ -12,7 +12,7 @@ from promptopt.errors import InputError, Stopped
 from promptopt.labelling.chain import Chain
 from promptopt.labelling.dispatch import LabelRun
 from promptopt.labelling.file_job import FileJob
-from promptopt.labelling.input import Source, columns_for
+from promptopt.labelling.input import SpooledInput, columns_for
 from promptopt.labelling.job import SharedResources
 from promptopt.labelling.journal import Journal
 from promptopt.labelling.options import LabelOptions
@@ -24,12 +24,16 @@ log = logging.getLogger(__name__)
 
 
 def label_file(
-    chain: Chain, source: str | Path, output: Path, options: LabelOptions, kept: SharedResources
+    chain: Chain,
+    source: str | Path,
+    output: Path,
+    options: LabelOptions,
+    resources: SharedResources,
 ) -> LabelResult | LabelEstimate:
     """Returns what `--json` prints. Raises Stopped where the same call can finish the job later."""
     try:
         with ExitStack() as stack:
-            job = _open(chain, source, OutputFiles(output), options, kept, stack)
+            job = _open(chain, source, OutputFiles(output), options, resources, stack)
             return (_estimate if options.dry_run else _label)(job, stack)
     except (OSError, sqlite3.OperationalError) as error:
         raise Stopped(
@@ -46,30 +50,30 @@ def label_file(
 def _open(
     chain: Chain,
     name: str | Path,
-    place: OutputFiles,
+    files: OutputFiles,
     options: LabelOptions,
-    kept: SharedResources,
+    resources: SharedResources,
     stack: ExitStack,
 ) -> FileJob:
     name = data_file(name, options.input_format, options.encoding)
-    place.check_apart({Path(name): "input"})
+    files.check_apart({Path(name): "input"})
     columns = columns_for(name, chain.columns, options)
-    output = Output(place.output, chain.kind, columns, options)
+    output = Output(files.output, chain.kind, columns, options)
     if not options.dry_run:
-        stack.enter_context(place.locked())
-    folder = None if options.dry_run else place.work
+        stack.enter_context(files.locked())
+    folder = None if options.dry_run else files.work
     spool = stack.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115 (the stack closes it)
-    source = Source(name, spool, chain.context, chain.optional_columns)
+    source = SpooledInput(name, spool, chain.context, chain.optional_columns)
     source.read(columns, output.check)
-    return FileJob(chain, source, options, place.cache, kept, output, place)
+    return FileJob(chain, source, options, files.cache, resources, output, files)
 
 
 def _estimate(job: FileJob, stack: ExitStack) -> LabelEstimate:
     """Leaves no file behind, and counts only what an unfinished job still lacks."""
     journal = None
-    if job.place.journal.exists():
-        stack.enter_context(job.place.locked())
-        journal = stack.enter_context(closing(Journal(job.place.journal, job.chain.kind)))
+    if job.files.journal.exists():
+        stack.enter_context(job.files.locked())
+        journal = stack.enter_context(closing(Journal(job.files.journal, job.chain.kind)))
     if journal is None or journal.job != job.identity:
         journal = stack.enter_context(closing(Journal(None, job.chain.kind)))
         journal.start(job.identity, job.source.pages())
@@ -79,19 +83,19 @@ def _estimate(job: FileJob, stack: ExitStack) -> LabelEstimate:
 
 
 def _label(job: FileJob, stack: ExitStack) -> LabelResult:
-    place = job.place
-    place.check_ours(job.identity, overwrite=job.options.overwrite)
-    if (record := place.record()) and job.is_finished(record):
-        log.info("%s is finished already.", place.output)
+    files = job.files
+    files.check_ours(job.identity, overwrite=job.options.overwrite)
+    if (record := files.record()) and job.is_finished(record):
+        log.info("%s is finished already.", files.output)
         return job.result(record, {})
-    written = record and not differences(record, job.identity) and place.output.exists()
-    if written and not (place.cache.exists() or place.journal.exists() or job.options.overwrite):
+    written = record and not differences(record, job.identity) and files.output.exists()
+    if written and not (files.cache.exists() or files.journal.exists() or job.options.overwrite):
         raise InputError(
-            f"The work files of {place.output} are gone from {place.work}, so every row would be "
+            f"The work files of {files.output} are gone from {files.work}, so every row would be "
             "asked again. Put them back, or give --overwrite to do that."
         )
-    journal = stack.enter_context(closing(Journal(place.journal, job.chain.kind)))
-    _take_up(job, journal)
+    journal = stack.enter_context(closing(Journal(files.journal, job.chain.kind)))
+    _resume_or_start(job, journal)
     run = LabelRun(job, journal)
     run.ask()
     record = job.record(journal, run.spent)
@@ -103,22 +107,22 @@ def _label(job: FileJob, stack: ExitStack) -> LabelResult:
             f"retry them, or say how to fill them: --on-failure {job.output.fillings}."
         )
     # Someone may have saved a file there while the models were asked.
-    place.check_ours(job.identity, overwrite=job.options.overwrite)
-    job.output.write(job.source, journal, partial(place.expect, job.identity))
-    place.describe(record)
+    files.check_ours(job.identity, overwrite=job.options.overwrite)
+    job.output.write(job.source, journal, partial(files.expect, job.identity))
+    files.describe(record)
     return job.result(record, run.used)
 
 
-def _take_up(job: FileJob, journal: Journal) -> None:
+def _resume_or_start(job: FileJob, journal: Journal) -> None:
     """Resumes this job, or starts it. Another job's work is never mixed in."""
     if (earlier := journal.job) == job.identity:
         if done := journal.labelled:
             log.info("Resuming: %s of %s rows have labels.", f"{done:,}", f"{job.source.rows:,}")
         return
-    unfinished = earlier and journal.labelled and differences(job.place.record() or {}, earlier)
+    unfinished = earlier and journal.labelled and differences(job.files.record() or {}, earlier)
     if earlier and unfinished and not job.options.overwrite:
         raise InputError(
-            f"{job.place.output} was begun with another {differences(earlier, job.identity)}. "
+            f"{job.files.output} was begun with another {differences(earlier, job.identity)}. "
             "Finish it as it was begun, choose another name, or give --overwrite to start again."
         )
     journal.start(job.identity, job.source.pages())

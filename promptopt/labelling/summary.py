@@ -21,7 +21,7 @@ ANY_EVENT, NO_TERM = "(any event)", "(no term)"
 
 _FIGURES = ("id", "term", "posts", "labelled", "failed", "share")
 
-type Term = tuple[str | None, str]
+type _IdAndName = tuple[str | None, str]
 
 
 def summarize(
@@ -45,8 +45,8 @@ def summarize(
     grouping = Grouping(by, [record.values for record in head.records], source)
     by = [*grouping.periods]
     identity = [_column(head, distinct)] if distinct else _identity(head, by)
-    groups: dict[tuple[str, ...], Tally[Term]] = defaultdict(Tally)
-    whole, rows = Tally[Term](), 0
+    groups: dict[tuple[str, ...], Tally[_IdAndName]] = defaultdict(Tally)
+    whole, rows = Tally[_IdAndName](), 0
     for record in chain(head.records, records):
         rows += 1
         post, events = _post(record, identity, rows), _events(record)
@@ -71,7 +71,7 @@ def summarize(
     }
 
 
-def _figures(tally: Tally[Term]) -> PostCounts:
+def _figures(tally: Tally[_IdAndName]) -> PostCounts:
     """A post with any failed row is in no count: its events are unknown."""
     counts, labelled, failed, with_events = tally.counted()
     ranked = sorted(counts, key=lambda t: (t[0] is None, -counts[t], t[1], t[0]))
@@ -127,7 +127,7 @@ def _events(record: Record) -> list[Mapping[str, Any]] | None:
     return written_events(cell(record.values, EVENTS), record.where)
 
 
-def _term(event: Mapping[str, Any], level: str, where: str) -> Term:
+def _term(event: Mapping[str, Any], level: str, where: str) -> _IdAndName:
     code, name = LEVELS[level]
     if is_empty(event["id"]):
         return None, NO_TERM

@@ -246,7 +246,7 @@ def test_work_files_are_private_and_unseen_by_git(server):
     write_texts(posts(2))
     label()
     status = subprocess.run(["git", "status", "-suall"], capture_output=True, text=True).stdout
-    assert status.split()[1::2] == ["in.csv", "out.csv", "out.csv.meta.json", "t.json"]
+    assert status.split()[1::2] == ["in.csv", "t.json"]
     for path in (JOURNAL.parent, *JOURNAL.parent.glob("*.sqlite")):
         assert not path.stat().st_mode & 0o077
 
