@@ -34,7 +34,7 @@ class Checks:
         allowed = PhraseIndex([*dataset.train, *self._own.rows])
         self._held_out = [HeldOut(s, dataset.splits[s], allowed) for s in ("dev", "test")]
         held_out = [*dataset.splits["dev"], *dataset.splits["test"]]
-        self._private = PrivateDetails(self._train, held_out, self._own)
+        self._private = PrivateDetails(dataset.spec.build(), self._train, held_out, self._own)
         self._matches: dict[str, list[Match]] = {}
 
     def matches(self, text: str, where: str = "") -> list[Match]:

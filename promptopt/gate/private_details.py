@@ -13,9 +13,9 @@ from typing import NamedTuple
 import regex
 
 from promptopt.data.phrase_index import PhraseIndex, is_term
-from promptopt.data.rows import Row, spans_in
-from promptopt.data.terminology.mentions import Mention
+from promptopt.data.rows import Row
 from promptopt.data.text import fold, phrase_places, words
+from promptopt.kinds.base import Kind
 from promptopt.kinds.stop_words import STOP_WORDS
 
 RARE_ROWS, RARE_SHARE = 3, 0.005
@@ -103,14 +103,8 @@ class _Use(NamedTuple):
         text = self.row.text
         return bool(_AFTER_TAKING.match(text, self.start) or _DOSE.match(text, self.end))
 
-    @property
-    def gold(self) -> bool:
-        """Whether it is inside a labelled span, or in the mention that a link task codes."""
-        spans = [(span.start, span.end) for span in spans_in(self.row.gold)]
-        if self.row.gold and isinstance(self.row.gold, tuple) and not spans:  # It holds codes.
-            mention = Mention.of(self.row.text)
-            spans.append((len(mention.before), len(mention.before) + len(mention.phrase) + 1))
-        return any(start <= self.start and self.end <= end for start, end in spans)
+    def is_inside(self, ranges: Sequence[tuple[int, int]]) -> bool:
+        return any(start <= self.start and self.end <= end for start, end in ranges)
 
 
 class PrivateDetails:
@@ -119,7 +113,10 @@ class PrivateDetails:
     Words that `allowed` holds are the product's or the task's own, and always pass.
     """
 
-    def __init__(self, train: PhraseIndex, others: Sequence[Row], allowed: PhraseIndex) -> None:
+    def __init__(
+        self, kind: Kind, train: PhraseIndex, others: Sequence[Row], allowed: PhraseIndex
+    ) -> None:
+        self._kind = kind
         self._train, self._others, self._allowed = train, others, allowed
         self._rare = min(max(RARE_ROWS, RARE_SHARE * len(train.rows)), _SAMPLE - 1)
         self._known_uses: dict[str, list[_Use]] = {}
@@ -202,7 +199,8 @@ class PrivateDetails:
             if len(key) > 1 and key not in STOP_WORDS and not self._allowed.first(said):
                 rows = islice(self._train.holding(said), _SAMPLE)
                 uses = [_Use(r, *place) for r in rows for place in phrase_places(r.text, key)[:3]]
-            public = key in _PUBLIC_NAMES or any(use.gold for use in uses)
+            labelled = (use.is_inside(self._kind.labelled_ranges(use.row)) for use in uses)
+            public = key in _PUBLIC_NAMES or any(labelled)
             self._known_uses[key] = [] if public else uses
         return self._known_uses[key]
 

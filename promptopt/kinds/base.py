@@ -152,6 +152,10 @@ class Kind(Protocol):
         """
         yield from ()
 
+    def labelled_ranges(self, row: Row) -> list[tuple[int, int]]:
+        """The offsets of the parts of the text that the gold labels, if it labels parts."""
+        return []
+
     def treatment(self, row: Row, phrase: str) -> str:
         """How the gold labels a phrase that occurs in the row, in words that many rows share."""
         return str(self.example(row, () if row.gold is None else row.gold))

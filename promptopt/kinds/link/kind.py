@@ -146,6 +146,11 @@ class Link(LinkKind):
         category = "ranked_low" if rank < np.inf else "not_ranked"
         return [Mistake(category, self.example(row, row.gold or ()), self.example(row, value))]
 
+    def labelled_ranges(self, row: Row) -> list[tuple[int, int]]:
+        mention = Mention.of(row.text)
+        start = len(mention.before)
+        return [(start, start + len(mention.phrase) + 1)] if row.gold else []
+
     def treatment(self, row: Row, phrase: str) -> str:
         inside = phrase_places(Mention.of(row.text).phrase, phrase)
         return str(self.example(row, row.gold or ())) if inside else "beside the mention"

@@ -136,6 +136,9 @@ class Spans(Kind):
     def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
         return ((row.text[span.start : span.end], span.type) for span in _spans(row.gold))
 
+    def labelled_ranges(self, row: Row) -> list[tuple[int, int]]:
+        return [(span.start, span.end) for span in _spans(row.gold)]
+
     def treatment(self, row: Row, phrase: str) -> str:
         marked = self._marked
         if marked is None or marked.row is not row:  # A long row is asked about many phrases.
