@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 from promptopt.api.task import Task
 from promptopt.commands.demo import TASK, sample_workspace
-from tests.browser import Browser
+from tests.browser import Chromium
 from tests.fake_server import FakeServer
 
 MODEL = "simulated:scripted-labeller"
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("picture", type=Path)
     parser.add_argument("report", type=Path, nargs="?")
     options = parser.parse_args()
-    with TemporaryDirectory() as folder, Browser() as browser:
+    with TemporaryDirectory() as folder, Chromium() as browser:
         browser.open(options.report or simulated_report(Path(folder)), width=1120, scale=1.5)
         end = "document.querySelector('section:nth-of-type(2)').offsetTop - 8"
         browser.picture(options.picture, height=browser.run(end))

@@ -24,7 +24,7 @@ from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer
 from promptopt.session import Session, score_record
 from promptopt.task.snapshot import Snapshot
-from tests.browser import PROGRAM, Browser
+from tests.browser import Chromium
 from tests.corpora import write_rows
 
 MODEL, RULES, LOSERS = "local:none", 60, 4
@@ -71,9 +71,9 @@ def measure(folder: Path) -> None:
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
     print(f"make: {time.perf_counter() - start:.1f} s, {_cpu_of_children() - used:.1f} s of CPU")
     print(f"size: {(folder / 't.html').stat().st_size / 1e6:.1f} MB")
-    if not PROGRAM:
+    if not Chromium.program:
         return
-    with Browser() as browser:
+    with Chromium() as browser:
         for name, act in {
             "open": lambda: browser.open(folder / "t.html"),
             "filter": lambda: browser.choose("[name=Language]", "e"),

@@ -6,24 +6,32 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser import PROGRAM, Browser
+from tests.browser import Chromium, Firefox
 from tests.corpora import DECOY, FALSE_FRIEND, posts
-from tests.optimize.scripts import SINGLE, rule, with_analyst
+from tests.optimize.scripts import SINGLE, with_analyst
 
 PAGE = Path("t.html")
 REASON = "Quetzal reasoning"
 TRAIN_QUOTE, TEST_QUOTE = posts("train")[3]["text"], posts("test")[1]["text"]
 
 
+def proposal(text, reason=REASON):
+    edit = {"action": "add_rule", "group": "decisions", "text": text}
+    return json.dumps({"reason": reason, "edits": [edit]})
+
+
 @pytest.fixture
-def optimised(cli, server):
+def optimised(cli, server, monkeypatch):
     """A spans task whose analyst wins once, loses once, and is refused twice for quoting."""
+    monkeypatch.setenv("FAKE_PRICES", "2,0.2,8")
     cli.init("spans")
     server.reply = with_analyst(
-        [rule(f"Never mark {FALSE_FRIEND}.", REASON), rule(f"Mark {DECOY}.", REASON)],
-        [rule(TRAIN_QUOTE, REASON), rule(TEST_QUOTE, TEST_QUOTE)],
+        proposal(f"Never mark {FALSE_FRIEND}."),
+        proposal(f"Mark {DECOY}."),
+        proposal(TRAIN_QUOTE),
+        proposal(TEST_QUOTE, TEST_QUOTE),
     )
-    return cli.json("optimize", "t", "--rounds", 2, "--only", "analyst", *SINGLE)
+    return cli.json("optimize", "t", "--rounds", 4, "--patience", 4, "--only", "analyst", *SINGLE)
 
 
 @pytest.fixture
@@ -39,11 +47,11 @@ def report(cli, server):
     return write
 
 
-@pytest.fixture(scope="session")
-def browser():
-    if not PROGRAM:
-        pytest.skip("chromium is not on PATH")
-    with Browser() as opened:
+@pytest.fixture(scope="session", params=[Chromium, Firefox], ids=["chromium", "firefox"])
+def browser(request):
+    if not request.param.program:
+        pytest.skip(f"{request.param.__name__} is not on PATH")
+    with request.param() as opened:
         yield opened
 
 

@@ -1,14 +1,21 @@
-"""The page itself, in headless Chromium. Opening it or acting on it fails on any script error."""
+"""The page itself, in Chromium and Firefox. Opening or using it fails on any script error."""
 
 import shutil
 
+import pytest
+
 from promptopt.report.html.write import html
+from tests.browser import Chromium
 from tests.conftest import add_rule, git
-from tests.corpora import FALSE_FRIEND, SYMPTOMS, rows_of, write_rows
+from tests.corpora import FALSE_FRIEND, SYMPTOMS, labeller, posts, rows_of, write_rows
+from tests.fake_server import Reply
 from tests.recipes.cascade.conftest import oracle
 from tests.recipes.cascade.test_route import route  # noqa: F401 (a fixture)
 from tests.recipes.linking import conftest as linking
 from tests.report.conftest import PAGE, REASON, errors, score
+from tests.review.conftest import fill, of_label, pool
+
+pytestmark = pytest.mark.browser
 
 MARKUP = '</script><!--<script><img src="x.png" onerror="document.title=1"> &amp; {{ 1 }} \\u003c'
 ODD_ROWS = [
@@ -41,7 +48,8 @@ def test_a_run_can_be_read_and_compared(cli, browser, optimised, report):
     browser.run(
         "document.querySelector('.point:has(.lost)').dispatchEvent(new Event('mouseenter'))"
     )
-    assert "rejected" in browser.text(".detail") and REASON in browser.text(".detail")
+    verdict, proposal, *_ = browser.each(".detail p")
+    assert verdict.startswith("Rejected: it did not help") and REASON in proposal
 
     fixed = len(cli.json("diff", "t")["fixed"])
     assert browser.each("#compare h3") == [f"{fixed} dev rows fixed", "0 dev rows broken"]
@@ -57,14 +65,14 @@ def test_a_run_can_be_read_and_compared(cli, browser, optimised, report):
     assert "from the first version, 1 by the analyst" in browser.text("#prompt .note")
     browser.choose("[name=Split]", "test")
     assert browser.text(".count") == f"{len(errors(page, 'test'))} of 40 test rows are wrong"
-    assert browser.requests == [PAGE.resolve().as_uri()]
 
-    background = "getComputedStyle(document.body).backgroundColor"
-    light = browser.run(background)
-    assert browser.open(PAGE, scheme="dark").run(background) != light
-    browser.send("Page.printToPDF")
-    assert "Start from the labels" in browser.text("#trajectory table") and not browser.faults
-    assert browser.open(PAGE, width=380).run("document.documentElement.scrollWidth") == 380
+    if isinstance(browser, Chromium):  # Only its driver sees requests and can change the scheme.
+        assert browser.requests == [PAGE.resolve().as_uri()]
+        background = "getComputedStyle(document.body).backgroundColor"
+        light = browser.run(background)
+        assert browser.open(PAGE, scheme="dark").run(background) != light
+        browser.send("Page.printToPDF")
+        assert "Start from the labels" in browser.text("#trajectory table") and not browser.faults
 
     report("--no-text")
     assert "wording left out" in browser.open(PAGE).text("#compare")
@@ -76,6 +84,78 @@ def test_a_run_can_be_read_and_compared(cli, browser, optimised, report):
     assert "data cannot be read" in browser.open(PAGE).text("aside")
 
 
+def test_a_co_author_finds_the_result_the_prompt_and_the_methods(cli, browser, optimised, report):
+    report("--test-rows")
+    test, usage = optimised["test"], optimised["usage"]
+    browser.open(PAGE, width=380, height=640)
+    chance = "beyond chance" if optimised["gain_shown"] else "not beyond chance"
+    moved = f"from {test['before']:.3f} to {test['after']:.3f}"
+    assert browser.text(".result") == f"Test strict F1 rose {moved}; that is {chance}."
+    assert browser.each(".result", "node.getBoundingClientRect().bottom")[0] < 320
+    assert browser.run("document.documentElement.scrollWidth") <= 380
+    assert max(browser.each(".chart, .chart .mark", "node.getBoundingClientRect().right")) <= 380
+    spent = browser.text(".card:last-child")
+    assert f"{usage['calls']:,} calls" in spent and f"${round(usage['cost'], 4)}" in spent
+
+    methods = browser.text(".methods")
+    assert "120 training, 60 development and 40 test texts" in methods and "fake:m" in methods
+    assert "4 candidate prompts were tried and 1 accepted" in methods and "version v2" in methods
+    assert "{:.3f} (95% CI {:.3f} to {:.3f})".format(test["after"], *test["interval"]) in methods
+
+    sent = cli("show", "t", "--messages").out
+    assert browser.each(".sent") == [sent]
+    browser.run("void (navigator.clipboard.writeText = async (text) => (window.copied = text))")
+    browser.click("#prompt .copy")
+    assert (
+        browser.run("window.copied") == sent and browser.text("#prompt [role=status]") == "Copied"
+    )
+    browser.choose("#prompt [name=Version]", "v1")
+    assert browser.each(".sent") == [cli("show", "t@v1", "--messages").out]
+
+    browser.focus("#trajectory .chart")
+    for key in ("Home", "ArrowRight", "ArrowRight"):
+        browser.press(key)
+    assert browser.text(".detail").startswith("Rejected")
+    browser.focus("[name=Split]")
+    browser.press("ArrowDown")
+    assert "test rows" in browser.text(".count") and browser.has_focus("[name=Split]")
+    browser.choose("[name=Split]", "dev")
+    browser.choose("#errors [name=Version]", "v1")
+    browser.focus("#errors [name=Next]")
+    for _ in range(5):
+        browser.press("Enter")
+    assert browser.has_focus("#errors [name=Next][aria-disabled]")
+
+    report(task="t@v1")
+    assert "candidates" not in browser.open(PAGE).text(".cards")
+
+
+def test_a_yes_no_page_has_prevalence_and_only_the_filters_that_apply(cli, server, browser, report):
+    refused = posts("dev")[0]["text"]
+    server.reply = lambda messages, schema: (
+        Reply("No.", finish="refused") if refused in str(messages) else labeller(messages, schema)
+    )
+    cli.init("classify")
+    score = cli.json("eval", "t", status=3)
+    rows = [row | {"at": f"2026-0{n % 4 + 1}-09"} for n, row in enumerate(pool(800))]
+    cli("review", "t", write_rows("labelled.csv", rows), "--random", "--rows", 300, "-o", "s.csv")
+    fill("s.csv")
+    found = cli.json("prevalence", "t", "labelled.csv", "--checked", "s.csv", "--by", "at")
+    report()
+    browser.open(PAGE)
+    assert browser.each("#errors .facets select", "node.name") == [
+        "Version",
+        "Category",
+        "Language",
+    ]
+    both = f"F1 is {score['metrics']['f1']:.3f} and the score is {score['score']:.3f}"
+    assert both in browser.text("#scores") and "1 row failed" in browser.text("#scores")
+    share = f"{round(100 * of_label(found)['share'], 1):g}%"
+    assert share in browser.text("#prevalence table") and share in browser.text(".methods")
+    assert len(browser.each("#prevalence .chart .diamond")) == 2 + 4
+    assert "2026-04" in browser.each("#prevalence .chart text")
+
+
 def test_scores_by_two_models_each_name_their_own(cli, browser, optimised, report):
     add_rule(f"Know {'; '.join(SYMPTOMS)}.")
     cli("submit", "t", "-m", "Terms", "--model", "fake:other")
@@ -83,7 +163,7 @@ def test_scores_by_two_models_each_name_their_own(cli, browser, optimised, repor
     assert "fake:m on test, and fake:other on dev" in browser.open(PAGE).text(".about")
     browser.run("dispatchEvent(new Event('beforeprint'))")
     v2 = browser.each("#trajectory tbody tr:nth-child(2) .meta")
-    assert v2 == ["strict F1, fake:other", "strict F1, fake:m"]
+    assert v2 == ["strict F1, fake:other", "strict F1, fake:m", "strict F1, fake:m"]
 
 
 def test_text_in_any_script_stays_text_and_is_marked_in_its_place(cli, browser, report):
@@ -98,19 +178,29 @@ def test_text_in_any_script_stays_text_and_is_marked_in_its_place(cli, browser, 
         ["ja", "ltr"],
     ]
     assert len(browser.each(texts)[3]) < 400
-    browser.click("#errors button.plain")
-    assert browser.each(texts)[3] == ODD_ROWS[3][1]
+    browser.focus("#errors button.plain")
+    browser.press("Enter")
+    assert browser.each(texts)[3] == ODD_ROWS[3][1] and browser.has_focus(texts)
+    for typed, marked in (
+        ("  ＺＥＬＶＯ   ２０ ", "Zelvo 20"),
+        ("服用", "服用"),
+        ("thén mi", "Then mi"),
+    ):
+        browser.type("[name=Search]", typed)
+        assert len(browser.each(texts)) == 1 and "".join(browser.each("mark.found")) == marked
     assert browser.text("#prompt").count(MARKUP) == 3  # As sent, as a rule, and as its reason.
-    assert not browser.each("img") and browser.requests == [PAGE.resolve().as_uri()]
+    assert not browser.each("img")
 
 
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(cli, browser, report):
     cli.init("classify")
     report()
     assert "No dev score is on record" in browser.open(PAGE).text("aside")
-    PAGE.write_text(PAGE.read_text("utf-8") + "<script>window.ran = 1</script>", "utf-8")
-    browser.open(PAGE, allow_faults=True)
-    assert browser.run("window.ran") is None and "script-src" in str(browser.faults)
+    foreign = "<script>window.ran = 1</script>"
+    PAGE.write_text(PAGE.read_text("utf-8") + foreign, "utf-8")
+    assert browser.open(PAGE, allow_faults=True).run("window.ran") is None
+    PAGE.write_text(foreign)
+    assert browser.open(PAGE).run("window.ran") == 1
 
 
 def test_ten_thousand_errors_are_filtered_and_drawn_a_page_at_a_time(cli, browser, report):

@@ -4,15 +4,17 @@ from datetime import UTC, datetime
 from importlib.metadata import version as release_of
 from typing import Any
 
+from promptopt.history.compare import score_key
 from promptopt.history.version import Version
 from promptopt.report.html.cascade import cascades
 from promptopt.report.html.prevalence import prevalence
 from promptopt.report.html.prompts import Prompts
-from promptopt.report.html.record import Record
+from promptopt.report.html.record import Record, listed
 from promptopt.report.html.results import Results
 from promptopt.report.html.sent import SentPrompts
 from promptopt.report.html.trajectory import search, steps
 from promptopt.session import Session
+from promptopt.task.merges import Merges
 from promptopt.task.snapshot import Snapshot
 
 SPLITS = ("dev", "test")
@@ -40,6 +42,11 @@ def contents(session: Session, version: Version, *, text: bool, test_rows: bool)
     dev, snapshot = results["dev"], record.snapshots[shown]
     if not session.unedited:
         record.lacks("The working copy has edits that are in no version yet.")
+    older = Merges.read(session.workspace.root, session.task).older_scores
+    if merged := [v for v in record.versions if any(score_key(v, s) in older for s in v.scores)]:
+        record.lacks(
+            f"`merge` has changed the labelled rows since the scoring of {listed(merged)}."
+        )
     return {
         "task": session.task,
         "made": f"{datetime.now(UTC):%Y-%m-%d}",

@@ -1,12 +1,16 @@
 """All that is known about a task without asking a model, and what is not."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from promptopt.errors import InputError
 from promptopt.history.version import Version
+from promptopt.models import Usage
+from promptopt.models.budget import Budget, Ledger
+from promptopt.models.cache import Cache
 from promptopt.optimize.record import RunRecord, read_run
 from promptopt.session import Session
 from promptopt.task.dataset import Dataset
@@ -53,6 +57,14 @@ class Record:
                 "candidates, calls and cost are not shown."
             )
         return runs
+
+    @cached_property
+    def spending(self) -> dict[str, Usage]:
+        """What each run has used in all, by its id, as the answer cache recorded it."""
+        if not (self.runs and (path := self.session.workspace.cache).exists()):
+            return {}
+        with closing(Cache(path, dry_run=True)) as cache:
+            return {run.id: Ledger(Budget(run=run.id), cache).earlier for run in self.runs.values()}
 
     def lacks(self, what: str, cause: Exception | None = None) -> None:
         """A fault's message may quote a row."""

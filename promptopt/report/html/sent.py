@@ -28,15 +28,12 @@ class SentPrompts:
 
     def _stage(self, stage: PromptStage) -> dict[str, Any]:
         row = Row("<text>", columns={name: f"<{name}>" for name in stage.columns})
-        messages = [(message.role, message.content) for message in stage.prefix]
+        [request] = stage.requests([row], retrieve=False)
         return {
             "stage": stage.name,
-            "messages": [
-                (role, self._pooled(content))
-                for role, content in (*messages, ("user", stage.prompt.ask(row)))
-            ],
+            "messages": [(m.role, self._pooled(m.content)) for m in request.messages],
             "retrieved": stage.prompt.program.nearest,
-            "schema": self._pooled(as_json(stage.kind.schema)),
+            "schema": self._pooled(as_json(request.schema)),
         }
 
     def _pooled(self, text: str) -> list[int]:

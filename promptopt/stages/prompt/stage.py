@@ -149,12 +149,17 @@ class PromptStage(Stage):
         }
 
     def requests(
-        self, rows: Sequence[Row], *, on_train: bool = False, adapter: Adapter | None = None
+        self,
+        rows: Sequence[Row],
+        *,
+        on_train: bool = False,
+        adapter: Adapter | None = None,
+        retrieve: bool = True,
     ) -> list[Request]:
-        """Exactly what is sent for each row."""
+        """Exactly what is sent for each row; without `retrieve`, less its retrieved examples."""
         program, pool = self.prompt.program, self.train_pool
         shown: Sequence[Sequence[Row]] = [()] * len(rows)
-        if count := program.nearest:
+        if retrieve and (count := program.nearest):
             shown = pool.nearest(rows, count, leave_out=on_train, by=program.embedding_model)
         by_fold = on_train and (program.train or program.phrases)
         folds = [pool.fold(row) if by_fold else None for row in rows]

@@ -26,6 +26,7 @@ function comparison(a, b) {
       `${pair[0].split} ${metricName(pair[0].objective)} `,
       el("b", `${figure(pair[0].score)} → ${figure(pair[1].score)}`),
       ` (${signed(pair[1].score - pair[0].score)})`,
+      measureOf(pair[1]) && el("small", ` ${measureOf(pair[1])}`),
     );
   return [
     el("p.moved", moved(dev), moved(comparable(a, b, "test"))),

@@ -43,7 +43,7 @@ const between = ([low, high], format = figure) => `${format(low)} to ${format(hi
 const whole = (value) => value.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (share) => `${+(share * 100).toFixed(share < 0.01 ? 2 : 1)}%`;
-const dollars = (value) => `$${value < 1 ? +value.toPrecision(2) : whole(+value.toFixed(2))}`;
+const dollars = (value) => `$${value.toLocaleString("en", { maximumFractionDigits: 4 })}`;
 const spaced = (name) => name.replaceAll("_", " ");
 const metricName = (name) =>
   spaced(name)

@@ -42,7 +42,9 @@ function browser(split, score, filters) {
   const entries = score.errors.map((at) => entryOf(page.errors[split][at], split));
   const [controls, results] = [el("div.controls"), el("div")];
   // With two classes every mistake involves both, so no choice of Type would leave any row out.
-  const narrows = (facet) => tally(entries, facet, {}).some(([, rows]) => rows < entries.length);
+  const answered = entries.filter(({ mistakes }) => mistakes[0]?.category !== "unusable");
+  const narrows = (facet, among = facet === "Type" ? answered : entries) =>
+    tally(among, facet, {}).some(([, rows]) => rows < among.length);
   const offered = Object.keys(FACETS).filter((facet) => narrows(facet) || filters[facet]);
   function draw(focused) {
     const term = searchTerm(filters.search);

@@ -66,15 +66,13 @@ function gainCard({ before, after, gain }) {
 }
 
 function searchCard() {
-  const tried = page.steps.filter((step) => step.verdict);
-  if (!tried.length) return null;
-  const { calls, cost } = page.steps.at(-1);
-  const accepted = tried.filter((step) => step.verdict === "accepted").length;
+  const { candidates, accepted, calls, cost } = page.search;
+  if (!candidates) return null;
   const price = cost === null ? "cost unknown" : cost ? dollars(cost) : "no charge";
   return card(
     "candidates accepted",
-    `${whole(accepted)} of ${whole(tried.length)}`,
-    `${counted(calls, "call")} to the last verdict`,
+    `${whole(accepted)} of ${whole(candidates)}`,
+    `${counted(calls, "call")} in all`,
     price,
   );
 }

@@ -12,10 +12,15 @@ const AXES = {
 };
 
 const VERDICTS = {
-  rejected: "rejected",
-  refused: "refused by a check",
-  declined: "declined in review",
+  rejected: "Rejected",
+  refused: "Refused by a check",
+  declined: "Declined in review",
 };
+
+const ALL_SCORES = page.versions.flatMap((version) => version.scores);
+const MIXED_SCORES =
+  new Set(ALL_SCORES.map(({ objective, model, current }) => [objective, model, current].join()))
+    .size > 1;
 
 const versionOf = (step) => page.versions[step.version];
 const devOf = (step) => versionOf(step) && lastScore(versionOf(step), "dev");
@@ -30,6 +35,11 @@ function trajectorySection() {
     scored > 0 && scored + losers.length > 1
       ? [trajectory(), folded(counted(page.versions.length, "version"), versionsTable)]
       : versionsTable(),
+    losers.length > 0 &&
+      page.cascades.length > 0 &&
+      note(
+        "Candidates are judged with more rows sent to the LLM than the cascade sends in use, so the dev scores in their verdicts differ from those of the versions.",
+      ),
     losers.length > 0 &&
       folded(`${counted(losers.length, "candidate")} not accepted`, () => paged(losers, describe)),
   );
@@ -149,32 +159,47 @@ function stair(plot, from, to) {
   ];
 }
 
+/** A loser's own reason promises a gain, so the verdict on it comes first. */
 function describe(step) {
   const version = versionOf(step);
   const made = version ?? step;
   const facts = [
     step.strategy && spaced(step.strategy),
-    step.why || version?.gate,
-    version?.gain && `gain ${between(version.gain, signed)} (95%, paired)`,
+    version && (step.why || version.gate),
+    version?.gain && `on dev alone, ${between(version.gain, signed)} (95%, paired)`,
     step.verdict &&
-      `after ${counted(step.calls, "call")}${step.cost ? ` and ${dollars(step.cost)}` : ""}`,
+      `decided after ${counted(step.calls, "call")}${step.cost ? ` and ${dollars(step.cost)}` : ""}`,
   ];
-  const title = version?.name ?? VERDICTS[step.verdict] ?? "accepted on another branch";
+  const proposal = [badge(made.proposer), reasonOf(made)];
+  const verdict = VERDICTS[step.verdict] ?? "Accepted on another branch";
   return el(
     "article.step",
-    el("p", el("b", title), badge(made.proposer), reasonOf(made)),
+    version
+      ? el("p", el("b", version.name), proposal)
+      : [
+          el("p", el("b", verdict), step.why && [": ", words(step.why)]),
+          el("p.meta", "Proposed by ", proposal),
+        ],
     el("p.meta", facts.filter(Boolean).join(" · ")),
     step.edits?.map((item) => wording(item)),
   );
 }
 
+/** What a score was measured with, if the page holds scores that were measured otherwise. */
+function measureOf(score) {
+  if (!MIXED_SCORES) return null;
+  const rows = !score.current && ALL_SCORES.some((other) => other.current);
+  return `${metricName(score.objective)}, ${score.model}${rows ? ", on earlier rows or gold" : ""}`;
+}
+
 function versionsTable() {
-  const measure = ({ objective, model }) => `${metricName(objective)}, ${model}`;
-  const mixed = new Set(page.versions.flatMap((version) => version.scores.map(measure))).size > 1;
   const score = (version, split) => {
-    const last = lastScore(version, split);
-    const by = mixed && last && el("p.meta", measure(last));
-    return [withInterval(last?.score, last?.interval), by];
+    const own = version.scores.filter((score) => score.split === split).toReversed();
+    const line = (score) => [
+      el("p", withInterval(score.score, score.interval)),
+      measureOf(score) && el("p.meta", measureOf(score)),
+    ];
+    return own.length ? own.map(line) : figure(null);
   };
   const line = (version) => [
     el("b", { title: `${version.hash.slice(0, 8)}, ${version.created}` }, version.name),
