@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from collections import Counter
 from importlib import import_module
 from itertools import chain
@@ -96,12 +97,26 @@ def run() -> None:
         sys.exit(1)
 
 
+def _log_library_warning(
+    message: Warning | str,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: object = None,
+    line: str | None = None,
+) -> None:
+    """A library's warning is addressed to programmers, so only `--debug` shows it."""
+    logger.debug("%s:%d: %s: %s", filename, lineno, category.__name__, message)
+
+
 def main(arguments: list[str]) -> None:
     logger.handlers = [Notices()]
     if arguments[-1:] == ["--debug"]:  # Where one adds it to a command that has just failed.
         arguments = ["--debug", *arguments[:-1]]
     try:
-        app(arguments, prog_name="promptopt")
+        with warnings.catch_warnings():
+            warnings.showwarning = _log_library_warning
+            app(arguments, prog_name="promptopt")
     except (PromptoptError, OSError) as error:
         if logger.isEnabledFor(logging.DEBUG):
             raise

@@ -91,11 +91,11 @@ class Checks:
                     f"terms of up to four words only. Reword it, or refer to it as {remedy}."
                 )
             for detail in self._details(text):
-                reference = self._reference(detail)
+                own = self._reference(detail)
                 raise CheckFailed(
                     f"Corpus text: {where} holds {text[detail.start : detail.end]!r}, a name, "
                     "number or rare word from one of the rows, which Git must not hold. Remove it"
-                    + (f', or refer to it as "{reference}".' if reference else ".")
+                    + (f', or refer to it as "{own}".' if own else ".")
                 )
 
     def with_references(self, text: str) -> str:
