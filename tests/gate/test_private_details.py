@@ -29,8 +29,8 @@ LABELLED = Row("Now I have Stevens Johnson, sadly.", (Span(11, 26, "a"),))
 
 @pytest.fixture(scope="module")
 def checks():
-    spec = TaskSpec(format=1, kind="classify", labels=["a", "b"], data={"train": ""}, model="")
-    train = [*(Row(text, "a", where=text) for text in TRAIN), LABELLED]
+    spec = TaskSpec(format=1, kind="spans", labels=["a"], data={"train": ""}, model="")
+    train = [*(Row(text, (), where=text) for text in TRAIN), LABELLED]
     return Checks(Dataset(spec, {"train": train, "dev": [Row("Fax 020 7946 0958")], "test": []}))
 
 
