@@ -98,7 +98,7 @@ def test_cancelling_saves_calls_in_flight_and_starts_no_others(server, cache):
     async def main():
         async with Models(cache) as models:
             job = asyncio.ensure_future(models.get("fake:m").ask_all(rows(200)))
-            await until(lambda: len(server.requests) == 33)
+            await until(lambda: len(server.requests) >= 33)
             job.cancel()
         return models.usage.calls
 
