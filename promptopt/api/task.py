@@ -425,10 +425,10 @@ class Task:
         files = isinstance(checked, list | tuple) and all(
             isinstance(c, str | Path) for c in checked
         )
-        sheets = several(checked) if files else [source_of(checked)]
-        sources = {"labelled": source_of(labelled), "checked": next(iter(sheets), None)}
+        names = several(checked) if files else [source_of(checked)]
+        sources = {"labelled": source_of(labelled), "checked": next(iter(names), None)}
         own = data_files(sources, input_format, encoding)
-        sheets = [own["checked"], *map(own["checked"].at, sheets[1:])] if sheets else []
+        sheets = [own["checked"], *map(own["checked"].at, names[1:])] if names else []
         found = _named(session.history, version)
         return _wait(prevalence(session, own["labelled"], found, sheets, several(by)))
 

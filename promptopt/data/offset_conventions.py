@@ -71,10 +71,13 @@ def convention_of(spans: Sequence[tuple[str, int, int]]) -> OffsetConvention | N
     of those must miss the edges of words, and once moved, nine in ten must meet them.
     """
     standing = [_on_word_edges(*span) for span in spans]
-    if all(standing):
-        return None
+    missing = [span for span, fitted in zip(spans, standing, strict=True) if not fitted]
     gains = {}
     for convention in CONVENTIONS:
+        # A quick test that spares most files a pass over all their spans.
+        mended = sum(_on_word_edges(span[0], *convention.convert(*span)) for span in missing)
+        if not mended or (convention.width is None and 2 * len(missing) < len(spans)):
+            continue
         moved = [
             (fitted, _on_word_edges(text, *new))
             for fitted, (text, start, end) in zip(standing, spans, strict=True)

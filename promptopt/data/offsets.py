@@ -40,6 +40,8 @@ def span_values(span: Span, text: str) -> dict[str, Any]:
 
 def span_from_item(item: object, text: str, where: str) -> Span:
     """From `{"start": 0, "end": 4, "type": "ADR"}` or `[0, 4, "ADR"]`; either may add the text."""
+    if isinstance(item, Span):  # It has been checked already.
+        return item
     return checked_span(text, *_given_span(item, where), where)
 
 
