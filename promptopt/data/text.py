@@ -1,6 +1,7 @@
 """Splits a text into tokens and words, and hashes it, in spaced and unspaced scripts."""
 
 import hashlib
+import re
 import unicodedata
 from functools import lru_cache
 
@@ -13,6 +14,7 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanma
 # Word breaks in an unspaced script need a dictionary, so each character stands as a word.
 _WORD = rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
 _WORDS = regex.compile(_WORD, regex.V1)
+_ASCII_WORDS = re.compile(r"[a-z0-9]+")
 _MARKS = regex.compile(r"[^\p{L}\p{N}\p{M}]+")
 _CHARACTERS = regex.compile(r"\X")
 _TOKENS = regex.compile(rf"{_WORD}|(?=\S)\X", regex.V1)
@@ -41,6 +43,8 @@ def fold(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """The words alone, without case, punctuation or width differences."""
+    if text.isascii():  # The same words, found several times faster.
+        return _ASCII_WORDS.findall(text.lower())
     return _WORDS.findall(fold(text))
 
 
