@@ -86,15 +86,19 @@ def script(shape: Shape, request) -> dict:
     """The labeller mistakes a share of the cues, which each "Heed" in its prompt lowers."""
     if request.stage == "analyst":
         rule = {"action": "add_rule", "group": "decisions", "text": "Heed the cues."}
-        return {"proposals": [{"reason": "A pattern", "edits": [rule]}]}
+        proposals = [{"reason": "A pattern", "edits": [rule]}]
+        return (
+            {"rules": []} if "rules" in request.schema["properties"] else {"proposals": proposals}
+        )
     slips = 5 + 5 * request.prefix[0].content.count("Heed")
     found = [
         (cue[0], f"kind{(int(cue[1]) + (int(cue[1]) % slips == 3)) % shape.labels}")
-        for cue in CUE.finditer(request.turns[-1].content)
+        for cue in CUE.finditer(request.turns[-1].content.rpartition("The text:")[2])
     ]
     if request.choices:
         return {"label": found[0][1] if found[0][1] in request.choices else request.choices[0]}
-    kinds = request.schema["properties"]
+    if "label" in (kinds := request.schema["properties"]):  # It is asked to reason first.
+        return {"reasoning": "", "label": found[0][1]}
     return {kind: [quote for quote, own in found if own == kind] for kind in kinds}
 
 

@@ -47,44 +47,46 @@ def generate(folder: Path, kind: str, sizes: dict[str, int]) -> dict[str, str]:
     vocabulary = ["".join(dice.choices(syllables, k=1 + (n > 40) + n % 3)) for n in range(WORDS)]
     weights = list(accumulate(1 / rank for rank in range(1, WORDS + 1)))
 
-    def row(split: str) -> dict:
+    def row() -> dict:
         said = dice.choices(vocabulary, cum_weights=weights, k=dice.randint(8, 30))
         if positive := dice.random() < POSITIVES:
             said.insert(dice.randrange(len(said)), f"ache{dice.randrange(SYMPTOMS)}")
-        text = " ".join(said) + ("." if split == "train" else "!")
+        text = " ".join(said) + "."
         found = re.finditer(r"ache\d+", text)
         spans = [{"start": m.start(), "end": m.end(), "type": "symptom"} for m in found]
         return {"text": text} | ({"spans": spans} if kind == "spans" else {"label": int(positive)})
 
     return {
-        split: write_rows(folder / f"{split}.jsonl", (row(split) for _ in range(size)))
+        split: write_rows(folder / f"{split}.jsonl", (row() for _ in range(size)))
         for split, size in sizes.items()
     }
 
 
 def labeller(request) -> dict:
-    """Retrieval and each "Heed" help. "Overfit" helps on train alone. "Ignore" harms."""
+    """Retrieval and each "Heed" help. "Ignore" harms."""
     system, text = request.prefix[0].content, request.turns[-1].content
-    train_pool = system.count("Heed") + (len(request.turns) > 1) - system.count("Ignore")
-    train_pool += 3 * system.count("Overfit") * text.endswith(".")
-    found = [
-        m[0] for m in re.finditer(r"ache(\d+)", text) if int(m[1]) < KNOWN + TAUGHT * train_pool
-    ]
-    return {"label": request.choices[bool(found)]} if request.choices else {"symptom": found}
+    text = text.rpartition("The text:")[2]  # Any note on its phrases comes first.
+    steps = system.count("Heed") + (len(request.turns) > 1) - system.count("Ignore")
+    found = [m[0] for m in re.finditer(r"ache(\d+)", text) if int(m[1]) < KNOWN + TAUGHT * steps]
+    if labels := request.schema["properties"].get("label"):
+        return {"label": labels["enum"][bool(found)]}
+    return {"symptom": found}
 
 
 def analyst(request) -> dict:
-    """Searches for two words and tries a draft, then proposes one edit of each sort."""
+    """Writes no guideline. Searches for two words, tries a draft, and proposes two rivals."""
+    if "rules" in request.schema["properties"]:
+        return {"rules": []}
     shown = re.findall(r'^(\w{16}) "(\w+)', request.turns[0].content, re.MULTILINE)
-    rows = [row for row, _ in shown[:8]]
+    case = request.prefix[1].content.count("Heed")
     edits = [
-        [{"action": "add_rule", "group": "decisions", "text": f"{verb} case {rows[0]}."}]
-        for verb in ("Heed", "Overfit", "Ignore")
+        [{"action": "add_rule", "group": "decisions", "text": f"{verb} case {case}."}]
+        for verb in ("Heed", "Ignore")
     ]
     if len(request.turns) > 1:
-        return {"proposals": [{"reason": "A pattern", "targets": rows, "edits": e} for e in edits]}
+        return {"proposals": [{"reason": "A pattern", "edits": some} for some in edits]}
     searches = [{"tool": "search", "phrase": word} for _, word in shown[:2]]
-    return {"calls": [*searches, {"tool": "draft", "edits": edits[0], "rows": rows}]}
+    return {"calls": [*searches, {"tool": "draft", "edits": edits[0]}]}
 
 
 def children_cpu() -> float:
@@ -112,9 +114,9 @@ class Meter:
 
         return timed
 
-    def marking(self, is_over):
+    def marking(self, reason_to_stop):
         """The loop asks this before each round, and once after the last."""
-        return lambda search: self.mark() or is_over(search)
+        return lambda state, **options: self.mark() or reason_to_stop(state, **options)
 
     async def send(self, call) -> Answer:
         self.tally["requests"] += 1
@@ -129,12 +131,14 @@ def play(task: Task, rounds: int) -> None:
         patch.object(HttpBackend, "send", meter.send),
         patch.object(Pipeline, "predict", meter.labelling(Pipeline.predict)),
         patch.object(PromptStage, "predict", meter.labelling(PromptStage.predict)),
-        patch.object(RunState, "is_over", meter.marking(RunState.is_over)),
+        patch.object(PromptStage, "answers", meter.labelling(PromptStage.answers)),
+        patch.object(RunState, "reason_to_stop", meter.marking(RunState.reason_to_stop)),
     ):
         meter.mark()
         result = task.optimize(rounds=rounds, max_cost=10_000)
         meter.mark()
-    names = ["Start-up and opening", *(f"Round {n + 1}" for n in range(result["rounds"])), "Close"]
+    names = ["Start-up and large changes", *(f"Round {n + 1}" for n in range(result["rounds"]))]
+    names.append("Correction and test")
     print("| Part | Own work, s | Requests | Labelling, ms a request |\n|---|---|---|---|")
     for name, (before, after) in zip(names, pairwise(meter.marks), strict=True):
         part = after - before

@@ -11,7 +11,7 @@ import pytest
 import promptopt
 from tests.conftest import git
 from tests.corpora import SIZES, rows_of, write_corpus
-from tests.optimize.scripts import everything_in_git
+from tests.optimize.scripts import EVERY_SYMPTOM, everything_in_git, rule, with_analyst
 
 
 @pytest.mark.parametrize("kind", ["classify", "spans"])
@@ -25,18 +25,20 @@ def test_rows_in_memory_make_the_task_that_files_do(cli, kind, form):
     assert rows_of(kind, "train")[0]["text"] not in everything_in_git()
 
 
-def test_the_whole_path_runs_inside_an_event_loop(cli):
+def test_the_whole_path_runs_inside_an_event_loop(cli, server):
+    server.reply = with_analyst([rule(EVERY_SYMPTOM)])
+
     async def cell():
         task = promptopt.init("t", train=rows_of("spans", "train"), model="fake:m", workspace="w")
-        run = task.optimize(only="miner", rounds=1)
+        run = task.optimize(only="analyst", analyst_mode="single", rounds=1)
         task.freeze("t.json")
         with promptopt.load("t.json") as labeller:
-            return run, task.diff("v1"), labeller.label(["Kofi took zelvatin."])
+            return run, task.diff("v1"), labeller.label(["Kofi has hiccups."])
 
     run, diff, [row] = asyncio.run(cell())
     assert run["dev"]["after"] > run["dev"]["before"]
     assert diff["items"]
-    assert [span["text"] for span in row["predicted_spans"]] == ["zelvatin"]
+    assert [span["text"] for span in row["predicted_spans"]] == ["hiccups"]
     assert promptopt.Task("t", "w").log()["versions"][-1]["version"] == run["version"]
 
 

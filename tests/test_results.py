@@ -12,6 +12,7 @@ import promptopt
 from promptopt import results
 from tests.conftest import add_rule
 from tests.corpora import rows_of
+from tests.optimize.scripts import EVERY_SYMPTOM, rule, with_analyst
 
 
 def check(shape, result):
@@ -25,7 +26,7 @@ def call(method, *args, **keywords):
     return result
 
 
-def test_each_result_is_of_its_declared_type(cli):
+def test_each_result_is_of_its_declared_type(cli, server):
     check(results.InitResult, cli.init("spans"))
     task = promptopt.Task("t")
     add_rule("Drug names count.")
@@ -43,6 +44,11 @@ def test_each_result_is_of_its_declared_type(cli):
     for method in (task.check, task.log, task.blame, task.messages):
         call(method)
     call(task.restore, "v1")
+    check(results.RunEstimate, task.optimize(only="analyst", dry_run=True))
+    server.reply = with_analyst([rule(EVERY_SYMPTOM)])
+    run = task.optimize(only="analyst", analyst_mode="single", rounds=1)
+    check(results.OptimizeResult, run)
+    assert run["tried"]
 
     rows = rows_of("spans", "dev")
     with promptopt.load("t.json") as labeller:

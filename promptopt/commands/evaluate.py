@@ -103,4 +103,5 @@ def search(session: Session, stage: str | None, phrase: str, page: int, limit: i
     prompt = session.pipeline(session.working).prompt(stage)
     train = Concordance(prompt.kind, PhraseIndex(prompt.train_pool.rows))
     found = train.search(phrase, page, limit)
+    session.record_reading(prompt.train_pool.by_hash[match["row"]] for match in found["matches"])
     return cast(SearchResult, {"task": session.task, "stage": prompt.name, **found})

@@ -91,12 +91,16 @@ def _sample(stage: PromptStage, size: int, seed: int, turn: int, pool: Sequence[
     size = max(size, ROWS_A_LABEL * len(stage.kind.labels))
     stratum, skip = cache(stage.kind.stratum), turn * size // 3
     rows = balanced(pool, lambda row: stratum(row.gold or ()), Random(seed), skip)
-    if not (sample := list(islice(filterfalse(stage.shows, rows), size))):
+    require_unshown(stage, pool)
+    return list(islice(filterfalse(stage.shows, rows), size))
+
+
+def require_unshown(stage: PromptStage, pool: Sequence[Row]) -> None:
+    if all(map(stage.shows, pool)):
         raise InputError(
             "Every train row is an example in the prompt, or of an example's group, so none is "
             f"left to find errors in. Remove some from {stage.prompt.program.path('examples')}."
         )
-    return sample
 
 
 async def error_report(

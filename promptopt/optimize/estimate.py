@@ -7,6 +7,7 @@ from typing import Never
 from promptopt.data.rows import Row
 from promptopt.errors import CheckFailed, InputError
 from promptopt.gate.checks import size_fault
+from promptopt.gate.evidence import FIRST_LOOK
 from promptopt.gate.race import planned_rows
 from promptopt.kinds.base import Prediction
 from promptopt.models import Usage
@@ -32,7 +33,8 @@ ADDITIONS = 4
 
 def least(pipeline: Pipeline, dev: Sequence[Row], context: PredictContext, costs: Costs) -> Usage:
     """Dev for the present prompt and one candidate, a call to size that, and the test passes."""
-    candidate = costs.of_rows(pipeline, dev, times=1 + 1 / len(dev))
+    beyond_dev = max(0, FIRST_LOOK - len(dev))  # Both prompts are asked these train rows.
+    candidate = costs.of_rows(pipeline, dev, times=1 + (1 + 2 * beyond_dev) / len(dev))
     return pipeline.estimate(dev, context) + candidate + costs.reserve(pipeline)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
+from promptopt.gate.evidence import FIRST_LOOK
 from promptopt.gate.race import planned_rows
 from promptopt.models import Models, Usage
 from promptopt.optimize.record import RunRecord
@@ -132,7 +133,8 @@ class Reserves:
         if not self._models.budget.capped:
             return
         dev = len(self.current.dev.rows)
-        passes = 1 + planned_rows(len(candidates) or 1, dev) / dev / LOSERS_SHARE
+        rows = max(dev, FIRST_LOOK)
+        passes = (rows + planned_rows(len(candidates) or 1, rows) / LOSERS_SHARE) / dev
         dearest = max(candidates or [self.current.pipeline], key=self._costs.effort)
         with self.for_test(*candidates):
             self._models.require(scaled(self._costs.full_pass(dearest, "dev"), passes))

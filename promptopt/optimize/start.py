@@ -8,6 +8,7 @@ from promptopt.errors import InputError
 from promptopt.gate.checks import passed_limits
 from promptopt.history.version import Version
 from promptopt.models import Budget, Models
+from promptopt.optimize.error_report import require_unshown
 from promptopt.optimize.estimate import least, most
 from promptopt.optimize.loop import loop
 from promptopt.optimize.options import RunOptions, Status
@@ -53,6 +54,7 @@ class Launch:
             context = PredictContext(models, self.model, optimizing=True)
             costs = Costs(context, session.pipeline(first), self.dev, self.test)
             if not models.spent.calls and not run.trials:
+                require_unshown(self.stage, session.error_pool(self.stage))
                 costs.require_room(least(self.pipeline, self.dev, context, costs))
             self._announce(run)
             run.save()

@@ -111,7 +111,9 @@ def test_a_run_that_lost_its_server_resumes_to_the_same_result(workspace, monkey
     for key in ("test", "search", "curve", "labelling_a_row"):
         assert resumed[key] == whole[key]
     calls, curve = whole["search"]["calls"], whole["curve"]
-    assert calls == whole["notes"]["calls_by_own_count"] == len(asked) - whole["test_calls"]
+    assert calls == whole["notes"]["calls_by_own_count"]
+    # Versions that differ only in a correction send the same requests, which the proxy replays.
+    assert 0 < len(asked) - calls <= whole["test_calls"]
     assert 0 == curve[0]["calls"] < curve[-1]["calls"] <= calls
     test = [row.text for row in job.corpus.splits["test"]]
     assert not any(text in request for text in test for request in asked[:calls])

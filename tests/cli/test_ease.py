@@ -66,8 +66,8 @@ def test_only_debug_shows_a_traceback(cli, monkeypatch, capsys):
 
 def test_output_reads_at_80_columns_with_no_colour(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    cli.init("spans")
-    run = cli("optimize", "t", "--only", "miner", "--rounds", 1)
+    cli.init("classify")
+    run = cli("optimize", "t", "--only", "miner")
     shown = [cli(*command) for command in (("log", "t"), ("eval", "t", "--by", "language"))]
     for outcome in (run, *shown):
         assert "\x1b" not in outcome.out + outcome.err

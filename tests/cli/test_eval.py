@@ -105,7 +105,7 @@ def test_a_packed_answer_that_skips_a_row_is_asked_again_row_by_row(cli, server)
         ("null", 62),
         ("", 62),
         (Reply("I cannot.", finish="refused"), 60),
-        (Reply('{"symptom": [], "drug": []}', finish="cut_off"), 62),
+        (Reply('{"symptom": [], "drug": [', finish="cut_off"), 62),
     ],
 )
 def test_a_failure_is_counted_and_is_never_nothing_found(cli, server, reply, calls):

@@ -62,8 +62,8 @@ def test_an_edit_that_does_not_win_stays_in_the_working_copy_until_forced(cli, r
 
 
 def test_an_edit_past_a_size_limit_is_refused_unpaid(cli, server):
-    add_rule(WINNER + " Padding." * 4000)
-    assert "limit of 6000 prompt tokens" in submit(cli, status=1)["reason"]
+    add_rule(WINNER + " Padding." * 16_000)
+    assert "limit of 32000 prompt tokens" in submit(cli, status=1)["reason"]
     assert not server.requests
 
 
@@ -135,7 +135,7 @@ def test_history_imports_nothing_heavy(cli):
 @pytest.mark.parametrize("pattern", ["t.yaml", "t.history/*"])
 def test_a_newer_format_is_refused(cli, pattern):
     [path] = Path("tasks").glob(pattern)
-    path.write_text(re.sub(r'(format"?): 1', r"\1: 99", path.read_text()))
+    path.write_text(re.sub(r'(format"?): \d+', r"\1: 99", path.read_text()))
     git("commit", "-am", "From the future")
     assert "upgrade" in cli.refused("eval", "t")
 

@@ -1,4 +1,4 @@
-"""Seeded rows and labellers for the gate's tests."""
+"""Seeded rows and answers for the gate's tests."""
 
 from random import Random
 
@@ -16,21 +16,6 @@ KINDS = {
     "one of many": Classify(["a", "b", "c"], "c", {}),
     "spans": Spans(["x", "y"], indexed=False),
 }
-
-
-class Labeller:
-    """Gives a fixed answer for each row, and remembers what it was asked."""
-
-    def __init__(self, values):
-        self.values, self.steps = values, []
-
-    async def __call__(self, rows):
-        self.steps.append([row.columns["at"] for row in rows])
-        return [Prediction(self.values[at]) for at in self.steps[-1]]
-
-    @property
-    def asked(self):
-        return [at for step in self.steps for at in step]
 
 
 def evaluation(kind, golds, values, objective=None):

@@ -1,27 +1,28 @@
-"""The analysts, on a desk made from the invented corpus, against the fake server."""
+"""The analyst, on a small invented corpus, against the fake server."""
 
 import asyncio
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from promptopt.api.task import Task
 from promptopt.errors import BudgetSpent, Stopped
-from promptopt.kinds.cue_phrases import CuePhrases
+from promptopt.gate.evidence import Gain
 from promptopt.models import Budget, record_consent
-from promptopt.optimize.error_report import case_of, error_report, study_sample
-from promptopt.optimize.proposers import analyst
-from promptopt.optimize.proposers.analyst import agent
+from promptopt.optimize.error_report import error_report, study_sample
+from promptopt.optimize.proposers.analyst import Analyst, agent
+from promptopt.optimize.proposers.analyst.tools import DRAFTS
 from promptopt.optimize.proposers.base import ProposerContext
-from promptopt.optimize.record import Trial, new_item
-from promptopt.program.edits import Add, Remove, Replace, apply
+from promptopt.optimize.proposers.lineup import is_small
+from promptopt.optimize.record import Notebook, Trial, new_item
+from promptopt.program.edits import Add, Remove, Replace
 from promptopt.stages.base import PredictContext
-from tests.corpora import DECOY, FALSE_FRIEND, SYMPTOMS, labeller, posts
+from tests.corpora import DECOY, FALSE_FRIEND, labeller, posts
 from tests.fake_server import Reply
-
-EVERY_SYMPTOM = "Symptoms: " + ", ".join(sorted(SYMPTOMS))
+from tests.optimize.scripts import EVERY_SYMPTOM, files_of, small, trials
 
 
 class Bench:
@@ -30,9 +31,11 @@ class Bench:
     def __init__(self, server):
         self.server, self.asked, self.drafted = server, [], []
 
-    def run(self, *answers, mode="auto", model="fake:big", earlier=(), budget=None):
+    def play(self, *answers):
         def reply(messages, schema):
-            if schema["properties"].keys().isdisjoint({"findings", "edits", "theme", "reworded"}):
+            if "rules" in schema["properties"]:
+                return json.dumps({"rules": []})
+            if schema["properties"].keys().isdisjoint({"proposals", "edits"}):
                 return labeller(messages, schema)
             self.asked.append((messages, schema))
             answer = answers[min(len(self.asked), len(answers)) - 1]
@@ -40,32 +43,36 @@ class Bench:
             return answer if isinstance(answer, str | Reply) else json.dumps(answer)
 
         self.server.reply, self.asked = reply, []
+
+    def run(self, *answers, mode="auto", model="fake:big", earlier=(), budget=None):
+        """One round, with no loop around it. Each draft is said to gain the same."""
+        self.play(*answers)
         record_consent(model)
         return asyncio.run(self._run(model, mode, earlier, budget))
 
     async def _run(self, model, mode, earlier, budget):
         session = Task("t")._session()
-        stage = session.pipeline(session.working).prompt()
+        pipeline = session.pipeline(session.working)
+        stage, self.notebook = pipeline.prompt(), Notebook()
         async with session.models() as models:
-            pipeline, pool = session.pipeline(session.working), stage.train_pool.rows
-            rows = await study_sample(
-                pipeline, stage, pool, PredictContext(models, "fake:m"), 60, 0
-            )
-            self.report = await error_report(stage, rows, PredictContext(models, "fake:m"), 0)
+            context = PredictContext(models, "fake:m")
+            rows = await study_sample(pipeline, stage, stage.train_pool.rows, context, 16, 0)
+            self.report = await error_report(stage, rows, context, 0)
+
+        async def errors():
+            return self.report
+
+        async def draft(edits):
+            self.drafted.append(edits)
+            return Gain(0.1, 0.05, 64)
+
+        context = ProposerContext(
+            stage, session.checks, earlier, self.notebook, errors, draft, None
+        )
         async with session.models(budget) as models:
-
-            async def draft(edits, rows):
-                self.drafted += rows
-                edited = session.working.with_program(apply(stage.prompt.program, *edits))
-                context = PredictContext(models, "fake:m", on_train=True)
-                said = await session.pipeline(edited).prompt().predict(rows, context)
-                return [case_of(stage.kind, *pair) for pair in zip(rows, said, strict=True)]
-
-            desk = ProposerContext(
-                self.report, CuePhrases(stage.kind, stage.train_pool.rows), [], earlier, draft
-            )
-            self.estimate = analyst.estimate(models.get(model), self.report, mode)
-            return await analyst.propose(models.get(model), desk, mode)
+            analyst = Analyst(models.get(model), mode)
+            self.estimate = analyst.estimate(self.report)
+            return await analyst.propose(context)
 
     def told(self, turn):
         return self.asked[turn][0][-1]["content"]
@@ -76,8 +83,8 @@ class Bench:
 
 
 @pytest.fixture
-def bench(cli, server):
-    cli.init("spans")
+def bench(start, server):
+    start("spans")
     return Bench(server)
 
 
@@ -85,70 +92,59 @@ def rule(text):
     return {"action": "add_rule", "group": "decisions", "text": text}
 
 
-def calls(*made):
-    return {"findings": "", "calls": made, "proposals": []}
+def calls(*made, notes=""):
+    return {"notes": notes, "calls": made, "proposals": []}
 
 
-def proposals(*bundles, targets=()):
-    made = [{"reason": "why", "targets": targets, "edits": edits} for edits in bundles]
-    return {"findings": "", "calls": [], "proposals": made}
+def proposals(*bundles, notes=""):
+    made = [{"reason": "why", "edits": edits} for edits in bundles]
+    return {"notes": notes, "calls": [], "proposals": made}
 
 
-def one_shot(edit):
-    return {"edits": [{**edit, "reason": "why", "targets": []}]}
+def one_shot(*edits):
+    return {"reason": "why", "edits": edits}
 
 
-def wrong_rows(messages, category="false_negative"):
-    """The ids on the opening page, as an analyst would read them."""
-    found = re.findall(r"^(\w{16}) .*\n.*\n  (\w+):", messages[3]["content"], re.MULTILINE)
-    return [row for row, first in found if first == category]
+def draft(text):
+    return {"tool": "draft", "edits": [rule(text)]}
 
 
-def drafting(text, category="false_negative"):
-    return lambda messages, _: calls(
-        {"tool": "draft", "edits": [rule(text)], "rows": wrong_rows(messages, category)}
-    )
-
-
-def test_it_searches_drafts_and_proposes(bench):
-    [trial] = bench.run(
-        calls(
-            {"tool": "search", "phrase": FALSE_FRIEND.upper(), "page": 1},
-            {"tool": "errors", "category": "false_positive", "label": "", "page": 1},
-        ),
-        drafting(EVERY_SYMPTOM),
-        lambda m, _: proposals([rule(EVERY_SYMPTOM)], targets=[wrong_rows(m)[0], "made-up"]),
-    )
-    count = sum(FALSE_FRIEND in post["text"] for post in posts("train"))
+def test_it_searches_and_browses_and_each_row_that_it_sees_is_noted(bench):
+    search = {"tool": "search", "phrase": FALSE_FRIEND.upper(), "page": 1}
+    browse = {"tool": "browse", "label": "drug", "page": 1}
+    [trial] = bench.run(calls(search), calls(browse), proposals([rule(EVERY_SYMPTOM)]))
+    count = sum(FALSE_FRIEND in post["text"] for post in small("spans")["train"])
     assert f'{count} texts, {{"unmarked": {count}}}' in bench.told(1)
-    assert "false_positive" in bench.told(1) and "false_negative" not in bench.told(1)
-    outcomes = json.loads(bench.told(2).splitlines()[0].removeprefix("draft: "))
-    assert set(outcomes) == {"fixed", "still right"}
-    assert trial.edits[0].item.text == EVERY_SYMPTOM
-    assert trial.targets == outcomes["fixed"][:1]
+    assert "browse: 15 texts" in bench.told(2) and "lunch" not in bench.told(2)
+    shown = set(re.findall(r"^(\w{16}) ", bench.everything, re.MULTILINE))
+    assert shown < set(trial.read) and len(trial.read) < 60
 
 
-def test_optimize_commits_what_the_agent_found(cli, server):
-    def reply(messages, schema):
-        if "findings" not in schema["properties"]:
-            return labeller(messages, schema)
-        if len(messages) == 4:
-            return json.dumps(drafting(EVERY_SYMPTOM)(messages, schema))
-        assert '"fixed"' in messages[-1]["content"]
-        return json.dumps(proposals([rule(EVERY_SYMPTOM)], targets=wrong_rows(messages)))
-
-    cli.init("spans")
-    server.reply = reply
-    result = cli.json("optimize", "t", "--only", "analyst", "--rounds", 1)
+def test_optimize_scores_drafts_on_unread_rows_and_commits_the_better_proposal(cli, bench):
+    rivals = [rule(f"Mark {DECOY}.")], [rule(EVERY_SYMPTOM)]
+    bench.play(calls(draft(f"Mark {DECOY}."), draft(EVERY_SYMPTOM)), proposals(*rivals))
+    result = cli.json("optimize", "t", "--only", "analyst", "--rounds", 1, "--train-rows", 16)
+    assert re.findall(r"it gained ([+-])0.* on (\d+) rows", bench.told(1)) == [
+        ("-", "36"),
+        ("+", "36"),
+    ]
+    assert [trial["verdict"] for trial in trials()] == ["rejected", "accepted"]
     assert result["test"]["after"] > result["test"]["before"]
-    assert [part["calls"] for part in result["breakdown"] if part["stage"] == "analyst"] == [2]
     assert cli.json("log", "t")["versions"][1]["proposer"] == "analyst"
 
 
-def test_a_draft_shows_what_it_breaks(bench):
-    bench.run(drafting(f"Mark {DECOY}."), proposals())
-    assert '"broken"' in bench.everything
-    assert f'false_positive: labeller symptom "{DECOY}"' in bench.everything
+def test_its_notes_last_between_rounds_and_runs(cli, bench):
+    command = ("optimize", "t", "--only", "analyst", "--train-rows", 12)
+    look = calls({"tool": "errors"})
+    bench.play(look, proposals(notes="Ruled out moods."), look, proposals(notes="Next, doses."))
+    cli(*command, "--rounds", 2)
+    assert ["Ruled out moods." in asked[1]["content"] for asked, _ in bench.asked[::2]] == [
+        False,
+        True,
+    ]
+    bench.play(look, proposals())
+    cli(*command, "--rounds", 1, "--seed", 1)
+    assert "Next, doses." in bench.asked[0][0][1]["content"]
 
 
 def test_a_proposal_may_bundle_edits(bench):
@@ -161,28 +157,48 @@ def test_a_proposal_may_bundle_edits(bench):
         {"action": "remove", "id": "one-each"},
     ]
     trials = bench.run(proposals(pair, merge))
-    assert [trial.strategy for trial in trials] == ["add_example", "merge"]
     assert [[type(edit) for edit in t.edits] for t in trials] == [[Add, Add], [Replace, Remove]]
 
 
-@pytest.mark.parametrize(
-    ("edit", "cause"),
-    [
-        (rule(posts("train")[3]["text"]), "the limit is four words"),
-        ({"action": "remove", "id": "nothing"}, "no item has the id"),
-        ({"action": "add_train_row", "category": "types", "row": "0" * 16}, "no training text"),
-        ({"action": "describe_label", "label": "mood", "text": "Moods."}, "not one of the labels"),
-        ({"action": "add_rule", "text": "No group."}, "lacks or misnames 'group'"),
-        (
-            {"action": "add_example", "category": "a", "text": "Hi", "answer": {"drug": ["x"]}},
-            "each quote",
-        ),
-    ],
-)
-def test_an_unsound_proposal_comes_back_to_be_mended(bench, edit, cause):
-    trials = bench.run(proposals([edit], [rule("Sound.")]), proposals([rule("Mended.")]))
-    assert "Proposal 1 would be refused" in bench.told(1) and cause in bench.told(1)
-    assert [trial.edits[0].item.text for trial in trials] == ["Sound.", "Mended."]
+def test_a_rewritten_request_for_reasoning_still_gets_its_field(bench):
+    with Path("prompts/t/instruction.yaml").open("a") as file:
+        file.write("- {id: think, text: Reason first., reasoning: true}\n")
+    [trial] = bench.run(proposals([{"action": "rewrite", "id": "think", "text": "Reason well."}]))
+    assert trial.edits[0].item.reasoning
+
+
+UNSOUND = {
+    "the limit is four words": rule(posts("train")[3]["text"]),
+    "no item has the id": {"action": "remove", "id": "nothing"},
+    "no training text": {"action": "add_train_row", "category": "types", "row": "0" * 16},
+    "not one of the labels": {"action": "describe_label", "label": "mood", "text": "Moods."},
+    "lacks or misnames 'group'": {"action": "add_rule", "text": "No group."},
+    "each quote": {
+        "action": "add_example",
+        "category": "a",
+        "text": "Hi",
+        "answer": {"drug": ["x"]},
+    },
+}
+
+
+def test_an_unsound_proposal_comes_back_to_be_mended(bench):
+    for number, (cause, edit) in enumerate(UNSOUND.items()):
+        script = proposals([edit], [rule("Sound.")]), proposals([rule("Mended.")])
+        found = bench.run(*script, model=f"fake:big{number}")
+        assert "Proposal 1 would be refused" in bench.told(1) and cause in bench.told(1)
+        assert [trial.edits[0].item.text for trial in found] == ["Sound.", "Mended."]
+
+
+def test_it_is_told_of_trains_names_and_numbers_and_never_of_devs(cli, server):
+    splits = small("spans")
+    splits["train"][0]["text"] += " Ask Dr Vandermolen."
+    splits["dev"][0]["text"] += " Ring 555 0142 77."
+    cli("init", "t", *files_of(splits), "--model", "fake:m")
+    bench, guess = Bench(server), [rule("Skip 555 0142 77.")]
+    found = bench.run(proposals([rule("Skip what Vandermolen says.")], guess), proposals())
+    assert "it copies 'Vandermolen'" in bench.told(1) and "Proposal 2" not in bench.told(1)
+    assert len(found) == 1  # The gate refuses it, out of the analyst's sight.
 
 
 def test_a_change_that_has_lost_comes_back_instead_of_using_up_a_proposal(bench):
@@ -194,43 +210,42 @@ def test_a_change_that_has_lost_comes_back_instead_of_using_up_a_proposal(bench)
     assert trial.edits[0].item.text == "B."
 
 
-@pytest.mark.parametrize(
-    ("call", "cause"),
-    [
-        ({"tool": "shell"}, "the tools are"),
-        ("search", "must be an object"),
-        ({"tool": "search", "phrase": "?!"}, "at least one word"),
-        ({"tool": "search", "phrase": ["a"]}, "wrong type"),
-        ({"tool": "errors", "page": 99}, "no page 99"),
-        ({"tool": "read", "rows": ["dev-1"]}, "no training text"),
-        ({"tool": "draft", "edits": [rule(" ")], "rows": []}, "blank"),
-    ],
-)
-def test_a_bad_call_is_answered_with_its_cause(bench, call, cause):
-    assert bench.run(calls(call), proposals([rule("Fine.")]))
-    assert cause in bench.told(1)
+def test_a_bad_call_is_answered_with_its_cause(bench):
+    bad = {
+        "the tools are": {"tool": "shell"},
+        "must be an object": "search",
+        "at least one word": {"tool": "search", "phrase": "?!"},
+        "wrong type": {"tool": "search", "phrase": ["a"]},
+        "no page 99": {"tool": "errors", "page": 99},
+        "No label": {"tool": "browse", "label": "mood"},
+        "no training text": {"tool": "read", "rows": ["dev-1"]},
+        "blank": draft(" "),
+    }
+    made = [*bad.values()]
+    assert bench.run(calls(*made[:4]), calls(*made[4:]), proposals([rule("Fine.")]))
+    failures = re.findall("This call failed: .*", bench.told(1) + bench.told(2))
+    assert all(cause in said for cause, said in zip(bad, failures, strict=True))
 
 
-def test_turns_and_draft_rows_are_bounded(bench):
+def test_turns_and_drafts_are_bounded(bench):
     def greedy(messages, schema):
         if "calls" not in schema["properties"]:
             return proposals([rule("At last.")])
-        return calls(*drafting(f"Try {len(messages)}.")(messages, schema)["calls"] * 20)
+        return calls(*[draft(f"Try {len(messages)}.")] * 20)
 
     assert len(bench.run(greedy)) == 1
-    assert len(bench.asked) == agent.TURNS
-    assert len(bench.drafted) == analyst.DRAFT_ROWS
+    assert (len(bench.asked), len(bench.drafted)) == (agent.TURNS, DRAFTS)
 
 
 def test_a_long_conversation_is_ended_early(bench, monkeypatch):
-    monkeypatch.setattr(agent, "TOKENS", 2500)
+    monkeypatch.setattr(agent, "TOKENS", 1000)
     bench.run(calls(*[{"tool": "errors"}] * 5), mode="agent")
     assert len(bench.asked) == 2
     assert bench.told(1).count("errors: page") < 5 and "last turn" in bench.told(1)
 
 
 def test_a_second_run_is_replayed_from_the_cache(bench):
-    script = drafting(EVERY_SYMPTOM), proposals([rule(EVERY_SYMPTOM)])
+    script = calls(draft(EVERY_SYMPTOM)), proposals([rule(EVERY_SYMPTOM)])
     first, sent = bench.run(*script), len(bench.server.requests)
     assert first and bench.run(*script) == first
     assert len(bench.server.requests) == sent
@@ -246,7 +261,7 @@ def test_a_model_that_cannot_follow_the_protocol_is_asked_once(bench, junk):
 
 
 def test_one_slip_is_forgiven_and_a_fragment_is_never_used(bench):
-    cut = Reply(json.dumps(proposals([rule("Half a")])), finish="cut_off")
+    cut = Reply(json.dumps(proposals([rule("Half a")]))[:-2], finish="cut_off")
     [trial] = bench.run(cut, cut, proposals([rule("Whole.")]))  # The model layer asks twice.
     assert trial.edits[0].item.text == "Whole."
 
@@ -255,38 +270,35 @@ def test_failures_of_transport_and_budget_propagate(bench):
     with pytest.raises(Stopped):
         bench.run(Reply("Incorrect API key", status=401))
     with pytest.raises(BudgetSpent):
-        bench.run(drafting(EVERY_SYMPTOM), budget=Budget(max_calls=2))
+        bench.run(calls(draft(EVERY_SYMPTOM)), budget=Budget(max_calls=2))
 
 
 @pytest.mark.parametrize("mode", ["agent", "single"])
-def test_earlier_trials_are_shown_without_their_dev_side(bench, mode):
+def test_earlier_trials_are_shown_with_their_gains_and_without_their_explanations(bench, mode):
     def trial(text, **fields):
         edit = Add(section="rules", group="skips", item=new_item("rule", text=text))
         return Trial(proposer="analyst", strategy="add_rule", reason="r", edits=[edit], **fields)
 
-    kept = Replace(item=new_item("x", text="Kept.").model_copy(update={"id": "tight"}))
     earlier = [
-        trial("Lost.", verdict="rejected", why="SECRET", dev=0.4321, broken=["b" * 16]),
-        trial("Quoted.", verdict="refused", why="Corpus text: SECRET"),
+        trial("Lost.", verdict="rejected", why="SECRET", gain=-0.1, gain_interval=(-0.2, 0)),
+        trial("Quoted.", verdict="refused", why="Corpus text: SECRET", dev=0.4321),
         trial("Held out.", verdict="refused", why="Contamination: SECRET"),
-        trial("x", verdict="accepted", fixed=["f" * 16]).model_copy(update={"edits": [kept]}),
     ]
     bench.run("{}", mode=mode, earlier=earlier)
     told = bench.everything
-    assert f'rejected, fixed 0, broke 1 ({"b" * 16}): add to rules: "Lost."' in told
-    assert "refused as it copied more than four words" in told
-    assert re.search(r"\[tight\].*\n.*the change that wrote it fixed 1", told)
+    assert 'rejected, gain -0.100 (95%: -0.200 to +0.000): add to rules: "Lost."' in told
+    assert "refused as it copied a passage" in told
     assert not re.search("SECRET|4321|Contamination", told)
     assert not any(post["text"] in told for post in posts("dev") + posts("test"))
 
 
 @pytest.mark.parametrize("kind", ["spans", "classify"])
 @pytest.mark.parametrize("model", ["openai:gpt-6-luna", "anthropic:claude-haiku-5-5"])
-def test_the_providers_accept_every_schema(cli, server, monkeypatch, model, kind):
+def test_the_providers_accept_every_schema(start, server, monkeypatch, model, kind):
     for provider, url in (("OPENAI", server.url), ("ANTHROPIC", server.root)):
         monkeypatch.setenv(f"{provider}_BASE_URL", url)
         monkeypatch.setenv(f"{provider}_API_KEY", "test")
-    cli.init(kind)
+    start(kind)
     bench, look = Bench(server), calls({"tool": "search", "phrase": "lunch", "page": 1})
     assert bench.run(*[look] * (agent.TURNS - 1), proposals([rule("A.")]), model=model)
     assert bench.estimate.calls == agent.TYPICAL_TURNS and bench.estimate.output_tokens > 0
@@ -303,26 +315,6 @@ def test_a_local_grammar_can_be_made_of_every_schema(bench):
         assert not matcher.validate_grammar(matcher.grammar_from_json_schema(schema))
 
 
-def test_a_small_model_is_asked_plain_questions(bench):
-    def answer(messages, schema):
-        if "theme" in schema["properties"]:
-            return {"theme": "bodily complaints"}
-        kept = messages[-1]["content"].partition("Keep: ")[2].replace('"', "")
-        return {"reworded": f"Today it was {kept or 'quiet'}."}
-
-    trials = bench.run(answer, model="fake:tiny-360M")
-    assert "prompt" not in bench.everything and len(bench.asked) == bench.estimate.calls
-    assert re.fullmatch(
-        r'Mark bodily complaints, such as ".+" or ".+", as symptom\.', trials[1].edits[0].item.text
-    )
-    assert trials[0].edits[0].item.text.startswith("Today it was") and trials[0].targets
-
-    def copying(messages, schema):
-        return {next(iter(schema["properties"])): messages[-1]["content"]}
-
-    assert bench.run(copying, model="fake:other-1b") == []
-
-
 def test_a_report_with_no_errors_can_be_estimated(bench):
     bench.run("{}")
     right = [
@@ -334,7 +326,7 @@ def test_a_report_with_no_errors_can_be_estimated(bench):
 
 
 @pytest.mark.parametrize(
-    ("name", "small"),
+    ("name", "expected"),
     [
         ("local:HuggingFaceTB/SmolLM2-1.7B-Instruct", True),
         ("mine:SmolLM2-360M-Instruct", True),
@@ -348,5 +340,5 @@ def test_a_report_with_no_errors_can_be_estimated(bench):
         ("openai:gpt-6-luna", False),
     ],
 )
-def test_size_is_read_from_the_name(name, small):
-    assert analyst.is_small(name) == small
+def test_size_is_read_from_the_name(name, expected):
+    assert is_small(name) == expected

@@ -1,5 +1,8 @@
 """The end of a run: what was tried, what it costs to use, and what test shows."""
 
+from shutil import get_terminal_size
+from textwrap import fill
+
 from promptopt.report.terminal.printing import (
     between,
     figure,
@@ -21,9 +24,10 @@ _STOPPED = {
 def show_run(result: OptimizeResult) -> None:
     first, last = f"v{result['first_version']}", f"v{result['version']}"
     stopped = _STOPPED[result["stopped"] or "plateau"]
-    say(f"The search ended because {stopped}. Details are in runs/{result['run']}/.\n")
+    say(f"The search ended because {stopped}.")
+    say(f"Details are in runs/{result['run']}/.\n")
     if result["tried"]:
-        headers = ["change", "to", "gain", "95% interval", "rows", "tokens a row", "$ / 1,000", ""]
+        headers = ["change", "to", "gain (95%)", "rows", "tokens/row", "$/1,000", "kept"]
         table(headers, map(_line, result["tried"]), wrap=0)
         say()
     splits = {"dev (optimistic)": result["dev"], "test": result["test"]}
@@ -39,13 +43,12 @@ def show_run(result: OptimizeResult) -> None:
     say(plain(f"Prompts scored so far: {looks['dev']} on dev, {looks['test']} on test.", "dim"))
     show_usage(result)
     say()
+    width = get_terminal_size().columns
     if constant := result["no_better_than"]:
         answer = "nothing" if constant["answer"] is None else repr(constant["answer"])
-        say(
-            f"The labeller does no better than always answering {answer}, which scores "
-            f"{figure(constant['score'])}."
-        )
-    say(plain(conclusion(result), "bold"))
+        warning = f"The labeller does no better than always answering {answer}, which scores"
+        say(fill(f"{warning} {figure(constant['score'])}.", width))
+    say(plain(fill(conclusion(result), width), "bold"))
 
 
 def conclusion(result: OptimizeResult) -> str:
@@ -76,12 +79,11 @@ def _line(tried: Tried) -> list[str]:
     return [
         tried["name"],
         f"v{tried['parent']}",
-        f"{tried['gain']:+.3f}",
-        f"{low:+.3f} to {high:+.3f}",
+        f"{tried['gain']:+.3f} ±{(high - low) / 2:.3f}",
         f"{tried['rows']:,}",
         f"{tokens or 0:,}",
         "-" if cost is None else f"{cost:,.2f}",
-        f"kept as v{tried['version']}" if tried["version"] else "",
+        f"v{tried['version']}" if tried["version"] else "",
     ]
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from tests.corpora import SYMPTOMS, labeller, write_rows
 from tests.fake_server import Reply
+from tests.optimize.scripts import FIRST_MESSAGES
 from tests.recipes.cascade.conftest import oracle, says
 
 SIZES = {"train": 120, "dev": 400, "test": 200}
@@ -157,6 +158,7 @@ def test_optimize_teaches_an_arbiter_that_had_no_rows_and_then_routes_to_it(cli,
         taught = messages[-3]["content"].split()[3:] == messages[-1]["content"].split()[3:]
         lengths.append(len(messages))  # The last of v1's fixed examples may match by chance.
         taught &= len(messages) != lengths[0]
+        taught &= len(messages) > FIRST_MESSAGES
         return (oracle if taught else contrary)(messages, schema)
 
     before = route(pupil)

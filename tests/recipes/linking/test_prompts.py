@@ -113,7 +113,7 @@ def test_optimize_improves_the_rerankers_prompt(cli, server):
     server.reply = with_analyst([rule("Think of the Latin word.")], labels=reply)
     errors = cli.json("errors", "t")["errors"]
     assert errors[0]["gold"] in CODES and "⟦" in errors[0]["text"]
-    result = cli.json("optimize", "t", "--rounds", 1, *SINGLE)
+    result = cli.json("optimize", "t", "--only", "analyst", "--rounds", 1, *SINGLE)
     assert result["objective"] == "acc_at_1"
     assert result["test"]["before"] < 0.3 and result["test"]["after"] == 1
 
