@@ -36,7 +36,7 @@ from promptopt.models.hf.weights import LocalSettings
 from promptopt.models.request import Message
 from promptopt.stages.encoder.engine import Classifier
 from promptopt.stages.encoder.pool import POOLED
-from promptopt.training.lora.loss import TokenizedExample, answer_loss, passes, share_starts
+from promptopt.training.lora.loss import TokenizedExample, answer_loss, enable_packing, passes
 
 SHAPES = {  # Width, feed-forward width, layers and query heads.
     "1.7B": (2048, 6144, 28, 16),
@@ -213,7 +213,7 @@ def lora(options) -> None:
         examples = [TokenizedExample(prompt, answer) for prompt in prompts]
         base.set_attn_implementation("sdpa")
         best = max(rate(padded, examples, kernel) for kernel in KERNELS)
-        share_starts(base)
+        enable_packing(base)
         ours, shared = rate(packed, examples), common_length(examples[0].read, examples[1].read)
         print(
             f"LoRA, {shared} shared tokens: packed {ours:,.0f} rows/s, padded {best:,.0f} "

@@ -15,7 +15,7 @@ from promptopt.task.pipeline import Pipeline
 from promptopt.task.workspace import Workspace
 from promptopt.training.lora.judge import balanced_cases, explained
 from promptopt.training.synthetic.provenance import by_language
-from promptopt.training.synthetic.translation import Check, translate
+from promptopt.training.synthetic.translation import LanguageCheck, translate
 
 DIRECTIONS = [("en", "ru"), ("en", "de"), ("ru", "en")]
 
@@ -28,7 +28,7 @@ async def probe(workspace: Workspace, name: str, count: int) -> None:
     async with Models(workspace.cache) as models:
         model = models.get(name)
         for source, target in DIRECTIONS:
-            rows, check = short[source][:count], Check(dataset.train, target)
+            rows, check = short[source][:count], LanguageCheck(dataset.train, target)
             for row, text in zip(rows, await translate(model, rows, target), strict=True):
                 print(f"{target}, {check.fault(row.text, text) or 'kept'}: {row.text}\n  {text}")
         for case in await explained(model, judge, balanced_cases(judge.kind, short["en"], count)):

@@ -9,6 +9,8 @@ from promptopt.util.arguments import require_at_least
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
+    """The options of `train`."""
+
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Changes to the task file's stages, by `STAGE.KEY`. They are committed with the fit."""
     translator: str | None = None

@@ -20,7 +20,7 @@ SAVE_SECONDS = 300
 
 @contextmanager
 def whole_gpu() -> Iterator[None]:
-    """Unloads the engines that lie idle on it, and leaves it empty for them afterwards."""
+    """Unloads the engines that are idle on the GPU, and leaves it empty for them afterwards."""
     GPU.claim(owner := object(), float(pick_device("auto").type == "cuda"), _empty_gpu)
     try:
         yield
@@ -62,9 +62,9 @@ def run_trainer(
     marks: Collection[int] = (),
     at_mark: Callable[[int], None] = lambda step: None,
 ) -> None:
-    """Trains on from the last whole checkpoint. `at_mark` is called after each step in `marks`."""
+    """Resumes from the last complete checkpoint. `at_mark` is called after each step in `marks`."""
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(_Watch(job, name, marks, at_mark))
+    trainer.add_callback(_Progress(job, name, marks, at_mark))
     # The Trainer writes its state last, so a checkpoint that has one is whole.
     states = Path(str(trainer.args.output_dir)).glob("checkpoint-*/trainer_state.json")
     whole = (state.parent for state in states if state.read_text().endswith("}\n"))
@@ -77,10 +77,12 @@ def run_trainer(
             f"Training {name} ran out of GPU memory. Lower its `batch_size` or `max_tokens`."
         ) from None
     if job.stopping.is_set():
-        raise Stopped(f"Training {name} was interrupted. Run the same command to go on.")
+        raise Stopped(f"Training {name} was interrupted. Run the same command to resume.")
 
 
-class _Watch(TrainerCallback):
+class _Progress(TrainerCallback):
+    """Reports progress, saves now and then, and stops the Trainer on an interrupt."""
+
     def __init__(
         self,
         job: TrainingContext,

@@ -11,7 +11,7 @@ from promptopt.models import Adapter
 from promptopt.models.hf.weights import find_weights
 from promptopt.stages.encoder.engine import Classifier
 from promptopt.stages.retrieve.embedding import Embedder, embed, load_model
-from promptopt.training.lora.loss import answer_loss, share_starts
+from promptopt.training.lora.loss import answer_loss, enable_packing
 from tests.corpora import rows_of, write_corpus, write_rows
 from tests.models import test_local_runners as runners
 from tests.models.test_local_families import answers, requests
@@ -72,7 +72,7 @@ def test_embeddings_are_tuned(cli, tiny_embedding):
 @pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma4_text", "gpt2"])
 def test_loss_and_gradients_are_the_cpus(architecture):
     model, reference = (runners.tiny(architecture, initializer_range=0.1) for _ in range(2))
-    share_starts(model.cuda())
+    enable_packing(model.cuda())
     loss, expected = answer_loss(model, samples(0, 20)), plain_loss(reference, samples(0, 20))
     torch.testing.assert_close(loss.cpu(), expected, rtol=1e-4, atol=0)
     loss.backward()

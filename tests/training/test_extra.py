@@ -9,7 +9,7 @@ from promptopt.data.rows import Row
 from promptopt.training import registry
 from promptopt.training.synthetic import rows as synthetic
 from promptopt.training.synthetic.provenance import MADE_BY, in_mix
-from promptopt.training.synthetic.translation import Check
+from promptopt.training.synthetic.translation import LanguageCheck
 from tests.conftest import add_rule, git
 from tests.corpora import labeller, posts, rows_of, write_rows
 from tests.fake_server import Reply
@@ -104,7 +104,7 @@ def test_a_part_or_a_paraphrase_is_no_translation(target, text, fault):
     texts = {"en": "The tablets gave me a bad headache.", "ru": "У меня болит голова, и сыпь."}
     train = [Row(own, columns={"language": name}) for name, own in texts.items()]
     origin = "Ibuprofen gave me a rash in the night, and it has not gone."
-    assert Check(train, target).fault(origin, text) == fault
+    assert LanguageCheck(train, target).fault(origin, text) == fault
 
 
 def test_an_even_mix_cuts_big_languages_to_the_median():

@@ -11,7 +11,7 @@ from promptopt.errors import InputError
 from promptopt.models import Adapter
 from promptopt.models.engines.local.adapters import Adapters
 from promptopt.models.engines.local.packed import ARCHITECTURES
-from promptopt.training.lora.loss import TokenizedExample, answer_loss, passes, share_starts
+from promptopt.training.lora.loss import TokenizedExample, answer_loss, enable_packing, passes
 from tests.models.test_local_runners import tiny
 
 
@@ -37,7 +37,7 @@ def plain_loss(model, batch):
 @pytest.mark.parametrize("architecture", [*sorted(ARCHITECTURES), "gpt2", "gemma2"])
 def test_loss_and_gradients_are_those_of_the_answers_row_by_row(architecture):
     model, reference = tiny(architecture), tiny(architecture)
-    share_starts(model)
+    enable_packing(model)
     for seed, shared in enumerate((0, 20)):
         batch = samples(seed, shared)
         loss = sum(answer_loss(model, part) for part in passes(batch, 200))
@@ -54,7 +54,7 @@ def test_gradient_checkpointing_changes_nothing():
     gradients = []
     for checkpointing in (False, True):
         model = tiny("llama").train()
-        share_starts(model)
+        enable_packing(model)
         if checkpointing:
             model.gradient_checkpointing_enable()
         answer_loss(model, samples(0, 20)).backward()

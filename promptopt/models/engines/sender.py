@@ -11,6 +11,8 @@ _CONCURRENCY = 4096
 
 
 class InProcess:
+    """Passes requests to a local engine, and records their usage."""
+
     def __init__(
         self, backend: Backend, account: Account, concurrency: int | None, *, lent: bool = False
     ) -> None:

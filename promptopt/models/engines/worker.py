@@ -17,6 +17,8 @@ _Asked = tuple[Request, Future[Answer]]
 
 
 class Engine(Protocol):
+    """A loaded model that answers many requests at once, a step at a time."""
+
     def add(self, ticket: int, request: Request) -> None: ...
 
     def drop(self, ticket: int) -> None:
@@ -29,6 +31,8 @@ class Engine(Protocol):
 
 
 class Worker:
+    """Lets coroutines await the answers of an engine that runs on its own thread."""
+
     def __init__(self, engine: Resident[Engine]) -> None:
         self._engine = engine
         self._inbox: SimpleQueue[_Asked | None] = SimpleQueue()  # None stops the thread.

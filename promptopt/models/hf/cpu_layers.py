@@ -124,7 +124,7 @@ class _Int8Linear(_Linear):
         step = largest.clamp_min_(1e-12) / 127
         rounded = torch.addcdiv(torch.tensor(128.5), rows, step, out=rows).to(torch.uint8)
         inputs, weights = (rounded, 1.0, 128), (self._packed, self._steps, self._zeros)
-        plain_float = (None, 1.0, 0, torch.float32, "none", [], "")
+        plain_float: Any = (None, 1.0, 0, torch.float32, "none", [], "")
         product = torch.ops.onednn.qlinear_pointwise(*inputs, *weights, *plain_float).mul_(step)
         return product if self.bias is None else product.add_(self.bias)
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass
 class _Claim:
+    """One model's share of the GPU, and how to unload it."""
+
     share: float
     unload: Callable[[], None]
     busy: bool = True
@@ -31,7 +33,7 @@ class MemoryBudget:
                     self.release(other)
             self._claims[owner] = _Claim(share, unload)
 
-    def rest(self, owner: object) -> None:
+    def mark_idle(self, owner: object) -> None:
         """The owner stays loaded until another needs the room."""
         with self._changed:
             if owner in self._claims:
@@ -77,7 +79,7 @@ class Resident[Model]:
                 self._model = self._load()
             yield self._model
         finally:
-            self._budget.rest(self)
+            self._budget.mark_idle(self)
 
     def close(self) -> None:
         self._budget.release(self)

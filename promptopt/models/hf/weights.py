@@ -16,6 +16,8 @@ from promptopt.models.adapter import CONFIG, ON_4BIT, TENSORS, Adapter
 
 
 class EngineSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    """The settings that `local:` and `vllm:` both take."""
+
     adapter: str | None = None
     """For the requests that name none of their own."""
     revision: str | None = None
@@ -25,13 +27,15 @@ class EngineSettings(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 class LocalSettings(EngineSettings, frozen=True):
+    """The engine settings of `local:`."""
+
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     batch_size: PositiveInt | None = None
     cache_gb: PositiveFloat | None = None
 
 
 class VllmSettings(EngineSettings, frozen=True):
-    """All but `adapter` go to vLLM under these names. None leaves its default."""
+    """The engine settings of `vllm:`. All but `adapter` go to vLLM; None leaves its default."""
 
     dtype: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
     quantization: str | None = Field(None, pattern=r"^[\w-]+$")
@@ -87,6 +91,8 @@ def install_command(extra: str) -> str:
 
 @dataclass(frozen=True)
 class Weights:
+    """An exact version of a model's files."""
+
     source: str
     """A folder, or a repository on the Hugging Face Hub."""
     commit: str | None
@@ -95,7 +101,7 @@ class Weights:
 
 
 def find_weights(name: str, revision: str | None = None, marker: str = "config.json") -> Weights:
-    """Pin a name to exact weights without reading them. What was downloaded before is kept to."""
+    """Pins a name to exact weights without reading them. A downloaded copy comes first."""
     folder = Path(name).expanduser()
     if (folder / marker).is_file():
         return Weights(str(folder.resolve()), None, f"{folder.resolve()}@{_stamp(folder)}")

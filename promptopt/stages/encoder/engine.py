@@ -1,4 +1,4 @@
-"""Runs a trained encoder with torch, in batches of like length."""
+"""Runs a trained encoder with torch, in batches of similar length."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,25 +9,26 @@ import torch
 import transformers
 
 from promptopt.data.text import replace_surrogates
-from promptopt.errors import Stopped
 from promptopt.kinds.counts import Counts
 from promptopt.models.hf.cpu_layers import prepack_linear_layers
 from promptopt.models.hf.loading import fast_dtype, pick_device, pretrained
 from promptopt.models.hf.weights import Weights
 
 GPU_TOKENS, _CORE_TOKENS = 8192, 256
-"""In one batch, padding included. That many fill a core, and more would only add padding."""
+"""Tokens in one batch, padding included, for a GPU and for each CPU core."""
 
 _READ_FIRST_TOKEN = ("bert", "camembert", "electra", "roberta", "xlm-roberta")
 """These share a layer layout, and their heads look at the first token alone."""
 
-_CHARACTERS_A_TOKEN = 20
-"""No more is tokenised than could be read, however long a text is."""
+_CHARACTERS_PER_TOKEN = 20
+"""A generous bound, so that the part of a text that would be cut off is not tokenised."""
 
 type Inputs = dict[str, torch.Tensor]
 
 
 class Classifier:
+    """A loaded encoder and its tokenizer, which give class probabilities for texts."""
+
     def __init__(self, model: Any, tokenizer: Any, max_tokens: int) -> None:
         self.model, self.tokenizer = model, tokenizer
         # Some tokenizers state no limit, and RoBERTa's positions begin at two.
@@ -53,7 +54,7 @@ class Classifier:
         return cls(model, pretrained(transformers.AutoTokenizer, weights), max_tokens)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        most = self.max_tokens * _CHARACTERS_A_TOKEN
+        most = self.max_tokens * _CHARACTERS_PER_TOKEN
         readable = [replace_surrogates(text[:most]) for text in texts]
         found = self.tokenizer(
             readable, truncation=True, max_length=self.max_tokens, split_special_tokens=True
@@ -61,7 +62,7 @@ class Classifier:
         return list(found["input_ids"])
 
     def batches(self, rows: Sequence[list[int]], tokens: int) -> Iterator[tuple[list[int], Inputs]]:
-        """Which rows, and their tensors on the CPU. A long row pads few others."""
+        """Row indexes and padded CPU tensors, for batches of rows of similar length."""
         done, pad = 0, self.tokenizer.pad_token_id or 0
         order = sorted(range(len(rows)), key=lambda at: len(rows[at]), reverse=True)
         while done < len(order):
@@ -83,8 +84,6 @@ class Classifier:
             logits.append(self.model(**{name: t.to(device) for name, t in inputs.items()}).logits)
         if order:  # Copied once, so that a GPU works while the next batch is padded.
             found[order] = torch.cat(logits).cpu().double().softmax(-1).numpy()
-        if np.isnan(found).any():
-            raise Stopped("The encoder's output is not a number (NaN). Train it again.")
         return found
 
     def close(self) -> None:

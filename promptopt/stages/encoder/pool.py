@@ -17,13 +17,15 @@ from promptopt.models.hf.weights import require_extra
 POOLED = 1024
 """Texts that are sorted by length together. More would save little padding, and delay Ctrl-C."""
 
-_REMEMBERED = 30_000
-"""Every candidate in a run asks about the same dev rows. The bound keeps `label`'s memory flat."""
+_CACHED_TEXTS = 30_000
+"""Results are cached, since `optimize` scores the same dev rows often. This bounds the memory."""
 
 _THREAD = ThreadPoolExecutor(1, "encoder")
 
 
-class Reader:
+class SharedClassifier:
+    """Batches the texts of concurrent callers for one encoder, and caches the results."""
+
     def __init__(self, folder: Path, max_tokens: int) -> None:
         require_extra("local", "torch", "transformers")
         from promptopt.stages.encoder.engine import Classifier, gpu_share
@@ -36,7 +38,7 @@ class Reader:
         self._wanted: dict[str, str] = {}
 
     async def probabilities(self, texts: Sequence[str]) -> Counts:
-        """Calls that are open together are read together."""
+        """Texts from calls that overlap in time go into the same batches."""
         keys, found = [digest(text) for text in texts], dict[str, Counts]()
         wanted = dict(zip(keys, texts, strict=True))
         self._wanted |= {key: text for key, text in wanted.items() if key not in self._known}
@@ -54,10 +56,10 @@ class Reader:
         batch = dict(list((batch | self._wanted.copy()).items())[:POOLED])
         with self._classifier.use() as classifier:
             found = classifier.probabilities([*batch.values()])
-        recent = list(self._known.items())[-_REMEMBERED:]
+        recent = list(self._known.items())[-_CACHED_TEXTS:]
         self._known = dict([*recent, *zip(batch, found, strict=True)])
         for key in batch:
             self._wanted.pop(key, None)
 
 
-reader = lru_cache(maxsize=8)(Reader)
+shared_classifier = lru_cache(maxsize=8)(SharedClassifier)

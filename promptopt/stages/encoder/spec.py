@@ -1,4 +1,4 @@
-"""An encoder stage as a task file states it, and what its training leaves."""
+"""The settings of an encoder stage, and the record of its training."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -55,6 +55,8 @@ class Categories(BaseModel):
 
 
 class EncoderSpec(StageSpec):
+    """The settings of an `encoder` stage in a task file."""
+
     type: Literal["encoder"]
     name: str = Field("encoder", pattern=NAME)
     preset: Literal["xlm-r-large", "biomedbert"] | None = None
@@ -101,8 +103,8 @@ class EncoderSpec(StageSpec):
     def build(self, kind: Kind, parts: BuildContext) -> Encoder:
         from promptopt.stages.encoder.stage import Encoder
 
-        askers = [place.spec.build(kind, parts) for place in self.inner(kind, ())]
-        return Encoder(self, kind, parts, askers)
+        category_prompts = [place.spec.build(kind, parts) for place in self.inner(kind, ())]
+        return Encoder(self, kind, parts, category_prompts)
 
     def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[StageNode]:
         """The gold does not answer the categories' questions, so they get no rows."""

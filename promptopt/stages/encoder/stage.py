@@ -12,7 +12,7 @@ from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction, SupportsThreshold
 from promptopt.kinds.counts import Counts
 from promptopt.stages.base import BuildContext, Findings, PredictContext, Stage, Variant
-from promptopt.stages.encoder.pool import POOLED, Reader, reader
+from promptopt.stages.encoder.pool import POOLED, SharedClassifier, shared_classifier
 from promptopt.stages.encoder.spec import EncoderFit, EncoderSpec
 from promptopt.stages.encoder.windows import post_windows
 from promptopt.stages.held_out import is_held_out
@@ -23,17 +23,19 @@ _BINS = (0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1)
 
 
 class Encoder(Stage):
+    """Labels each row from an encoder's probabilities for its windows."""
+
     width = 2 * POOLED
 
     def __init__(
-        self, spec: EncoderSpec, kind: Kind, parts: BuildContext, askers: list[Stage]
+        self, spec: EncoderSpec, kind: Kind, parts: BuildContext, category_prompts: list[Stage]
     ) -> None:
         if not isinstance(kind, SupportsThreshold):
             raise InputError(f"An encoder picks a class, so it cannot do a {kind.name} task.")
         if kind.nothing is None and (spec.categories or spec.sampling == "downsample"):
             key = "categories" if spec.categories else "sampling: downsample"
             raise InputError(f"`{key}` needs a task with one positive and one negative class.")
-        self.spec, self.kind, self.name, self.inner = spec, kind, spec.name, askers
+        self.spec, self.kind, self.name, self.inner = spec, kind, spec.name, category_prompts
         self.can_abstain = spec.categories is not None
         self._parts, self._record = parts, parts.fitted.get(spec.name)
         fit = self._record.read(EncoderFit, spec.name) if self._record else None
@@ -54,7 +56,7 @@ class Encoder(Stage):
             raise self.untrained()
         posts = [windows_of(self.spec, row) for row in rows]
         texts = [text for post in posts for text in post]
-        found = await self._reader.probabilities(texts) if texts else np.zeros((0, 0))
+        found = await self._classifier.probabilities(texts) if texts else np.zeros((0, 0))
         return decide(self.spec, self.kind, self.fit, rows, posts, found)
 
     def variants(self) -> Iterator[Variant]:
@@ -69,10 +71,10 @@ class Encoder(Stage):
         return spread(self.kind, rows, predictions)
 
     @cached_property
-    def _reader(self) -> Reader:
+    def _classifier(self) -> SharedClassifier:
         assert self._record
         folder = self._parts.weights.path(self._record.weights.get(WEIGHTS, WEIGHTS))
-        return reader(folder.resolve(), self.spec.max_tokens)
+        return shared_classifier(folder.resolve(), self.spec.max_tokens)
 
     def _with(self, **settings: object) -> Encoder:
         changed = copy(self)
@@ -103,40 +105,42 @@ def decide(
         elif not np.isfinite(windows := found[start:end]).all():
             predictions.append(Prediction(None, "the encoder gave no number", stage=spec.name))
         elif kind.nothing is None:
-            predictions.append(_surest(spec, fit, windows))
+            predictions.append(_most_confident(spec, fit, windows))
         else:
             threshold = fit.by_language.get(language_of(row, fit.language), fit.threshold)
-            predictions.append(_strongest(spec, fit, windows, threshold))
+            predictions.append(_thresholded(spec, fit, windows, threshold))
     return predictions
 
 
-def _surest(spec: EncoderSpec, fit: EncoderFit, windows: Counts) -> Prediction:
+def _most_confident(spec: EncoderSpec, fit: EncoderFit, windows: Counts) -> Prediction:
     chances = dict(zip(fit.labels, windows[windows.max(axis=1).argmax()].tolist(), strict=True))
     label = max(chances, key=chances.__getitem__)
     return Prediction(label, confidence=chances[label], probabilities=chances, stage=spec.name)
 
 
-def _strongest(spec: EncoderSpec, fit: EncoderFit, windows: Counts, threshold: float) -> Prediction:
+def _thresholded(
+    spec: EncoderSpec, fit: EncoderFit, windows: Counts, threshold: float
+) -> Prediction:
     """The outputs are negative, positive and perhaps ambiguous.
 
     The odds are scaled to put the threshold at one half, so that probabilities from different
     languages and encoders can be set against one band.
     """
-    leaning = windows[:, 1:] if spec.ambiguous == "positive" else windows[:, 1:2]
-    raw = min(float(leaning.sum(axis=1).max()), 1.0)
+    positive_outputs = windows[:, 1:] if spec.ambiguous == "positive" else windows[:, 1:2]
+    raw = min(float(positive_outputs.sum(axis=1).max()), 1.0)
     chance = raw * (1 - threshold) / (raw * (1 - threshold) + (1 - raw) * threshold)
-    said, (negative, positive) = windows.argmax(axis=1), fit.labels
+    best_outputs, (negative, positive) = windows.argmax(axis=1), fit.labels
     return Prediction(
         positive if chance >= 0.5 else negative,
         confidence=max(chance, 1 - chance),
         probabilities={negative: 1 - chance, positive: chance},
-        doubtful=2 in said and 1 not in said,
+        doubtful=2 in best_outputs and 1 not in best_outputs,
         stage=spec.name,
     )
 
 
 def spread(kind: Kind, rows: Sequence[Row], predictions: Sequence[Prediction]) -> Findings:
-    """Few rows in the middle leave an arbiter little to correct."""
+    """Rows and errors by probability. If few are in the middle, routing them gains little."""
     assert isinstance(kind, SupportsThreshold)
     measure = "confidence" if kind.nothing is None else "probability"
     chances = [p.confidence if kind.nothing is None else kind.chance(p) for p in predictions]

@@ -21,7 +21,7 @@ Mix = Literal["all", "original", "even"] | Annotated[tuple[str, ...], Field(min_
 
 
 class Lora(BaseModel):
-    """One adapter is trained for each seed and mix, and each of its epochs is a checkpoint."""
+    """The `lora` settings. Each seed and mix trains one adapter; each epoch is a checkpoint."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -35,19 +35,23 @@ class Lora(BaseModel):
     seeds: tuple[Annotated[int, Field(ge=0, le=2**31)], ...] = Field((0,), min_length=1)
     mixes: tuple[Mix, ...] = Field(("all",), min_length=1)
     keep: PositiveInt = 1
-    """How many checkpoints to keep. The stage uses the best, and a vote hears them all."""
+    """How many checkpoints to keep. The stage uses the best, and a vote uses them all."""
     hold_out: float = Field(0, ge=0, le=0.5)
     """The share of train that no adapter sees, so that a later stage can learn from its errors."""
     load_in_4bit: bool = False
 
 
 class Checkpoint(BaseModel):
+    """An adapter after one epoch of one run, with its dev score."""
+
     run: str
     epoch: int
     dev: float
 
 
 class LoraFit(BaseModel):
+    """What a stage's adapters were trained for, as the task file records it."""
+
     base: str
     prompt: str
     """The stage's `wording` when it was trained."""
@@ -59,6 +63,8 @@ class LoraFit(BaseModel):
 
 @dataclass(frozen=True)
 class Tuning:
+    """The trained adapters of a prompt stage, and the checks that they still fit it."""
+
     stage: str
     fit: LoraFit | None
     weights: Mapping[str, str]
@@ -98,7 +104,7 @@ class Tuning:
         return Adapter(key, self.store.path(key))
 
     def unseen(self, rows: Sequence[Row], train_pool: TrainPool) -> list[Row]:
-        """Those that it was kept from, less any with a duplicate among the others."""
+        """The rows held out from training, less any that has a duplicate in the rest."""
         held = held_out(train_pool.rows, self.fit.hold_out if self.fit else 0, self.group)
         learnt = {
             key
@@ -132,6 +138,6 @@ def base_of(stage: str, model: str) -> str:
 
 
 def held_out(train: Sequence[Row], share: float, group: str | None) -> set[str]:
-    """Where the held-out rows stand. A row's first window decides for them all."""
+    """The `where` of each held-out row. A row's first window decides for all its windows."""
     firsts = {row.where: row for row in reversed(train)}
     return {where for where, row in firsts.items() if is_held_out(row, share, group)}

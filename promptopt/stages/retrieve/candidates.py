@@ -1,4 +1,4 @@
-"""Pools the terms that any retriever puts high, and measures each by every retriever."""
+"""Pools the terms that any retriever ranks high, and scores each with every retriever."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,12 @@ from promptopt.stages.retrieve.train_mentions import Synonyms
 
 DICTIONARY, TRAIN = "dictionary", "train"
 DEPTH = 30
-"""The fewest phrases that each retriever puts forward."""
+"""The least number of phrases to take from each retriever."""
 
 
 class CandidateScores(NamedTuple):
+    """A mention's candidate terms, and every retriever's scores for them."""
+
     terms: Array
     signals: dict[str, Array]
     """Each holds a number for every term."""
@@ -25,20 +27,26 @@ class CandidateScores(NamedTuple):
 
 @dataclass(frozen=True)
 class PhraseSource:
+    """Phrases to search, from the dictionary or from train, and their retrievers."""
+
     phrases: Phrases
     retrievers: Mapping[str, Scores]
 
 
-class _Found(NamedTuple):
+class _PhraseScores(NamedTuple):
+    """One retriever's scores for one variant of a query, over one source's phrases."""
+
     source: str
     retriever: str
-    reading: str
+    variant: str
     """Empty for the whole phrase; else `short` or `parts`."""
     scores: Array
 
 
 @dataclass(frozen=True)
 class Searcher:
+    """Runs every retriever on every source, and pools their best terms."""
+
     sources: Mapping[str, PhraseSource]
     synonyms: Synonyms | None
     depth: int
@@ -49,29 +57,32 @@ class Searcher:
         hidden: Sequence[Collection[str]],
         by_term: Mapping[str, Iterator[Array | None]],
     ) -> Iterator[CandidateScores]:
-        """`hidden` is each query's kin. `by_term` has retrievers that score terms, not phrases."""
-        readings = [_readings(query) for query in queries]
-        texts = [text for own in readings for _, text in own]
+        """`hidden` has each query's leakage keys. `by_term` scores terms instead of phrases."""
+        variants = [_variants(query) for query in queries]
+        texts = [text for own in variants for _, text in own]
         streams = {
             (name, retriever): scores(texts)
             for name, source in self.sources.items()
             for retriever, scores in source.retrievers.items()
         }
-        for own, kin in zip(readings, hidden, strict=True):
+        for own, leakage_keys in zip(variants, hidden, strict=True):
             found = [
-                _Found(*names, reading, scores)
+                _PhraseScores(*names, variant, scores)
                 for names, stream in streams.items()
-                for (reading, _), scores in zip(own, islice(stream, len(own)), strict=True)
+                for (variant, _), scores in zip(own, islice(stream, len(own)), strict=True)
                 if scores is not None
             ]
             whole = {name: row for name, rows in by_term.items() if (row := next(rows)) is not None}
-            yield self._evidence(found, kin, whole)
+            yield self._candidate_scores(found, leakage_keys, whole)
 
-    def _evidence(
-        self, found: list[_Found], kin: Collection[str], by_term: Mapping[str, Array]
+    def _candidate_scores(
+        self,
+        found: list[_PhraseScores],
+        leakage_keys: Collection[str],
+        by_term: Mapping[str, Array],
     ) -> CandidateScores:
-        counts = self.synonyms.counts(kin) if self.synonyms else np.zeros(0)
-        for one in found if kin else ():
+        counts = self.synonyms.counts(leakage_keys) if self.synonyms else np.zeros(0)
+        for one in found if leakage_keys else ():
             if one.source == TRAIN:
                 one.scores[counts == 0] = 0
         put = [self.sources[f.source].phrases.terms[_top(f.scores, self.depth)] for f in found]
@@ -79,17 +90,17 @@ class Searcher:
         terms = np.unique(np.concatenate([np.zeros(0, int), *put]))
         signals = {name: scores[terms] for name, scores in by_term.items()}
         phrases = {name: source.phrases.of_terms(terms) for name, source in self.sources.items()}
-        for source, retriever, reading, scores in found:
+        for source, retriever, variant, scores in found:
             at, places = phrases[source]
-            names = [f"{retriever}.{reading}"] if reading else [retriever]
-            names += [f"{names[0]}.{source}"] if reading != "parts" else []
+            names = [f"{retriever}.{variant}"] if variant else [retriever]
+            names += [f"{names[0]}.{source}"] if variant != "parts" else []
             best = np.zeros(len(terms), np.float32)
             np.maximum.at(best, places, scores[at])
             for name in names:
                 signals[name] = np.maximum(signals[name], best) if name in signals else best
-            if source == DICTIONARY and not reading:
+            if source == DICTIONARY and not variant:
                 signals[f"{retriever}.first"] = scores[self.sources[source].phrases.starts[terms]]
-            if (source, retriever) == (TRAIN, "exact") and reading != "parts":
+            if (source, retriever) == (TRAIN, "exact") and variant != "parts":
                 votes = np.bincount(places, counts[at] * scores[at], len(terms))
                 signals[f"{names[0]}.votes"] = np.log1p(votes)
         signals["names"] = np.log(self.sources[DICTIONARY].phrases.sizes[terms])
@@ -100,7 +111,7 @@ class Searcher:
         return CandidateScores(terms, signals)
 
 
-def _readings(query: Query) -> list[tuple[str, str]]:
+def _variants(query: Query) -> list[tuple[str, str]]:
     short = [("short", query.short)] if query.short else []
     return [("", query.phrase), *short, *(("parts", part) for part in query.parts)]
 

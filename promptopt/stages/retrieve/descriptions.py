@@ -39,7 +39,7 @@ class TermDescriber(PromptStage):
     async def scorer(
         self, dictionary: Dictionary, embedder: Embedder, context: PredictContext
     ) -> Scores | None:
-        """Scores every term for a description. None in a rehearsal, if they are still to write."""
+        """Scores every term for a description. None in a dry run, if terms lack descriptions."""
         names, about = names_of(dictionary), self.wording + (self.spec.model or context.model)
         if about not in self._scorers:
             if (vectors := embedder.stored(names, about)) is None:
@@ -68,7 +68,7 @@ class TermDescriber(PromptStage):
                     f"({errors[0]}). Give the stage {self.name!r} another model."
                 )
         if errors:
-            log.warning("%d terms got no description, so their names stand in.", len(errors))
+            log.warning("%d terms got no description, so their names are used.", len(errors))
         return [str(p.value or row.text) for p, row in zip(said, rows, strict=True)]
 
     def _own(self, context: PredictContext) -> PredictContext:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 BLOCK = 4096
 """Phrases embedded between two saves."""
 _BATCH_TOKENS, _PADDING = 2048, 64
-"""A further batch costs about as much as that many tokens of padding."""
+"""The most tokens in a batch, and the padding at which a new batch becomes cheaper."""
 _BAR = 20
 _MODULES = "modules.json"
 
@@ -42,6 +42,8 @@ class Shifts(NamedTuple):
 
 
 class Embedder:
+    """Embeds phrases with one model, which loads on first use."""
+
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
 
@@ -86,7 +88,7 @@ class Embedder:
             blocks[part] = phrases.find(part) or phrases.store(
                 part, {"vectors": self.vectors(texts[at : at + BLOCK])}
             )
-            await asyncio.sleep(0)  # Ctrl-C is seen only in a wait.
+            await asyncio.sleep(0)  # Lets the event loop notice Ctrl-C.
         vectors = np.concatenate([block["vectors"] for block in blocks.values()])
         phrases.store(name, {"vectors": vectors})
         for part in blocks:
@@ -151,7 +153,7 @@ def load_model(weights: Weights) -> Any:
 
 
 def embed(model: Any, texts: Sequence[str]) -> Any:
-    """A tensor of unit vectors. Texts run in batches of like length, so little is padding."""
+    """A tensor of unit vectors. Texts run in batches of similar length, so little is padding."""
     import torch
 
     features = model.preprocess([plain(text) or text for text in texts])

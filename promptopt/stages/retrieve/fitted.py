@@ -1,4 +1,4 @@
-"""All that a retrieve stage has from `train`, and how it is stored."""
+"""What `train` produces for a retrieve stage, and how it is stored."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,8 +18,8 @@ MENTIONS, EMBEDDING = "mentions", "embedding"
 VECTORS, SHIFTS = "vectors.npy", "shifts.npz"
 
 
-class Fitted(BaseModel):
-    """The part that stands in the task file."""
+class RetrievalFit(BaseModel):
+    """The part of a retrieve stage's fit that the task file records."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -33,8 +33,10 @@ class Fitted(BaseModel):
 
 @dataclass(frozen=True)
 class FittedRetrieval:
-    fitted: Fitted
-    memory: TrainMentions = field(default_factory=TrainMentions)
+    """A retrieve stage's fit, with its train mentions and tuned embedding loaded."""
+
+    fitted: RetrievalFit
+    train_mentions: TrainMentions = field(default_factory=TrainMentions)
     tuned: Embedder | None = None
     """Embeds mentions. Names keep the vectors of the base model, so tuning builds no new index."""
     shifts: Shifts | None = None
@@ -42,7 +44,7 @@ class FittedRetrieval:
     """Of the train mentions."""
 
     @classmethod
-    def load(cls, fitted: Fitted, fit: Fit, store: WeightStore) -> FittedRetrieval:
+    def load(cls, fitted: RetrievalFit, fit: Fit, store: WeightStore) -> FittedRetrieval:
         folders = {role: store.path(key) for role, key in fit.weights.items()}
         kept = folders.get(MENTIONS)
         vectors = np.load(kept / VECTORS) if kept and (kept / VECTORS).exists() else None

@@ -1,4 +1,4 @@
-"""A list of phrases that each stand for a term, and the indexes that are kept of it."""
+"""A list of phrases that each stand for a term, and their search indexes."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ type Arrays = Mapping[str, Array]
 
 
 class Phrases:
-    """In the order of their terms. With no folder, the indexes last as long as this object."""
+    """Phrases in the order of their terms. With no folder, their indexes stay in memory."""
 
     def __init__(self, texts: Sequence[str], sizes: Array, folder: Path | None = None) -> None:
         self.texts, self.folder, self.sizes = texts, folder, sizes
@@ -44,7 +44,7 @@ class Phrases:
         return self.find(name) or self.store(name, make())
 
     def store(self, name: str, arrays: Arrays) -> Arrays:
-        """Whole or not at all, also when two processes build the same index."""
+        """Saves atomically, also when two processes build the same index."""
         self._open[name] = arrays
         if self.folder:
             partial = self.folder / f".{name}.{os.getpid()}.partial"

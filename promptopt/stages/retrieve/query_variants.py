@@ -1,4 +1,4 @@
-"""The ways to read one mention: as written, with its abbreviations spelt out, and in parts."""
+"""The queries for one mention: as written, with its abbreviations spelt out, and in parts."""
 
 import re
 from collections.abc import Collection
@@ -14,6 +14,8 @@ _CONJUNCTION = re.compile(r"/|&|\b(?:and|or|nor)\b", re.IGNORECASE)
 
 
 class Query(NamedTuple):
+    """A mention to search for, with its other forms."""
+
     phrase: str
     short: str = ""
     """As it was written, if an abbreviation in it has been spelt out."""

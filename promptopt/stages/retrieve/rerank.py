@@ -31,13 +31,15 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MOST_STUDIED = 2000
+MOST_SEARCHED = 2000
 """Train mentions that are searched for those worth showing to a proposer."""
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class RerankSpec(StageSpec):
+    """The settings of a `rerank` stage in a task file."""
+
     type: Literal["rerank"]
     name: str = Field("rerank", pattern=NAME)
     take: int = Field(30, ge=2, le=200)
@@ -81,6 +83,8 @@ class RerankSpec(StageSpec):
 
 
 class Rerank(Stage):
+    """Asks language models to reorder an inner stage's candidates."""
+
     kind: LinkKind
 
     def __init__(
@@ -105,7 +109,7 @@ class Rerank(Stage):
         if context.on_train or not self.spec.prompt.lora:  # An adapter's dev rows come here too.
             rows = self.stage.unseen(rows)
         is_free = not any(isinstance(stage, PromptStage) for stage in self.stage.walk())
-        rows = rows[:: len(rows) // MOST_STUDIED + 1] if is_free else pick(rows)
+        rows = rows[:: len(rows) // MOST_SEARCHED + 1] if is_free else pick(rows)
         offered = map(self._offered, rows, await self.stage.predict(rows, context), strict=True)
         fair = [r for r in offered if r and any(self.kind.accepts(r.gold, c) for c in r.candidates)]
         if not fair:
@@ -130,7 +134,9 @@ class Rerank(Stage):
 
     def _offered(self, row: Row, earlier: Prediction) -> Row | None:
         below = self.spec.below
-        sure = below is not None and (earlier.confidence or 0) >= below and not _rehearsed(earlier)
+        sure = (
+            below is not None and (earlier.confidence or 0) >= below and not _from_dry_run(earlier)
+        )
         candidates = codes_in(earlier.value)[: self.spec.take]
         return None if sure or len(candidates) < 2 else replace(row, candidates=candidates)
 
@@ -166,11 +172,11 @@ def mean_rank(candidates: Codes, orders: Sequence[tuple[Codes, float]], absent: 
     """By weighted mean rank. A tie goes by the first order, then the next, then as given."""
     ranks = [{code: rank for rank, code in enumerate(order, start=1)} for order, _ in orders]
 
-    def standing(code: str) -> tuple[float, ...]:
+    def sort_key(code: str) -> tuple[float, ...]:
         own = [rank.get(code, max(absent, len(rank) + 1)) for rank in ranks]
         return sum(rank * weight for rank, (_, weight) in zip(own, orders, strict=True)), *own
 
-    return tuple(sorted(candidates, key=standing))
+    return tuple(sorted(candidates, key=sort_key))
 
 
 def _agreement(
@@ -184,6 +190,6 @@ def _agreement(
     }
 
 
-def _rehearsed(prediction: Prediction) -> bool:
-    """Then its confidence is not the one that a real run would have."""
-    return prediction.unasked or any(map(_rehearsed, prediction.steps))
+def _from_dry_run(prediction: Prediction) -> bool:
+    """If so, its confidence is not the one that a real run would give."""
+    return prediction.unasked or any(map(_from_dry_run, prediction.steps))

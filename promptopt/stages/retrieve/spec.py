@@ -1,4 +1,4 @@
-"""The `retrieve` stage as a task file states it."""
+"""The settings of a `retrieve` stage."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, Self
@@ -29,6 +29,8 @@ class Tune(BaseModel):
 
 
 class RetrieveSpec(StageSpec):
+    """The settings of a `retrieve` stage in a task file."""
+
     type: Literal["retrieve"]
     name: str = Field("retrieve", pattern=NAME)
     retrievers: tuple[Retriever, ...] = Field(

@@ -28,7 +28,7 @@ from promptopt.stages.retrieve.candidates import (
 from promptopt.stages.retrieve.descriptions import TermDescriber
 from promptopt.stages.retrieve.diagnostics import link_findings
 from promptopt.stages.retrieve.embedding import Embedder, embedder
-from promptopt.stages.retrieve.fitted import Fitted, FittedRetrieval, shape_of
+from promptopt.stages.retrieve.fitted import FittedRetrieval, RetrievalFit, shape_of
 from promptopt.stages.retrieve.index import Array, Phrases, names_of
 from promptopt.stages.retrieve.lexical import LEXICAL, Scores
 from promptopt.stages.retrieve.query_variants import Query, query_of
@@ -39,13 +39,15 @@ from promptopt.stages.train_pool import TrainPool
 log = logging.getLogger(__name__)
 
 BATCH = 64
-REMEMBERED = 20_000
-"""A corpus repeats its mentions. The bound keeps the memory of `label` flat."""
+CACHED_QUERIES = 20_000
+"""Recent results are kept, since a corpus repeats its mentions. This bounds their memory."""
 
 type Steps = tuple[Prediction, ...]
 
 
 class Retrieve(Stage):
+    """Ranks a dictionary's terms for each mention by fusing several retrievers."""
+
     kind: LinkKind
 
     _has_fit = False
@@ -56,10 +58,10 @@ class Retrieve(Stage):
         kind: LinkKind,
         prompts: Mapping[str, PromptStage],
         train_pool: TrainPool,
-        learnt: Callable[[], FittedRetrieval],
+        trained: Callable[[], FittedRetrieval],
     ) -> None:
         self.spec, self.kind, self.name, self.train_pool = spec, kind, spec.name, train_pool
-        self._prompts, self.learnt = prompts, cache(learnt)
+        self._prompts, self.trained = prompts, cache(trained)
         self.inner = self.prompts = [prompts[prompt.name] for prompt, _ in spec.prompts(kind)]
         self._searcher: Searcher | None = None
         self._recent: dict[Query | int, Prediction] = {}
@@ -71,37 +73,37 @@ class Retrieve(Stage):
         if (name := spec.describe_terms.name) in prompts:
             prompts[name] = TermDescriber(prompts[name], spec.terms_a_request)
 
-        def learnt() -> FittedRetrieval:
+        def trained() -> FittedRetrieval:
             shape = shape_of(spec, kind.dictionary().sha256)
             if (fit := parts.fitted.get(spec.name)) is None:
                 if spec.learns and stage.train_pool.rows:
                     log.warning("Until `promptopt train` is run, %r uses no train row.", spec.name)
-                return FittedRetrieval(Fitted(shape=shape))
-            if (fitted := fit.read(Fitted, spec.name)).shape != shape:
+                return FittedRetrieval(RetrievalFit(shape=shape))
+            if (fitted := fit.read(RetrievalFit, spec.name)).shape != shape:
                 raise stage.untrained()
             return FittedRetrieval.load(fitted, fit, parts.weights)
 
-        stage = cls(spec, kind, prompts, parts.train_pool[spec.name], learnt)
+        stage = cls(spec, kind, prompts, parts.train_pool[spec.name], trained)
         stage._has_fit = spec.name in parts.fitted
         return stage
 
     def require_trained(self, model: str) -> None:
         """With no fit it searches the dictionary alone. Only a stale fit stops it."""
         if self._has_fit:
-            self.learnt()
+            self.trained()
 
-    def having(self, spec: RetrieveSpec, learnt: FittedRetrieval) -> Retrieve:
-        return Retrieve(spec, self.kind, self._prompts, self.train_pool, lambda: learnt)
+    def with_fit(self, spec: RetrieveSpec, trained: FittedRetrieval) -> Retrieve:
+        return Retrieve(spec, self.kind, self._prompts, self.train_pool, lambda: trained)
 
     @cached_property
     def base(self) -> Embedder:
-        return embedder(self.spec.embedding_model, self.learnt().fitted.commit)
+        return embedder(self.spec.embedding_model, self.trained().fitted.commit)
 
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
-        """Rows that read alike are searched once, unless a prompt or their kin sets them apart."""
+        """Equal queries are searched once, unless prompts or hidden train rows differ by row."""
         alike = not (self.prompts or context.on_train)
         keys = [query_of(r.text, self.spec.aids) if alike else at for at, r in enumerate(rows)]
-        if len(self._recent) > REMEMBERED:
+        if len(self._recent) > CACHED_QUERIES:
             self._recent.clear()
         decided = {
             key: known
@@ -110,15 +112,15 @@ class Retrieve(Stage):
         }
         new = {key: row for key, row in zip(keys, rows, strict=True) if key not in decided}
         found = await self.gather([*new.values()], context)
-        for key, (evidence, steps) in zip(new, found, strict=True):
-            decided[key] = self._decide(self.chances(evidence), steps)
+        for key, (scored, steps) in zip(new, found, strict=True):
+            decided[key] = self._decide(self.chances(scored), steps)
         self._recent.update(decided if alike else {})
         return [decided[key] for key in keys]
 
     def _without_search(self, row: Row, context: PredictContext) -> Prediction | None:
         if not row.text.strip():
             return Prediction(None, "the text is empty", stage=self.name)
-        held_out = self.learnt().memory.held_out if context.on_train else None
+        held_out = self.trained().train_mentions.held_out if context.on_train else None
         chances = held_out.get(digest(row.text)) if held_out else None
         return None if chances is None else self._decide(chances, ())
 
@@ -146,23 +148,23 @@ class Retrieve(Stage):
                     said[spec.describe_mentions.name][at : at + BATCH], queries, strict=True
                 )
                 by_term["description"] = describer([str(p.value or q.phrase) for p, q in lines])
-            hidden = [self.kin(row) if context.on_train else () for row in batch]
+            hidden = [self.leakage_keys(row) if context.on_train else () for row in batch]
             found += searcher.search(queries, hidden, by_term)
-            await asyncio.sleep(0)  # Ctrl-C is seen only in a wait.
+            await asyncio.sleep(0)  # Lets the event loop notice Ctrl-C.
         return [(one, tuple(own[at] for own in said.values())) for at, one in enumerate(found)]
 
-    def chances(self, evidence: CandidateScores) -> dict[str, float]:
+    def chances(self, scored: CandidateScores) -> dict[str, float]:
         """The best candidates, in order. Terms that score as one concept pool their chances."""
         if self.spec.fusion == "best":
-            chances = fusion.best(evidence, self.spec.retrievers)
+            chances = fusion.best(scored, self.spec.retrievers)
         else:
-            weights = self.learnt().fitted.fusion or fusion.first_weights(self.spec.retrievers)
-            chances = fusion.weighted(evidence, weights)
+            weights = self.trained().fitted.fusion or fusion.default_weights(self.spec.retrievers)
+            chances = fusion.weighted(scored, weights)
         terms, order = self.kind.dictionary().current, np.argsort(-chances, kind="stable")
         first: dict[str, str] = {}
         pooled: dict[str, float] = {}
         for place, chance in zip(
-            evidence.terms[order].tolist(), chances[order].tolist(), strict=True
+            scored.terms[order].tolist(), chances[order].tolist(), strict=True
         ):
             code = first.setdefault(self.kind.concept(terms[place].id), terms[place].id)
             pooled[code] = pooled.get(code, 0) + chance
@@ -172,7 +174,7 @@ class Retrieve(Stage):
             return pooled
         return dict(sorted(pooled.items(), key=lambda pair: -pair[1]))
 
-    def kin(self, row: Row) -> tuple[str, ...]:
+    def leakage_keys(self, row: Row) -> tuple[str, ...]:
         return tuple(
             sorted(
                 digest(repr(key)) for key in self.train_pool.leakage_keys(row) if key[0] != "row"
@@ -180,31 +182,34 @@ class Retrieve(Stage):
         )
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
-        rows, held_out = super().unseen(rows), self.learnt().memory.held_out
+        rows, held_out = super().unseen(rows), self.trained().train_mentions.held_out
         return rows if held_out is None else [r for r in rows if digest(r.text) in held_out]
 
     def variants(self) -> Iterator[Variant]:
-        spec, learnt = self.spec, self.learnt()
+        spec, trained = self.spec, self.trained()
         for part in spec.separable:
-            fitted = learnt.fitted.model_copy(
-                update={"fusion": learnt.memory.without.get(part, {})}
+            fitted = trained.fitted.model_copy(
+                update={"fusion": trained.train_mentions.without.get(part, {})}
             )
             yield Variant(
-                f"without {part}", self.having(spec.without(part), replace(learnt, fitted=fitted))
+                f"without {part}",
+                self.with_fit(spec.without(part), replace(trained, fitted=fitted)),
             )
-        untrained = FittedRetrieval(Fitted(shape="", commit=learnt.fitted.commit))
+        untrained = FittedRetrieval(RetrievalFit(shape="", commit=trained.fitted.commit))
         for name in spec.retrievers:
             alone = spec.model_copy(update={"retrievers": (name,), "aids": (), "fusion": "best"})
-            yield Variant(f"{name} alone", self.having(alone, untrained))
+            yield Variant(f"{name} alone", self.with_fit(alone, untrained))
 
     def findings(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> Findings:
         seen = {plain(Mention.of(row.text).phrase) for row in self.train_pool.rows}
         return link_findings(self.kind, rows, predictions, seen)
 
     async def _open(self, context: PredictContext) -> Searcher:
-        spec, learnt, dictionary = self.spec, self.learnt(), self.kind.dictionary()
+        spec, trained, dictionary = self.spec, self.trained(), self.kind.dictionary()
         phrases: dict[str, Phrases] = {DICTIONARY: names_of(dictionary)}
-        synonyms = Synonyms(learnt.memory.mentions if "mentions" in spec.aids else (), dictionary)
+        synonyms = Synonyms(
+            trained.train_mentions.mentions if "mentions" in spec.aids else (), dictionary
+        )
         if synonyms.phrases.texts:
             phrases[TRAIN] = synonyms.phrases
         context.on_status("opening the index")
@@ -213,12 +218,12 @@ class Retrieve(Stage):
             for source, own in phrases.items()
         }
         if "embedding" in spec.retrievers:
-            names, mentions = phrases[DICTIONARY], learnt.tuned or self.base
+            names, mentions = phrases[DICTIONARY], trained.tuned or self.base
             vectors = await self.base.indexed(names, names.texts, context.on_status)
-            vectors = learnt.shifts.applied(vectors, names) if learnt.shifts else vectors
+            vectors = trained.shifts.applied(vectors, names) if trained.shifts else vectors
             retrievers[DICTIONARY]["embedding"] = mentions.scorer(vectors)
-            if TRAIN in phrases and learnt.vectors is not None:
-                retrievers[TRAIN]["embedding"] = mentions.scorer(learnt.vectors)
+            if TRAIN in phrases and trained.vectors is not None:
+                retrievers[TRAIN]["embedding"] = mentions.scorer(trained.vectors)
         context.on_status("coding the mentions")
         sources = {source: PhraseSource(own, retrievers[source]) for source, own in phrases.items()}
         return Searcher(sources, synonyms, max(DEPTH, spec.candidates))
@@ -231,7 +236,7 @@ class Retrieve(Stage):
 
     def _decide(self, chances: Mapping[str, float], steps: Steps) -> Prediction:
         confidence, least = next(iter(chances.values()), 0.0), self.spec.min_confidence
-        least = self.learnt().fitted.min_confidence if least is None else least
+        least = self.trained().fitted.min_confidence if least is None else least
         return Prediction(
             tuple(chances) if confidence >= least else (),
             confidence=round(confidence, 4),

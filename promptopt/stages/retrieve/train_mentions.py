@@ -1,4 +1,4 @@
-"""What `train` keeps of the train mentions. It holds corpus text, so it lies with the weights."""
+"""What `train` keeps of the train mentions. It holds corpus text, so it stays out of Git."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -14,17 +14,21 @@ FORMAT = 1
 FILE = "mentions.json"
 
 
-class Remembered(BaseModel):
+class TrainMention(BaseModel):
+    """A train mention and its gold codes."""
+
     phrase: str
     short: str = ""
     codes: tuple[str, ...]
     kin: tuple[str, ...]
-    """Hashes that it shares with its duplicates and its group."""
+    """Its leakage keys: hashes that it shares with its duplicates and its group."""
 
 
 class TrainMentions(BaseModel):
+    """The stored file of train mentions, and of what was fitted on them."""
+
     format: int = FORMAT
-    mentions: list[Remembered] = []
+    mentions: list[TrainMention] = []
     held_out: dict[str, dict[str, float]] | None = None
     """By row hash: each candidate's probability, from an embedding not tuned on that row."""
     without: dict[str, dict[str, float]] = {}
@@ -32,9 +36,9 @@ class TrainMentions(BaseModel):
 
     @classmethod
     def load(cls, folder: Path) -> TrainMentions:
-        memory = cls.model_validate_json(read_text(folder / FILE))
-        check_format(memory.format, FORMAT, folder / FILE)
-        return memory
+        train_mentions = cls.model_validate_json(read_text(folder / FILE))
+        check_format(train_mentions.format, FORMAT, folder / FILE)
+        return train_mentions
 
     def save(self, folder: Path) -> None:
         write_text(folder / FILE, self.model_dump_json())
@@ -43,11 +47,11 @@ class TrainMentions(BaseModel):
 class Synonyms:
     """The train mentions as further names of their terms, each with the times that it was used."""
 
-    def __init__(self, mentions: Sequence[Remembered], dictionary: Dictionary) -> None:
+    def __init__(self, mentions: Sequence[TrainMention], dictionary: Dictionary) -> None:
         uses = [
             (number, (term, phrase))
             for number, mention in enumerate(mentions)
-            for term in terms_taught(mention.codes, dictionary)
+            for term in term_indexes(mention.codes, dictionary)
             for phrase in filter(None, (mention.phrase, mention.short))
         ]
         entries = {entry: at for at, entry in enumerate(sorted({entry for _, entry in uses}))}
@@ -56,20 +60,20 @@ class Synonyms:
         self.phrases = Phrases([phrase for _, phrase in entries], sizes)
         self._entry = np.array([entries[entry] for _, entry in uses], dtype=int)
         self._counts = np.bincount(self._entry, minlength=len(entries))
-        self._by_kin: dict[str, list[int]] = {}
+        self._by_leakage_key: dict[str, list[int]] = {}
         for use, (number, _) in enumerate(uses):
             for key in mentions[number].kin:
-                self._by_kin.setdefault(key, []).append(use)
+                self._by_leakage_key.setdefault(key, []).append(use)
 
     def counts(self, hidden: Collection[str]) -> Array:
-        """For each phrase, leaving out the mentions that have any of these kin."""
-        if not (uses := {use for key in hidden for use in self._by_kin.get(key, ())}):
+        """For each phrase, leaving out the mentions that have any of these leakage keys."""
+        if not (uses := {use for key in hidden for use in self._by_leakage_key.get(key, ())}):
             return self._counts
         return self._counts - np.bincount(self._entry[list(uses)], minlength=len(self._counts))
 
 
-def terms_taught(codes: Sequence[str], dictionary: Dictionary) -> list[int]:
-    """A code that is no longer current teaches its preferred term."""
+def term_indexes(codes: Sequence[str], dictionary: Dictionary) -> list[int]:
+    """Where the codes' terms are in the dictionary. A retired code gives its preferred term."""
     places: Mapping[str, int] = dictionary.places
     meant = (term for code in codes for term in dictionary.meant_by(code))
     ids = (term.id if term.current else term.pt for term in meant)

@@ -19,11 +19,11 @@ from promptopt.models.hf.weights import find_weights
 from promptopt.stages.encoder.engine import GPU_TOKENS, Classifier
 from promptopt.stages.encoder.spec import EncoderSpec
 from promptopt.training.context import TrainingContext
-from promptopt.training.encoder.sampling import Example, balanced_epoch, batches
+from promptopt.training.encoder.sampling import EncoderExample, balanced_epoch, batches
 from promptopt.training.trainer import run_trainer, training_arguments, whole_gpu
 from promptopt.util.files import read_text, write_text
 
-CHECKS_AN_EPOCH = 2
+CHECKS_PER_EPOCH = 2
 
 _CPU_TOKENS = 1024
 """In one piece of a batch, padding included."""
@@ -33,24 +33,26 @@ _CPU_TOKENS = 1024
 def tune(
     job: TrainingContext,
     spec: EncoderSpec,
-    examples: Sequence[Example],
+    examples: Sequence[EncoderExample],
     outputs: int,
     work: Path,
-    judge: Callable[[Classifier], float] | None,
+    evaluate: Callable[[Classifier], float] | None,
     stop_at: float | None = None,
 ) -> tuple[Path, float]:
-    """The folder of the checkpoint that `judge` likes best, and how many epochs in it lies.
+    """The folder of the checkpoint with the best `evaluate` score, and its epoch.
 
-    With no judge, it is the one at `stop_at` epochs.
+    Without `evaluate`, it is the one at `stop_at` epochs.
     """
     transformers.set_seed(job.options.seed)
     classifier = _untrained(spec, outputs)
     ids = classifier.encode([example.text for example in examples])
     plan = _plan(spec, examples, [len(row) for row in ids], Random(job.options.seed))
-    a_check = len(plan) / spec.epochs / CHECKS_AN_EPOCH
-    marks = {math.ceil(a_check * n - 1e-9) for n in range(1, spec.epochs * CHECKS_AN_EPOCH + 1)}
+    steps_per_check = len(plan) / spec.epochs / CHECKS_PER_EPOCH
+    marks = {
+        math.ceil(steps_per_check * n - 1e-9) for n in range(1, spec.epochs * CHECKS_PER_EPOCH + 1)
+    }
     last = max(1, round(len(plan) * (stop_at or spec.epochs) / spec.epochs))
-    best = _Best(work)
+    best = _BestCheckpoint(work)
     tokens = _CPU_TOKENS if pick_device("auto").type == "cpu" else GPU_TOKENS
 
     def collate(some: list[list[int]]) -> dict[str, Any]:
@@ -61,7 +63,7 @@ def tune(
 
     def check(step: int) -> None:
         classifier.model.eval()
-        best.offer(classifier, step, judge(classifier) if judge else 0)
+        best.offer(classifier, step, evaluate(classifier) if evaluate else 0)
         classifier.model.train()
 
     warmup = math.ceil(len(plan) * spec.warmup)
@@ -74,7 +76,7 @@ def tune(
         learning_rate=spec.learning_rate,
         weight_decay=spec.weight_decay,
     )
-    trainer = _InPieces(
+    trainer = _AccumulatingTrainer(
         classifier.model,
         arguments,
         data_collator=collate,
@@ -87,11 +89,11 @@ def tune(
     trainer.lr_scheduler = transformers.get_scheduler(
         "linear", trainer.create_optimizer(), warmup, len(plan)
     )
-    run_trainer(trainer, job, spec.name, marks if judge else {last}, check)
+    run_trainer(trainer, job, spec.name, marks if evaluate else {last}, check)
     return best.folder, round(best.step / len(plan) * spec.epochs, 2)
 
 
-class _InPieces(transformers.Trainer):
+class _AccumulatingTrainer(transformers.Trainer):
     """Adds up the gradients of a batch's pieces."""
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
@@ -100,7 +102,7 @@ class _InPieces(transformers.Trainer):
 
 
 def _untrained(spec: EncoderSpec, outputs: int) -> Classifier:
-    weights, loudness = find_weights(spec.model), transformers.logging.get_verbosity()
+    weights, verbosity = find_weights(spec.model), transformers.logging.get_verbosity()
     transformers.logging.set_verbosity(logging.ERROR)  # It would report that the head is new.
     try:
         model = pretrained(
@@ -111,7 +113,7 @@ def _untrained(spec: EncoderSpec, outputs: int) -> Classifier:
             dtype=torch.float32,
         )
     finally:
-        transformers.logging.set_verbosity(loudness)
+        transformers.logging.set_verbosity(verbosity)
     on_cpu = pick_device("auto").type == "cpu"
     if on_cpu if spec.freeze_embeddings is None else spec.freeze_embeddings:
         model.get_input_embeddings().requires_grad_(False)
@@ -119,7 +121,7 @@ def _untrained(spec: EncoderSpec, outputs: int) -> Classifier:
 
 
 def _plan(
-    spec: EncoderSpec, examples: Sequence[Example], lengths: list[int], random: Random
+    spec: EncoderSpec, examples: Sequence[EncoderExample], lengths: list[int], random: Random
 ) -> list[list[int]]:
     """Every batch of every epoch, so that a resumed fit sees just what an unbroken one would."""
     plan = []
@@ -147,8 +149,8 @@ def _loss(spec: EncoderSpec, targets: list[int], outputs: int) -> Callable[..., 
     return loss
 
 
-class _Best:
-    """The best checkpoint so far, kept on disk in half precision. It outlasts an interruption."""
+class _BestCheckpoint:
+    """The best checkpoint so far. It is on disk, in bfloat16, so it survives an interruption."""
 
     def __init__(self, work: Path) -> None:
         self._work, self._note = work, work / "best.json"

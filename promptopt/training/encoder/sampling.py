@@ -9,21 +9,25 @@ from typing import NamedTuple
 MOST_REPEATS = 4
 """Of one example in an epoch. Without it, a language with a dozen positives is learnt by heart."""
 
-NEGATIVES_A_POSITIVE = 70 / 30
+NEGATIVES_PER_POSITIVE = 70 / 30
 _SORTED_BATCHES = 16
 
 
-class Example(NamedTuple):
+class EncoderExample(NamedTuple):
+    """A text to train on, with its class and language."""
+
     text: str
     target: int
     """The model's output. In a task with a negative class, that is zero."""
     language: str
 
 
-def downsampled(examples: Sequence[Example], random: Random) -> list[Example]:
+def downsampled(examples: Sequence[EncoderExample], random: Random) -> list[EncoderExample]:
     """Every positive, and negatives at 70 to 30 within each language, as far as it has them."""
     positives = Counter(example.language for example in examples if example.target)
-    room = {language: round(count * NEGATIVES_A_POSITIVE) for language, count in positives.items()}
+    room = {
+        language: round(count * NEGATIVES_PER_POSITIVE) for language, count in positives.items()
+    }
     kept = []
     for example in random.sample(examples, len(examples)):
         if not example.target:
@@ -33,7 +37,7 @@ def downsampled(examples: Sequence[Example], random: Random) -> list[Example]:
     return kept
 
 
-def balanced_epoch(examples: Sequence[Example], random: Random) -> list[int]:
+def balanced_epoch(examples: Sequence[EncoderExample], random: Random) -> list[int]:
     """As many draws as examples, even over each language's classes as far as MOST_REPEATS lets."""
     cells: dict[tuple[str, int], list[int]] = {}
     for index, example in enumerate(examples):
@@ -49,7 +53,7 @@ def balanced_epoch(examples: Sequence[Example], random: Random) -> list[int]:
 def batches(
     epoch: Sequence[int], lengths: Sequence[int], size: int, random: Random
 ) -> list[list[int]]:
-    """Each of like lengths, to save padding, though drawn from only a few batches' worth."""
+    """Similar lengths go together to save padding. Sorting only in groups keeps them random."""
     order = random.sample(epoch, len(epoch))
     found: list[list[int]] = []
     for group in batched(order, size * _SORTED_BATCHES, strict=False):

@@ -18,7 +18,7 @@ from promptopt.stages.held_out import is_held_out
 from promptopt.stages.languages import language_column, language_of
 from promptopt.stages.weights import Fit
 from promptopt.training.context import Summary, Trainee, TrainingContext, basis_of
-from promptopt.training.encoder.sampling import Example, downsampled
+from promptopt.training.encoder.sampling import EncoderExample, downsampled
 from promptopt.training.encoder.thresholds import fit_thresholds, sweep
 from promptopt.training.encoder.window_labels import categorised
 
@@ -44,20 +44,22 @@ async def train(job: TrainingContext, trainee: Trainee[EncoderSpec]) -> Summary:
         fit = job.snapshot.spec.fitted[spec.name].read(EncoderFit, spec.name)
     examples, notes = await _examples(job, trainee, fit)
     scorer = job.scorer(trainee, trainee.dev)
-    judge = Scorer(kind, trainee.dev, spec.best_by) if spec.best_by else scorer
+    selector = Scorer(kind, trainee.dev, spec.best_by) if spec.best_by else scorer
 
     async def make(work: Path) -> Fit:
         from promptopt.training.encoder.fit import tune
 
         outputs = len(kind.labels) + bool(spec.categories)
-        ending = (None, fit.epochs) if final else (partial(_score, spec, fit, judge), None)
+        ending = (None, fit.epochs) if final else (partial(_score, spec, fit, selector), None)
         folder, epochs = await job.blocking(
             lambda: tune(job, spec, examples, outputs, work, *ending)
         )
         weights = {WEIGHTS: job.pipeline.weights.add(folder)}
         return Fit(weights=weights, final=final).holding(fit.model_copy(update={"epochs": epochs}))
 
-    dev = fit.epochs if final else ([(row.text, row.gold) for row in trainee.dev], judge.objective)
+    dev = (
+        fit.epochs if final else ([(row.text, row.gold) for row in trainee.dev], selector.objective)
+    )
     record = await job.once(
         spec.name, basis_of(spec.training, job.options.seed, examples, dev), make
     )
@@ -79,7 +81,7 @@ async def train(job: TrainingContext, trainee: Trainee[EncoderSpec]) -> Summary:
 
 async def _examples(
     job: TrainingContext, trainee: Trainee[EncoderSpec], fit: EncoderFit
-) -> tuple[list[Example], list[str]]:
+) -> tuple[list[EncoderExample], list[str]]:
     """A post is trained on whole, unless its windows get labels of their own."""
     spec, group, notes = trainee.spec, job.snapshot.spec.data.columns.group, []
     rows: Sequence[Row] = [*trainee.train, *trainee.dev, *trainee.extra]
@@ -97,7 +99,9 @@ async def _examples(
     if spec.categories:
         labelled, more = await categorised(job, trainee, rows)
         notes += more
-    examples = [Example(row.text, at, language_of(row, fit.language)) for row, at in labelled]
+    examples = [
+        EncoderExample(row.text, at, language_of(row, fit.language)) for row, at in labelled
+    ]
     if spec.sampling == "downsample":
         examples = downsampled(examples, Random(job.options.seed))
     if len({example.target for example in examples}) < 2:

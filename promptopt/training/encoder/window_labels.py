@@ -37,18 +37,18 @@ async def categorised(
         if len(asked) + len(windows[id(row)]) <= (spec.categories.limit or float("inf")):
             asked += windows[id(row)]
     sampled = random.sample(negatives, min(spec.categories.negatives, len(negatives)))
-    said = dict(
+    answers = dict(
         zip(map(id, [*asked, *sampled]), await _ask(job, spec, [*asked, *sampled]), strict=True)
     )
     labelled = [(window, NEGATIVE) for window in negatives]
     for row in positives:
-        own = [(w, found[0]) for w in windows[id(row)] if (found := said.get(id(w)))]
+        own = [(w, found[0]) for w in windows[id(row)] if (found := answers.get(id(w)))]
         usable = len(own) == len(windows[id(row)]) and any(target for _, target in own)
         labelled += own if usable else [(row, POSITIVE)]
     listing = job.folder / f"{spec.name}-windows.jsonl"
-    write_text(listing, "".join(_line(w, said[id(w)]) for w in (*asked, *sampled)))
-    counts = Counter(_NAMES[found[0]] if (found := said[id(w)]) else "failed" for w in asked)
-    suspects = sum(found[0] == POSITIVE for w in sampled if (found := said[id(w)]))
+    write_text(listing, "".join(_line(w, answers[id(w)]) for w in (*asked, *sampled)))
+    counts = Counter(_NAMES[found[0]] if (found := answers[id(w)]) else "failed" for w in asked)
+    suspects = sum(found[0] == POSITIVE for w in sampled if (found := answers[id(w)]))
     lacking = "" if counts["ambiguous"] else " None is ambiguous, so that label cannot be learnt."
     return labelled, [
         f"Model-labelled {len(asked):,} windows of positive rows: "
@@ -80,13 +80,13 @@ async def _ask(
     ]
 
 
-def _line(window: Row, said: tuple[int, list[str]] | None) -> str:
+def _line(window: Row, answers: tuple[int, list[str]] | None) -> str:
     line = {
         "row": window.where,
         "text": window.text,
         "row_label": window.gold,
-        "window_label": said and _NAMES[said[0]],
-        "categories": said and said[1],
+        "window_label": answers and _NAMES[answers[0]],
+        "categories": answers and answers[1],
         "labelled_by": "model",
     }
     return json.dumps(line, ensure_ascii=False) + "\n"

@@ -30,14 +30,14 @@ from promptopt.models.hf.loading import (
 from promptopt.models.hf.weights import EngineSettings, Weights
 from promptopt.stages.prompt.lora import Lora
 from promptopt.training.context import TrainingContext
-from promptopt.training.lora.loss import TokenizedExample, answer_loss, passes, share_starts
+from promptopt.training.lora.loss import TokenizedExample, answer_loss, enable_packing, passes
 from promptopt.training.lora.plan import ChatExample, TrainingPlan
 from promptopt.training.trainer import run_trainer, training_arguments, whole_gpu
 from promptopt.util.files import read_text, write_text
 
 log = logging.getLogger(__name__)
 
-WARM_UP = 0.05
+WARMUP = 0.05
 """The share of steps over which the learning rate rises. It then falls to zero."""
 _CHECKPOINTING = next(  # By release.
     name
@@ -51,23 +51,25 @@ def fit_adapter(
     base: Weights,
     engine: EngineSettings,
     lora: Lora,
-    course: TrainingPlan,
+    plan: TrainingPlan,
     folder: Path,
     name: str,
 ) -> list[Path]:
-    """The adapter after each epoch of the last step. What `folder` holds is not done again."""
+    """The adapter after each epoch of the last phase. Work already in `folder` is reused."""
     made = [
-        [folder / f"step-{number}" / f"epoch-{epoch + 1}" for epoch in range(step.epochs)]
-        for number, step in enumerate(course.steps, 1)
+        [folder / f"step-{number}" / f"epoch-{epoch + 1}" for epoch in range(phase.epochs)]
+        for number, phase in enumerate(plan.phases, 1)
     ]
     if made[-1][-1].exists():
         return made[-1]
     with whole_gpu():
-        _AdapterTrainer(job, base, engine, lora, course.run.seed).fit(course, made, name)
+        _AdapterTrainer(job, base, engine, lora, plan.run.seed).fit(plan, made, name)
     return made[-1]
 
 
 class _AdapterTrainer:
+    """Loads a base model, and trains a new adapter through a plan's phases."""
+
     def __init__(
         self, job: TrainingContext, base: Weights, engine: EngineSettings, lora: Lora, seed: int
     ) -> None:
@@ -80,15 +82,15 @@ class _AdapterTrainer:
         transformers.set_seed(seed)
         self._model = _with_adapter(model, lora)
 
-    def fit(self, course: TrainingPlan, made: list[list[Path]], name: str) -> None:
-        for number, (step, epochs) in enumerate(zip(course.steps, made, strict=True), 1):
+    def fit(self, plan: TrainingPlan, made: list[list[Path]], name: str) -> None:
+        for number, (phase, epochs) in enumerate(zip(plan.phases, made, strict=True), 1):
             if epochs[-1].exists():
                 peft.set_peft_model_state_dict(self._model, peft.load_peft_weights(str(epochs[-1])))
             else:
                 title = f"{name}, part {number}" if len(made) > 1 else name
-                self._train(self._fitting(step.exchanges, title), epochs, title)
+                self._train(self._fitting(phase.examples, title), epochs, title)
 
-    def _train(self, exchanges: list[ChatExample], epochs: list[Path], name: str) -> None:
+    def _train(self, examples: list[ChatExample], epochs: list[Path], name: str) -> None:
         lora, on_cpu = self._lora, self._model.device.type == "cpu"
         arguments = training_arguments(
             epochs[0].parent,
@@ -96,38 +98,40 @@ class _AdapterTrainer:
             num_train_epochs=len(epochs),
             per_device_train_batch_size=lora.batch_size,
             learning_rate=lora.learning_rate,
-            warmup_steps=WARM_UP,
+            warmup_steps=WARMUP,
             fp16=self._model.dtype == torch.float16,
             **{_CHECKPOINTING: not on_cpu},
         )
-        trainer = _Trainer(
+        trainer = _PackedTrainer(
             self._model,
             arguments,
             data_collator=lambda batch: {"samples": [*map(self._sample, batch)]},
-            train_dataset=exchanges,
+            train_dataset=examples,
         )
         trainer.max_tokens = lora.max_tokens or (1024 if on_cpu else 4096)
-        steps = math.ceil(len(exchanges) / lora.batch_size)
+        steps = math.ceil(len(examples) / lora.batch_size)
         marks = {steps * epoch: folder for epoch, folder in enumerate(epochs, 1)}
         run_trainer(trainer, self._job, name, marks, lambda step: trainer.export(marks[step]))
 
-    def _fitting(self, exchanges: Sequence[ChatExample], name: str) -> list[ChatExample]:
+    def _fitting(self, examples: Sequence[ChatExample], name: str) -> list[ChatExample]:
         """Tokens are not kept: each row's would repeat the whole prompt, gigabytes in all."""
-        fitting = [e for e in exchanges if len(self._sample(e).read) < self._limit]
+        fitting = [e for e in examples if len(self._sample(e).read) < self._limit]
         if not fitting:
             raise InputError(f"No row of {name} fits in the model's {self._limit:,} tokens.")
-        if too_long := len(exchanges) - len(fitting):
+        if too_long := len(examples) - len(fitting):
             log.warning("%s leaves out %d rows that are too long for the model.", name, too_long)
         return fitting
 
-    def _sample(self, exchange: ChatExample) -> TokenizedExample:
+    def _sample(self, example: ChatExample) -> TokenizedExample:
         """An answer is tokenised apart from its prompt and its rationale, as labelling does."""
-        chat, (messages, answer, rationale) = self._chat, exchange
+        chat, (messages, answer, rationale) = self._chat, example
         why = chat.text(f"\n{rationale}") if rationale else ()
         return TokenizedExample(chat.prompt(messages), (*chat.text(answer), *why, self._end))
 
 
-class _Trainer(transformers.Trainer):
+class _PackedTrainer(transformers.Trainer):
+    """A Trainer whose loss covers the answers alone, and which saves only the adapter."""
+
     max_tokens: int
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
@@ -136,7 +140,7 @@ class _Trainer(transformers.Trainer):
         model.save_pretrained(output_dir, save_embedding_layers=False)
 
     def export(self, folder: Path) -> None:
-        """Whole or not at all, and with no path of this machine, since it may be passed on."""
+        """Saves the adapter atomically, and with no local path in it, since it may be shared."""
         partial = folder.with_name("partial")
         self.save_model(str(partial))
         (partial / "README.md").unlink(missing_ok=True)
@@ -176,12 +180,12 @@ def _load(base: Weights, lora: Lora) -> Any:
             f"{base.source} does not fit on the GPU. Set `load_in_4bit` in the `lora` block, or "
             "name a smaller model."
         ) from None
-    share_starts(model)
+    enable_packing(model)
     return model
 
 
 def _with_adapter(model: Any, lora: Lora) -> Any:
-    """On every linear layer of the text decoder. A vision tower and the output layer stay bare."""
+    """On every linear layer of the text decoder. A vision tower and the output layer get none."""
     inside = {id(module) for module in model.get_decoder().modules()}
     inside.discard(id(model.get_output_embeddings()))
     layers = {

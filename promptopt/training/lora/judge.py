@@ -1,4 +1,4 @@
-"""Teaches a judge in two steps: why labels are right or wrong, and then real labels to check."""
+"""Trains a judge in two steps: why labels are right or wrong, and then real labels to check."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,8 +11,14 @@ from promptopt.models import Model
 from promptopt.stages.compose.judge import Judge, JudgeSpec, mock
 from promptopt.stages.prompt.stage import PromptStage
 from promptopt.training.context import Summary, Trainee, TrainingContext
-from promptopt.training.lora.plan import ChatExample, Step, TrainingPlan, exchanges, runs
-from promptopt.training.lora.train import Tuner
+from promptopt.training.lora.plan import (
+    ChatExample,
+    TrainingPhase,
+    TrainingPlan,
+    chat_examples,
+    variants,
+)
+from promptopt.training.lora.train import LoraTuner
 from promptopt.training.synthetic.generate import wording, write
 from promptopt.training.synthetic.provenance import TRANSLATED_FROM, in_mix
 
@@ -23,25 +29,25 @@ async def train(job: TrainingContext, trainee: Trainee[JudgeSpec]) -> Summary | 
     spec, kind = trainee.spec, trainee.kind
     if not spec.lora:
         return None
-    tuner, stages = Tuner(job, trainee, spec.lora), job.pipeline.root.walk()
+    tuner, stages = LoraTuner(job, trainee, spec.lora), job.pipeline.root.walk()
     judge = next(s for s in stages if isinstance(s, Judge) and s.prompt.name == spec.name)
     rows = tuner.learnable()
     job.on_status(f"{spec.name}: labelling the rows that it will check")
     real = await judge.cases(_checkable(judge, rows), replace(job.context, on_train=True))
-    courses = []
-    for run in runs(spec.lora, job.options.seed):
+    plans = []
+    for run in variants(spec.lora, job.options.seed):
         cases = balanced_cases(kind, in_mix(rows, run.mix, run.seed), spec.cases)
         if spec.teacher:
             job.on_status(f"{spec.name}: asking {spec.teacher} for {len(cases):,} rationales")
             first = await explained(job.context.models.get(spec.teacher), tuner.stage, cases)
         else:
-            first = exchanges(tuner.stage, cases)
-        steps = [Step(first, spec.lora.epochs)]
+            first = chat_examples(tuner.stage, cases)
+        phases = [TrainingPhase(first, spec.lora.epochs)]
         if verdicts := in_mix(real, run.mix, run.seed):
-            steps.append(Step(exchanges(tuner.stage, verdicts), spec.verdict_epochs))
-        courses.append(TrainingPlan(run, steps))
-    summary = await tuner.tune(courses, lambda: judge.cases(trainee.dev, job.context))
-    summary["notes"] += _notes(spec, courses[0])
+            phases.append(TrainingPhase(chat_examples(tuner.stage, verdicts), spec.verdict_epochs))
+        plans.append(TrainingPlan(run, phases))
+    summary = await tuner.tune(plans, lambda: judge.cases(trainee.dev, job.context))
+    summary["notes"] += _notes(spec, plans[0])
     return summary
 
 
@@ -65,7 +71,7 @@ def _checkable(judge: Judge, rows: Sequence[Row]) -> list[Row]:
 
 
 async def explained(teacher: Model, stage: PromptStage, cases: Sequence[Row]) -> list[ChatExample]:
-    plain = exchanges(stage, cases)
+    plain = chat_examples(stage, cases)
     system = wording("teacher", "system", instructions=stage.prompt.system)
     questions = (
         (wording("teacher", "row", case=e.messages[-1].content, label=e.answer), RATIONALE_TOKENS)
@@ -75,15 +81,15 @@ async def explained(teacher: Model, stage: PromptStage, cases: Sequence[Row]) ->
     return [e._replace(rationale=reason) for e, reason in zip(plain, reasons, strict=True)]
 
 
-def _notes(spec: JudgeSpec, course: TrainingPlan) -> list[str]:
-    first = course.steps[0].exchanges
-    explained = sum(bool(exchange.rationale) for exchange in first)
+def _notes(spec: JudgeSpec, plan: TrainingPlan) -> list[str]:
+    first = plan.phases[0].examples
+    explained = sum(bool(example.rationale) for example in first)
     notes = [
         f"{spec.teacher} explained {explained:,} of {len(first):,} cases."
         if spec.teacher
         else f"It learnt no rationales. `--set {spec.name}.teacher=MODEL` adds them."
     ]
-    if len(course.steps) == 1:
+    if len(plan.phases) == 1:
         notes.append(
             "It had no second step, which needs translations, or a `hold_out` in the stage that it "
             "checks."

@@ -2,7 +2,7 @@
 
 A batch runs as one sequence: the tokens that all its rows start with, once, and then the rest of
 each row. An attention function registered with transformers shows each token only the shared
-start and its own row, so loss and gradients are those of the rows run one by one.
+prefix and its own row, so loss and gradients are those of the rows run one by one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,11 +16,13 @@ from transformers import AttentionInterface
 from promptopt.models.engines.local.packed import can_pack
 from promptopt.models.engines.tokens import Ids, common_length
 
-_ATTENTION = "promptopt_shared_start"
+_ATTENTION = "promptopt_shared_prefix"
 _MOST_SCORES = 400**2
 
 
 class TokenizedExample(NamedTuple):
+    """The token ids of a prompt and of its answer."""
+
     prompt: Ids
     answer: Ids
 
@@ -30,20 +32,20 @@ class TokenizedExample(NamedTuple):
         return (self.prompt + self.answer)[:-1]
 
 
-def share_starts(model: Any) -> None:
+def enable_packing(model: Any) -> None:
     """Let the model run packed batches, if its architecture allows."""
     if can_pack(model.config):
         AttentionInterface.register(_ATTENTION, _attend)
         model.set_attn_implementation(_ATTENTION)
 
 
-def shared_start(samples: Sequence[TokenizedExample]) -> int:
+def shared_prefix(samples: Sequence[TokenizedExample]) -> int:
     return min(common_length(samples[0].prompt, sample.prompt[:-1]) for sample in samples)
 
 
 def passes(samples: Sequence[TokenizedExample], tokens: int) -> Iterator[list[TokenizedExample]]:
-    """A batch in parts of about this many tokens beyond the shared start, to bound memory."""
-    shared, part, size = shared_start(samples), list[TokenizedExample](), 0
+    """A batch in parts of about this many tokens beyond the shared prefix, to bound memory."""
+    shared, part, size = shared_prefix(samples), list[TokenizedExample](), 0
     for sample in samples:
         length = len(sample.read) - shared
         if part and size + length > tokens:
@@ -73,12 +75,12 @@ def _one_by_one(model: Any, samples: Sequence[TokenizedExample]) -> torch.Tensor
 
 
 def _packed(model: Any, samples: Sequence[TokenizedExample]) -> torch.Tensor:
-    shared = shared_start(samples)
+    shared = shared_prefix(samples)
     rests = [sample.read[shared:] for sample in samples]
     ids = [*samples[0].prompt[:shared], *chain(*rests)]
     ends = zip(samples, accumulate(map(len, rests)), strict=True)
     kept = [shared + at for sample, end in ends for at in range(end - len(sample.answer), end)]
-    layout = _Layout(shared, [len(rest) for rest in rests], model.device)
+    layout = _PackedBatch(shared, [len(rest) for rest in rests], model.device)
     logits: torch.Tensor = model(
         torch.tensor([ids], device=model.device),
         position_ids=layout.positions[None],
@@ -89,8 +91,8 @@ def _packed(model: Any, samples: Sequence[TokenizedExample]) -> torch.Tensor:
     return logits
 
 
-class _Layout:
-    """Neighbouring rows attend in one block, while masking wastes less than a new block costs."""
+class _PackedBatch:
+    """The positions and attention masks of a packed batch, with short rows joined in blocks."""
 
     def __init__(self, shared: int, lengths: list[int], device: Any) -> None:
         most, blocks = 96 if device.type == "cpu" else 1024, [0]
@@ -99,7 +101,7 @@ class _Layout:
                 blocks.append(0)
             blocks[-1] += length
         self.sizes = [shared + blocks[0], *blocks[1:]]
-        """The first block holds the shared start too."""
+        """The first block holds the shared prefix too."""
         places = [(-1, at) for at in range(shared)]
         places += [(row, shared + at) for row, size in enumerate(lengths) for at in range(size)]
         self._places = torch.tensor(places, device=device)
@@ -107,7 +109,7 @@ class _Layout:
         self._masks: dict[int | None, list[torch.Tensor]] = {}
 
     def in_view(self, tokens: torch.Tensor) -> list[torch.Tensor]:
-        """For each block, the shared start and its own tokens. Tokens are the last axis but one."""
+        """For each block, the shared prefix and its own tokens, along the second last axis."""
         first, *others = torch.split(tokens, self.sizes, -2)
         start = first.narrow(-2, 0, self._shared)
         return [first, *(torch.cat([start, block], -2) for block in others)]
@@ -122,7 +124,7 @@ class _Layout:
 
 
 def _mask(own: torch.Tensor, others: torch.Tensor, window: int | None) -> torch.Tensor:
-    """Each line of both is a token's row, or -1 in the shared start, and its position."""
+    """Each line of both is a token's row, or -1 in the shared prefix, and its position."""
     rows, behind = others[:, 0], own[:, 1:] - others[:, 1]
     seen = ((own[:, :1] == rows) | (rows < 0)) & (behind >= 0)
     return torch.where(seen & (behind < window) if window else seen, 0.0, -torch.inf)
@@ -135,7 +137,7 @@ def _attend(
     value: torch.Tensor,
     attention_mask: None,
     *,
-    layout: _Layout,
+    layout: _PackedBatch,
     scaling: float,
     sliding_window: int | None = None,
     **_: Any,

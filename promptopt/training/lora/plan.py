@@ -1,4 +1,4 @@
-"""What one adapter is taught: the very messages that labelling sends, each with its answer."""
+"""What one adapter is trained on: the messages that labelling sends, each with its answer."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from promptopt.stages.prompt.stage import PromptStage
 
 
 class AdapterVariant(NamedTuple):
+    """The seed and the mix of rows of one training run."""
+
     seed: int
     mix: Mix
 
@@ -20,30 +22,36 @@ class AdapterVariant(NamedTuple):
 
 
 class ChatExample(NamedTuple):
+    """Messages, and the answer that the adapter should give to them."""
+
     messages: tuple[Message, ...]
     answer: str
     rationale: str = ""
     """Follows the answer in training. Labelling stops before it."""
 
 
-class Step(NamedTuple):
-    exchanges: Sequence[ChatExample]
+class TrainingPhase(NamedTuple):
+    """Examples, and how many epochs to train on them."""
+
+    examples: Sequence[ChatExample]
     epochs: int
 
 
 class TrainingPlan(NamedTuple):
+    """Everything that one adapter is trained on, in order."""
+
     run: AdapterVariant
-    steps: Sequence[Step]
-    """Each goes on from the one before. The epochs of the last are the checkpoints."""
+    phases: Sequence[TrainingPhase]
+    """Each continues from the one before. The epochs of the last are the checkpoints."""
 
 
-def runs(lora: Lora, seed: int) -> list[AdapterVariant]:
+def variants(lora: Lora, seed: int) -> list[AdapterVariant]:
     return list(
         dict.fromkeys(AdapterVariant(seed + own, mix) for own in lora.seeds for mix in lora.mixes)
     )
 
 
-def exchanges(stage: PromptStage, rows: Sequence[Row]) -> list[ChatExample]:
+def chat_examples(stage: PromptStage, rows: Sequence[Row]) -> list[ChatExample]:
     requests = stage.requests(rows, on_train=True)
     return [
         ChatExample(request.messages, stage.prompt.reply(row))

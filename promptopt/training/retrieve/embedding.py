@@ -30,16 +30,20 @@ NOTICEABLE = 0.003
 """A smaller shift is lost in the rounding of the vectors, so it is not stored."""
 
 
-class Pair(NamedTuple):
+class MentionExample(NamedTuple):
+    """A phrase, and the terms that it should retrieve."""
+
     phrase: str
     terms: tuple[int, ...]
     itself: int = -1
     """A name that must find its term by another of the term's names."""
 
 
-class Tuner:
+class EmbeddingTuner:
+    """Trains the embedding of mentions, and one shift for each term."""
+
     def __init__(
-        self, base: Embedder, names: Phrases, vectors: Array, pairs: Sequence[Pair]
+        self, base: Embedder, names: Phrases, vectors: Array, pairs: Sequence[MentionExample]
     ) -> None:
         self._model, self._names, self._pairs = load_model(base.weights), names, pairs
         device = self._device = self._model.device
@@ -59,7 +63,7 @@ class Tuner:
         self._model.train()
         for step, batch in enumerate(batches, start=1):
             if job.stopping.is_set():
-                raise Stopped("Tuning was interrupted. Run the same command to go on.")
+                raise Stopped("Tuning was interrupted. Run the same command to resume.")
             job.on_status(f"{title}: step {step:,}/{len(batches):,}")
             self._loss(batch).backward()  # type: ignore[no-untyped-call]
             torch.nn.utils.clip_grad_norm_(weights, 1.0)
@@ -84,7 +88,7 @@ class Tuner:
             table.requires_grad_(False)
         return [weight for weight in self._model.parameters() if weight.requires_grad]
 
-    def _batches(self, settings: Tune, random: Random) -> Iterator[list[Pair]]:
+    def _batches(self, settings: Tune, random: Random) -> Iterator[list[MentionExample]]:
         """A term's only name is paired with itself, which keeps unseen terms within reach."""
         names = self._names
         count = min(round(settings.synonyms * len(self._pairs)), len(names.texts))
@@ -92,25 +96,27 @@ class Tuner:
             pairs = list(self._pairs)
             for at in random.sample(range(len(names.texts)), count):
                 term = int(names.terms[at])
-                pairs.append(Pair(names.texts[at], (term,), at if names.sizes[term] > 1 else -1))
+                pairs.append(
+                    MentionExample(names.texts[at], (term,), at if names.sizes[term] > 1 else -1)
+                )
             random.shuffle(pairs)
             yield from map(list, batched(pairs, BATCH, strict=False))
 
-    def _loss(self, batch: Sequence[Pair]) -> torch.Tensor:
+    def _loss(self, batch: Sequence[MentionExample]) -> torch.Tensor:
         """The names of a mention's term should together outweigh all the other names."""
         # Gradients in float16 would need a loss scaler.
         with torch.autocast(self._device.type, torch.bfloat16, self._fast == torch.bfloat16):
             asked = embed(self._model, [pair.phrase for pair in batch])
-        likeness = asked.detach().to(self._fast) @ self._vectors.T
-        hardest = likeness.topk(min(HARD_NEGATIVES, len(self._vectors))).indices
+        similarity = asked.detach().to(self._fast) @ self._vectors.T
+        hardest = similarity.topk(min(HARD_NEGATIVES, len(self._vectors))).indices
         own, _ = self._names.of_terms(np.unique([term for pair in batch for term in pair.terms]))
-        rivals = torch.unique(torch.cat([hardest.flatten(), hardest.new_tensor(own)]))
-        owners = self._owners[rivals]
+        compared = torch.unique(torch.cat([hardest.flatten(), hardest.new_tensor(own)]))
+        owners = self._owners[compared]
         shifts = embedding(owners, self._shifts, sparse=True)
         logits: torch.Tensor = (
-            SHARPNESS * asked @ normalize(self._vectors[rivals].float() + shifts, dim=1).T
+            SHARPNESS * asked @ normalize(self._vectors[compared].float() + shifts, dim=1).T
         )
         itself = owners.new_tensor([pair.itself for pair in batch])
-        logits = logits.masked_fill(rivals == itself[:, None], -torch.inf)
+        logits = logits.masked_fill(compared == itself[:, None], -torch.inf)
         right = torch.stack([torch.isin(owners, owners.new_tensor(pair.terms)) for pair in batch])
         return (logits.logsumexp(1) - logits.masked_fill(~right, -torch.inf).logsumexp(1)).mean()

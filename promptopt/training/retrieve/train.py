@@ -18,8 +18,8 @@ from promptopt.stages.retrieve.fitted import (
     EMBEDDING,
     MENTIONS,
     VECTORS,
-    Fitted,
     FittedRetrieval,
+    RetrievalFit,
     load_tuned,
     shape_of,
 )
@@ -28,10 +28,10 @@ from promptopt.stages.retrieve.query_variants import query_of
 from promptopt.stages.retrieve.spec import RetrieveSpec
 from promptopt.stages.retrieve.stage import Retrieve
 from promptopt.stages.retrieve.train_mentions import (
-    Remembered,
     Synonyms,
+    TrainMention,
     TrainMentions,
-    terms_taught,
+    term_indexes,
 )
 from promptopt.stages.weights import Fit
 from promptopt.training.context import Summary, Trainee, TrainingContext, basis_of
@@ -51,8 +51,8 @@ async def train(job: TrainingContext, trainee: Trainee[RetrieveSpec]) -> Summary
     stage = job.pipeline.stages[spec.name]
     assert isinstance(stage, Retrieve)
     rows = [*trainee.train, *(trainee.dev if final else ())]
-    first = stage.learnt() if final else None
-    course = _Course(job, stage, trainee)
+    first = stage.trained() if final else None
+    trainer = _RetrievalTrainer(job, stage, trainee)
     prompts = [(s.wording, s.tuning and s.tuning.weights) for s in stage.prompts]
     basis = basis_of(
         spec.model_dump(exclude={"min_confidence"}),
@@ -60,8 +60,8 @@ async def train(job: TrainingContext, trainee: Trainee[RetrieveSpec]) -> Summary
         (prompts, job.context.model) if prompts else None,
         (fingerprint(rows), job.options.seed, final),
     )
-    fit = await job.once(spec.name, basis, lambda work: course.run(rows, first, work))
-    fitted = fit.read(Fitted, spec.name)
+    fit = await job.once(spec.name, basis, lambda work: trainer.run(rows, first, work))
+    fitted = fit.read(RetrievalFit, spec.name)
     about = stage.kind.dictionary().about()
     notes = [f"indexed {about['names']:,} names of {about['terms']:,} terms"]
     notes += [f"kept {fitted.embedded_rows:,} mentions as synonyms"] * bool(fitted.embedded_rows)
@@ -72,37 +72,39 @@ async def train(job: TrainingContext, trainee: Trainee[RetrieveSpec]) -> Summary
     return {"notes": notes, "dictionary": about, **fitted.model_dump(exclude={"shape"})}
 
 
-class _Course:
+class _RetrievalTrainer:
+    """Fits one retrieve stage."""
+
     def __init__(
         self, job: TrainingContext, stage: Retrieve, trainee: Trainee[RetrieveSpec]
     ) -> None:
         self.job, self.spec, self.dev = job, trainee.spec, trainee.dev
         self.dictionary = stage.kind.dictionary()
-        self.fitted = Fitted(shape=shape_of(self.spec, self.dictionary.sha256))
-        self.stage = stage.having(self.spec, FittedRetrieval(self.fitted))
+        self.fitted = RetrievalFit(shape=shape_of(self.spec, self.dictionary.sha256))
+        self.stage = stage.with_fit(self.spec, FittedRetrieval(self.fitted))
         if {"embedding", "description"}.intersection(self.spec.retrievers):
             self.fitted.commit = self.stage.base.weights.commit
 
     async def run(self, rows: Sequence[Row], first: FittedRetrieval | None, work: Path) -> Fit:
-        """`first` is the fit whose weights stand, when dev has joined train."""
+        """Under `--final`, `first` is the earlier fit, whose fusion weights are kept."""
         await self.stage.gather([], self.job.context)  # Builds the indexes.
         tunes = bool(self.spec.tunes) and self._worth_tuning(rows)
-        memory = TrainMentions(
-            mentions=self._remembered(rows) if "mentions" in self.spec.aids else []
+        train_mentions = TrainMentions(
+            mentions=self._train_mentions(rows) if "mentions" in self.spec.aids else []
         )
         if first:
-            self.fitted, memory.without = first.fitted, first.memory.without
+            self.fitted, train_mentions.without = first.fitted, first.train_mentions.without
         elif rows:
-            await self._fit(rows, memory, work / "trial" if tunes else None)
-        if tunes and memory.held_out is None:
-            memory.held_out = {}
-        learnt = await self._learn(rows, memory, work / EMBEDDING if tunes else None)
-        memory.save(work / MENTIONS)
-        if learnt.vectors is not None:
-            np.save(work / MENTIONS / VECTORS, learnt.vectors)
+            await self._fit(rows, train_mentions, work / "trial" if tunes else None)
+        if tunes and train_mentions.held_out is None:
+            train_mentions.held_out = {}
+        trained = await self._learn(rows, train_mentions, work / EMBEDDING if tunes else None)
+        train_mentions.save(work / MENTIONS)
+        if trained.vectors is not None:
+            np.save(work / MENTIONS / VECTORS, trained.vectors)
         roles = [MENTIONS] * bool(rows and self.spec.learns) + [EMBEDDING] * tunes
         weights = {role: self.job.pipeline.weights.add(work / role) for role in roles}
-        fitted = self.fitted.model_copy(update={"embedded_rows": len(memory.mentions)})
+        fitted = self.fitted.model_copy(update={"embedded_rows": len(train_mentions.mentions)})
         return Fit(weights=weights, final=bool(first and self.dev and roles)).holding(fitted)
 
     def _worth_tuning(self, rows: Sequence[Row]) -> bool:
@@ -110,38 +112,46 @@ class _Course:
             log.info("With under %d train mentions, the embedding is not tuned.", FEWEST_TO_TUNE)
         return len(rows) >= FEWEST_TO_TUNE
 
-    async def _fit(self, rows: Sequence[Row], memory: TrainMentions, trial: Path | None) -> None:
-        """On mentions that no tuned part has seen, each with its own kin hidden from the search."""
+    async def _fit(
+        self, rows: Sequence[Row], train_mentions: TrainMentions, trial: Path | None
+    ) -> None:
+        """Fits on mentions that tuning has not seen, each with its duplicates and group hidden."""
         group = self.job.snapshot.spec.data.columns.group
         held = [is_held_out(row, HELD_OUT, group) for row in rows]
-        taught = [row for row, out in zip(rows, held, strict=True) if not out]
-        judged = [row for row, out in zip(rows, held, strict=True) if out or not trial]
-        if not taught:
-            taught, judged = judged, []
-        learnt = await self._learn(taught, memory, trial)
-        judged = self.stage.unseen(judged)
-        judged = Random(self.job.options.seed).sample(judged, min(len(judged), MOST_FITTED))
-        stage = self.stage.having(self.spec, learnt)
+        training = [row for row, out in zip(rows, held, strict=True) if not out]
+        validation = [row for row, out in zip(rows, held, strict=True) if out or not trial]
+        if not training:
+            training, validation = validation, []
+        trained = await self._learn(training, train_mentions, trial)
+        validation = self.stage.unseen(validation)
+        validation = Random(self.job.options.seed).sample(
+            validation, min(len(validation), MOST_FITTED)
+        )
+        stage = self.stage.with_fit(self.spec, trained)
         if self.spec.fusion == "fitted" or trial or not all(row.gold for row in rows):
             self.job.on_status("fitting the fusion")
-            cases = await self._cases(stage, judged or self.dev)
-            self._fit_to(stage, cases, judged or self.dev)
-            if trial and judged:
-                chances = (stage.chances(evidence) for evidence, _ in cases)
-                memory.held_out = dict(zip((digest(r.text) for r in judged), chances, strict=True))
+            cases = await self._cases(stage, validation or self.dev)
+            self._fit_to(stage, cases, validation or self.dev)
+            if trial and validation:
+                chances = (stage.chances(scored) for scored, _ in cases)
+                train_mentions.held_out = dict(
+                    zip((digest(r.text) for r in validation), chances, strict=True)
+                )
         for part in self.spec.separable if self.spec.fusion == "fitted" else ():
             self.job.on_status(f"fitting the fusion without {part}, for `ablate`")
             spec = self.spec.without(part)
-            cases = await self._cases(self.stage.having(spec, learnt), judged or self.dev)
-            memory.without[part] = fusion.fit(cases, fusion.first_weights(spec.retrievers))
+            cases = await self._cases(self.stage.with_fit(spec, trained), validation or self.dev)
+            train_mentions.without[part] = fusion.fit(
+                cases, fusion.default_weights(spec.retrievers)
+            )
 
     def _fit_to(self, stage: Retrieve, cases: Cases, rows: Sequence[Row]) -> None:
         if self.spec.fusion == "fitted":
-            self.fitted.fusion = fusion.fit(cases, fusion.first_weights(self.spec.retrievers))
+            self.fitted.fusion = fusion.fit(cases, fusion.default_weights(self.spec.retrievers))
         if all(row.gold for row in rows):
             return
         # Some mentions have no term, so the confidence that is right most often can be found.
-        tops = [next(iter(stage.chances(evidence).items()), ("", 0.0)) for evidence, _ in cases]
+        tops = [next(iter(stage.chances(scored).items()), ("", 0.0)) for scored, _ in cases]
         outcomes = [
             (chance, stage.kind.accepts(row.gold, code), not row.gold)
             for row, (code, chance) in zip(rows, tops, strict=True)
@@ -155,46 +165,54 @@ class _Course:
         terms, accepts = self.dictionary.current, stage.kind.accepts
         found = await stage.gather(rows, replace(self.job.context, on_train=True))
         return [
-            (evidence, np.array([accepts(row.gold, terms[t].id) for t in evidence.terms], bool))
-            for row, (evidence, _) in zip(rows, found, strict=True)
+            (scored, np.array([accepts(row.gold, terms[t].id) for t in scored.terms], bool))
+            for row, (scored, _) in zip(rows, found, strict=True)
         ]
 
     async def _learn(
-        self, rows: Sequence[Row], memory: TrainMentions, folder: Path | None
+        self, rows: Sequence[Row], train_mentions: TrainMentions, folder: Path | None
     ) -> FittedRetrieval:
         """With a folder, the embedding is tuned on the rows and saved there."""
-        learnt = FittedRetrieval(self.fitted, memory)
+        trained = FittedRetrieval(self.fitted, train_mentions)
         if "embedding" not in self.spec.retrievers:
-            return learnt
+            return trained
         if folder:
             await self._tune(rows, folder)
             tuned, shifts = load_tuned(folder)
-            learnt = replace(learnt, tuned=tuned, shifts=shifts)
-        if texts := Synonyms(memory.mentions, self.dictionary).phrases.texts:
-            learnt = replace(learnt, vectors=(learnt.tuned or self.stage.base).vectors(texts))
-        return learnt
+            trained = replace(trained, tuned=tuned, shifts=shifts)
+        if texts := Synonyms(train_mentions.mentions, self.dictionary).phrases.texts:
+            trained = replace(trained, vectors=(trained.tuned or self.stage.base).vectors(texts))
+        return trained
 
     async def _tune(self, rows: Sequence[Row], folder: Path) -> None:
-        from promptopt.training.retrieve.embedding import Pair, Tuner
+        from promptopt.training.retrieve.embedding import EmbeddingTuner, MentionExample
 
         names, base, job = names_of(self.dictionary), self.stage.base, self.job
         vectors = await base.indexed(names, names.texts, job.context.on_status)
-        taught = (
-            (m.phrase, terms_taught(m.codes, self.dictionary)) for m in self._remembered(rows)
+        training = (
+            (m.phrase, term_indexes(m.codes, self.dictionary)) for m in self._train_mentions(rows)
         )
         pairs = sorted(
-            {Pair(plain(phrase) or phrase, tuple(terms)) for phrase, terms in taught if terms}
+            {
+                MentionExample(plain(phrase) or phrase, tuple(terms))
+                for phrase, terms in training
+                if terms
+            }
         )
         if (settings := self.spec.tunes) and not folder.exists():
-            tuner, title = Tuner(base, names, vectors, pairs), f"tuning on {len(rows):,} mentions"
+            tuner = EmbeddingTuner(base, names, vectors, pairs)
+            title = f"tuning on {len(rows):,} mentions"
             await job.blocking(lambda: tuner.run(settings, job, title))
             tuner.save(folder)
 
-    def _remembered(self, rows: Sequence[Row]) -> list[Remembered]:
+    def _train_mentions(self, rows: Sequence[Row]) -> list[TrainMention]:
         queries = (query_of(row.text, self.spec.aids) for row in rows)
         return [
-            Remembered(
-                phrase=q.phrase, short=q.short, codes=codes_in(r.gold), kin=self.stage.kin(r)
+            TrainMention(
+                phrase=q.phrase,
+                short=q.short,
+                codes=codes_in(r.gold),
+                kin=self.stage.leakage_keys(r),
             )
             for r, q in zip(rows, queries, strict=True)
             if r.gold

@@ -31,9 +31,9 @@ async def extra_rows(job: TrainingContext) -> tuple[list[Row], Summary]:
     found = {f"Labelled in {source}": distilled(job, source) for source in extra.distil}
     if name := extra.translator:
         found[f"Translated by {name}"] = await translations(job, name, extra.languages)
-    sieve, rows, notes, counts = _Sieve(job.dataset), [], [], {}
+    row_filter, rows, notes, counts = _NewRowFilter(job.dataset), [], [], {}
     for source, (made, left_out) in found.items():
-        kept = sieve.new(made, left_out)
+        kept = row_filter.new(made, left_out)
         rows += kept
         counts[source] = {"rows": len(kept), "left_out": dict(left_out)}
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
@@ -46,7 +46,7 @@ def _has_learner(job: TrainingContext) -> bool:
     return any(isinstance(spec, EncoderSpec) or getattr(spec, "lora", None) for spec in specs)
 
 
-class _Sieve:
+class _NewRowFilter:
     """Passes each text once, and none that a split has or whose group is held out."""
 
     def __init__(self, dataset: Dataset) -> None:

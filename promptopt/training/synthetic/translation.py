@@ -16,9 +16,9 @@ from promptopt.training.synthetic.generate import wording, write
 from promptopt.training.synthetic.provenance import TRANSLATED_FROM, by_language, language, marked
 
 SAME = 90
-"""From this likeness to its origin, out of 100, a text counts as untranslated."""
+"""From this similarity to its origin, out of 100, a text counts as untranslated."""
 KNOWN = 0.8
-"""A text is in a language if train has this share of its words there. Kindred ones share fewer."""
+"""A text is in a language if train has this share of its words there. Related ones share fewer."""
 USUAL = 0.05
 """A script belongs to a language if this share of its train rows is mostly written in it."""
 
@@ -37,7 +37,7 @@ async def translations(
     for target in dict.fromkeys(map(str.casefold, languages)):
         rows = [row for row in train if language(row) != without_region(target)]
         job.on_status(f"translating {len(rows):,} rows into {target}")
-        check = Check(train, target)
+        check = LanguageCheck(train, target)
         for row, text in zip(rows, await translate(model, rows, target), strict=True):
             if fault := check.fault(row.text, text):
                 left_out[fault] += 1
@@ -57,7 +57,7 @@ def _translated(row: Row, text: str, target: str) -> Row:
     return replace(row, text=text, given_tokens=None, columns={**row.columns, **columns})
 
 
-class Check:
+class LanguageCheck:
     """Tells by train's own rows whether a text can be in the target language."""
 
     def __init__(self, train: Sequence[Row], target: str) -> None:

@@ -11,7 +11,7 @@ from promptopt.kinds.base import Prediction
 from promptopt.kinds.classify import Classify
 from promptopt.scoring.scorer import Scorer
 from promptopt.stages.encoder.windows import post_windows
-from promptopt.training.encoder.sampling import Example, balanced_epoch, batches, downsampled
+from promptopt.training.encoder.sampling import EncoderExample, balanced_epoch, batches, downsampled
 from promptopt.training.encoder.thresholds import fit_thresholds
 
 
@@ -55,7 +55,9 @@ def test_a_long_run_of_marks_is_cut_in_linear_time(mark):
 
 def examples(**cells):
     return [
-        Example("", int(name[-1]), name[:2]) for name, count in cells.items() for _ in range(count)
+        EncoderExample("", int(name[-1]), name[:2])
+        for name, count in cells.items()
+        for _ in range(count)
     ]
 
 

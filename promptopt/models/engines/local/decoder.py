@@ -11,7 +11,7 @@ import torch
 
 from promptopt.errors import InputError
 from promptopt.models.engines.choices import choose, spell, weigh
-from promptopt.models.engines.local.runner import Context, Feed, Read, Scores
+from promptopt.models.engines.local.runner import Context, Feed, NextTokenScores, Read
 from promptopt.models.engines.tokens import ChatTokenizer, Ids, out_of_room, sampling_seed, styled
 from promptopt.models.request import Answer, Finish, Request, Tokens
 
@@ -109,7 +109,7 @@ class _AnswerReader:
         self._start = start
         self._reads: list[Read] = []  # Longest first.
 
-    def scores_after(self, tokens: Ids) -> Generator[list[Feed], list[Read], Scores]:
+    def scores_after(self, tokens: Ids) -> Generator[list[Feed], list[Read], NextTokenScores]:
         for read in self._reads:
             if read.context.tokens == tokens:
                 return read.scores
@@ -136,7 +136,7 @@ def _continue(known: list[Context], tokens: Ids, options: Ids = ()) -> Feed:
 
 
 def _pick(
-    scores: Scores,
+    scores: NextTokenScores,
     matcher: llguidance.LLMatcher | None,
     temperature: float,
     random: torch.Generator,

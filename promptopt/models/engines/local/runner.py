@@ -35,7 +35,7 @@ class Feed(NamedTuple):
     """Gives what may well come next. A runner may read that too, to save steps."""
 
 
-class Scores(NamedTuple):
+class NextTokenScores(NamedTuple):
     """What a model expects next. Copying every logit from a GPU would take longer than the step."""
 
     logits: torch.Tensor
@@ -49,7 +49,7 @@ class Read(NamedTuple):
     """The result of a feed."""
 
     context: Context
-    scores: Scores
+    scores: NextTokenScores
     ahead: tuple[Read, ...] = ()
     """After each token of the guess that was read."""
 
@@ -85,10 +85,10 @@ class PlainRunner:
         cache = {self._cache_name: copy.deepcopy(feed.context.cache)}
         output = self._model(ids, use_cache=True, **cache, **self._options)
         longer = Context(feed.context.tokens + feed.tokens, output[self._cache_name])
-        return Read(longer, *summarise(output.logits[0, -1:], [feed.options]))
+        return Read(longer, summarise(output.logits[0, -1:], [feed.options])[0])
 
 
-def summarise(logits: torch.Tensor, options: Sequence[Ids]) -> list[Scores]:
+def summarise(logits: torch.Tensor, options: Sequence[Ids]) -> list[NextTokenScores]:
     """The scores of each row of `logits`, with a few copies from the device for all of them."""
     width = logits.shape[1]
     top = logits.topk(min(_LIKELIEST, width))  # NaN counts as the largest.
@@ -97,4 +97,6 @@ def summarise(logits: torch.Tensor, options: Sequence[Ids]) -> list[Scores]:
     places = [row * width + token for row, tokens in enumerate(options) for token in tokens]
     wanted = iter(logits.flatten()[places].tolist())
     rows = zip(logits, top.indices.tolist(), options, strict=True)
-    return [Scores(row, best, [*islice(wanted, len(tokens))]) for row, best, tokens in rows]
+    return [
+        NextTokenScores(row, best, [*islice(wanted, len(tokens))]) for row, best, tokens in rows
+    ]
