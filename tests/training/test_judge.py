@@ -68,13 +68,13 @@ def helper(messages, schema):
 
 
 @pytest.fixture
-def courses(monkeypatch):
+def plans(monkeypatch):
     seen, fit_adapter = [], fit.fit_adapter
     monkeypatch.setattr(fit, "fit_adapter", lambda *a: seen.append(a[4]) or fit_adapter(*a))
     return seen
 
 
-def test_judge_vote_runs_from_init_to_label(cli, start, server, courses):
+def test_judge_vote_runs_from_init_to_label(cli, start, server, plans):
     server.reply = helper
     quick = [
         f"{s}.lora.{k}" for s in ("classifier", "judge") for k in ("epochs=2", "batch_size=32")
@@ -85,10 +85,10 @@ def test_judge_vote_runs_from_init_to_label(cli, start, server, courses):
     size = len(stages["vote"]["seated"])
     assert stages["vote"]["together"] >= max(stages["vote"]["alone"].values())
 
-    *classifiers, judge, _ = courses
-    learnt = len(classifiers[1].steps[0].exchanges)
-    assert [len(c.steps[0].exchanges) for c in classifiers] == [2 * learnt, learnt] * 2
-    reasons, verdicts = (step.exchanges for step in judge.steps)
+    *classifiers, judge, _ = plans
+    learnt = len(classifiers[1].phases[0].examples)
+    assert [len(c.phases[0].examples) for c in classifiers] == [2 * learnt, learnt] * 2
+    reasons, verdicts = (step.examples for step in judge.phases)
     cases = Counter((e.answer, e.messages[-1].content.split("\n")[1]) for e in reasons)
     assert [*cases.values()] == [10] * 4
     for messages, answer, rationale in reasons:
@@ -113,11 +113,11 @@ def test_judge_vote_runs_from_init_to_label(cli, start, server, courses):
     assert [(r["prediction_status"], r["prediction_stage"]) for r in rows] == [("ok", "vote")] * 40
 
 
-def test_a_judge_of_a_plain_prompt_refits_on_dev_without_a_teacher(cli, server, tiny, courses):
+def test_a_judge_of_a_plain_prompt_refits_on_dev_without_a_teacher(cli, server, tiny, plans):
     settings = "--set", f"judge.model=local:{tiny}", "--set", "judge.lora={epochs: 1}"
     cli.init("classify", "--recipe", "judge", *settings)
     judge = cli.json("train", "t", "--final")["stages"]["judge"]
-    assert [len(course.steps[0].exchanges) for course in courses] == [120, 180]
+    assert [len(plan.phases[0].examples) for plan in plans] == [120, 180]
     assert any("no rationales" in note for note in judge["notes"])
     assert cli.json("eval", "t", "--split", "test")["failed"] == 0
 
