@@ -83,14 +83,14 @@ def generate(shape: Shape, seed: int) -> list[dict]:
 
 
 def script(shape: Shape, request) -> dict:
-    """The labeller mistakes a share of the cues, which each "Heed" in its prompt lowers."""
+    """The labeller mistakes a share of the cues, which retrieval and each "Heed" lower."""
     if request.stage == "analyst":
         rule = {"action": "add_rule", "group": "decisions", "text": "Heed the cues."}
         proposals = [{"reason": "A pattern", "edits": [rule]}]
         return (
             {"rules": []} if "rules" in request.schema["properties"] else {"proposals": proposals}
         )
-    slips = 5 + 5 * request.prefix[0].content.count("Heed")
+    slips = 5 + 5 * (request.prefix[0].content.count("Heed") + (len(request.turns) > 1))
     found = [
         (cue[0], f"kind{(int(cue[1]) + (int(cue[1]) % slips == 3)) % shape.labels}")
         for cue in CUE.finditer(request.turns[-1].content.rpartition("The text:")[2])

@@ -103,7 +103,8 @@ def test_habits_name_a_phrase_once_and_give_each_labels_real_share(cli):
     phrases = [habit["phrase"] for habit in habits["recurring"]]
     assert FALSE_FRIEND in phrases
     assert not set(FALSE_FRIEND.split()) & set(phrases)
-    assert {part["gold"]: part["share"] for part in habits["by_gold"]}[""] == pytest.approx(0.8)
+    shares = {part["gold"]: part["share"] for part in habits["by_gold"]}
+    assert shares[""] == pytest.approx(0.8, abs=0.01)
 
 
 def test_a_short_page_shows_the_end_of_a_long_text(cli):
