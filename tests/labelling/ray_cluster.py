@@ -18,6 +18,7 @@ def main():
         print(cluster.address, flush=True)
         for _ in sys.stdin:
             cluster.remove_node(workers.pop(), allow_graceful=False)
+            print("killed", flush=True)
     finally:
         cluster.shutdown()
 

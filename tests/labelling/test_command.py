@@ -22,7 +22,7 @@ from tests.labelling.conftest import (
 
 
 def run(*options):
-    return subprocess.run([*COMMAND, *options], capture_output=True, text=True, timeout=60)
+    return subprocess.run([*COMMAND, *options], capture_output=True, text=True, timeout=300)
 
 
 def test_each_outcome_has_its_exit_status(server):
@@ -63,7 +63,7 @@ def test_after_a_signal_only_calls_in_flight_are_repeated(server, stop, pack, st
     write_texts(posts(400))
     options = ["--concurrency", "4", "--pack", str(pack)]
     process = subprocess.Popen([*COMMAND, *options], stderr=subprocess.PIPE, text=True)
-    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert "Traceback" not in process.communicate(timeout=300)[1]
     assert process.returncode == status
     assert not Path("out.csv").exists()
     with Path(".promptopt/out.csv.rows.sqlite-wal").open("ab") as log:

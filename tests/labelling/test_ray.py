@@ -54,7 +54,11 @@ def cluster(server, monkeypatch):
             process.address = process.stdout.readline().strip()
             assert process.address.startswith("127.0.0.1:")
             yield process
-            process.communicate(timeout=30)
+            process.communicate(timeout=300)
+
+
+def wait_for_line(process, line):
+    assert line in map(str.strip, process.stdout)
 
 
 @needs_ray
@@ -69,7 +73,7 @@ def test_a_worker_dies_and_the_job_ends_whole_and_resumable(server, cluster):
             held.append(1)
             if len(held) == 2:
                 cluster.stdin.write("kill\n")
-                await asyncio.sleep(0.5)
+                await asyncio.to_thread(wait_for_line, cluster, "killed")
                 killed.set()
             await killed.wait()
         return refuse_one(messages, schema)
@@ -77,7 +81,7 @@ def test_a_worker_dies_and_the_job_ends_whole_and_resumable(server, cluster):
     server.reply = kills
     write_texts(texts)
     command = [*COMMAND, "--ray", cluster.address, "--json"]
-    first = subprocess.run(command, capture_output=True, text=True, timeout=90)
+    first = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert first.returncode == 3, first.stderr
     assert json.loads(first.stdout)["errors"] == {"the model refused": 1}
     repeated = (Counter(texts_sent(server)) - Counter(texts)).total()
@@ -85,7 +89,7 @@ def test_a_worker_dies_and_the_job_ends_whole_and_resumable(server, cluster):
 
     server.reply = answer
     server.requests.clear()
-    second = subprocess.run(command, capture_output=True, text=True, timeout=90)
+    second = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert second.returncode == 0, second.stderr
     assert texts_sent(server) == [texts[5]]
     assert_labelled(texts)

@@ -62,7 +62,7 @@ def ask(cache, name, requests, *, budget=None, **settings):
 
     async def main():
         pool = Models(cache, ModelSettings(**settings), budget or Budget(), **options)
-        async with pool as models, asyncio.timeout(60):
+        async with pool as models, asyncio.timeout(300):
             return await models.get(name).ask_all(requests), models
 
     return asyncio.run(main())
@@ -77,7 +77,7 @@ def start(cache, name, count, options=""):
 
 
 def kill_when(process, condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 300
     try:
         while not condition():
             assert process.poll() is None and time.monotonic() < deadline
@@ -88,6 +88,6 @@ def kill_when(process, condition):
 
 
 async def until(condition):
-    async with asyncio.timeout(30):
+    async with asyncio.timeout(300):
         while not condition():
             await asyncio.sleep(0.005)

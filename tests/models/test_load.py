@@ -21,6 +21,7 @@ from tests.models.kit import (
     request,
     rows,
     texts,
+    until,
 )
 
 
@@ -74,13 +75,21 @@ def test_a_billing_fault_stops_at_once(server, cache, name, reply):
     assert len(server.requests) == 1
 
 
-def test_after_a_fault_calls_in_flight_are_saved_and_no_more_start(server, cache):
+def test_after_a_fault_calls_in_flight_are_saved_and_no_more_start(server, cache, monkeypatch):
+    heard, abort = [], AbortSignal.set
+
+    def hear(signal, error):
+        abort(signal, error)
+        heard.append(error)
+
     async def reply(messages, schema):
+        """The first call goes alone. The others are held until the client knows of the fault."""
         if messages[-1]["content"] == "row 3":
             return Reply("Quota", status=429, code="insufficient_quota")
-        await asyncio.sleep(0.2)
+        await until(lambda: heard or messages[-1]["content"] == "row 0")
         return "fine"
 
+    monkeypatch.setattr(AbortSignal, "set", hear)
     server.reply = reply
     with pytest.raises(Stopped):
         ask(cache, "fake:m", rows(500))
