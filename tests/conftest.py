@@ -1,19 +1,30 @@
 """A user with no keys and no Git identity, their command line, and a scripted model."""
 
+import gc
 import json
 import logging
 import os
+import shutil
 import signal
 import subprocess
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
 from promptopt.cli import main
+from promptopt.models import record_consent
 from tests.corpora import labeller, write_corpus
 from tests.fake_server import FakeServer
+
+pytest_plugins = ["tests.fast"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Spares the collector from searching all the tests and libraries again and again.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -39,10 +50,15 @@ def _ctrl_c_is_heard():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session")
+def _homes(tmp_path_factory):
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def _own_settings(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+def _own_settings(_homes, monkeypatch):
+    for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, mkdtemp(dir=_homes))  # pytest's mktemp lists all earlier folders.
     log = logging.getLogger("promptopt")
     handlers, level = log.handlers[:], log.level
     yield
@@ -61,11 +77,29 @@ class Outcome:
         return json.loads(self.out)
 
 
+class FirstTasks:
+    """Runs a plain `init` in an empty folder once for each kind. Later tests get a copy."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._results = {}
+
+    def make(self, kind, init):
+        if kind in self._results:
+            shutil.copytree(self._folder / kind, Path.cwd(), dirs_exist_ok=True)
+            record_consent("fake:m")
+        else:
+            self._results[kind] = init()
+            shutil.copytree(Path.cwd(), self._folder / kind)
+        return deepcopy(self._results[kind])
+
+
 class Cli:
     """`cli("log", "t")` runs a command in this process, in the current folder."""
 
-    def __init__(self, capsys):
+    def __init__(self, capsys, first_tasks):
         self._capsys = capsys
+        self._first_tasks = first_tasks
 
     def __call__(self, *arguments, status=0):
         """Fails unless the command exits with `status`. None allows any."""
@@ -87,6 +121,13 @@ class Cli:
 
     def init(self, kind, *options):
         """Makes the task `t`, for the model fake:m, from the spans or classify corpus."""
+        here = Path.cwd()
+        untouched = here.name == "workspace" and [*here.parent.rglob("*")] == [here]
+        if options or not untouched:
+            return self._init(kind, *options)
+        return self._first_tasks.make(kind, lambda: self._init(kind))
+
+    def _init(self, kind, *options):
         usual = batched([*write_corpus(kind), "--model", "fake:m"], 2, strict=True)
         kept = [part for pair in usual if pair[0] not in options for part in pair]
         return self.json("init", "t", *kept, *options)
@@ -110,9 +151,14 @@ def server(monkeypatch):
         yield fake
 
 
+@pytest.fixture(scope="session")
+def first_tasks(tmp_path_factory):
+    return FirstTasks(tmp_path_factory.mktemp("first-tasks"))
+
+
 @pytest.fixture
-def cli(workspace, server, capsys):
-    return Cli(capsys)
+def cli(workspace, server, capsys, first_tasks):
+    return Cli(capsys, first_tasks)
 
 
 def git(*arguments, check=True):
