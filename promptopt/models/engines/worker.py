@@ -13,7 +13,7 @@ from typing import Protocol
 from promptopt.models.hf.gpu_memory import Resident
 from promptopt.models.request import Answer, Request
 
-_Asked = tuple[Request, Future[Answer]]
+type _Asked = tuple[Request, Future[Answer]]
 
 
 class Engine(Protocol):

@@ -17,7 +17,7 @@ from promptopt.models.adapter import TENSORS, Adapter
 KEPT = 16
 """Adapters held in memory. Another is read from disk again."""
 
-_Update = tuple[torch.nn.Module, torch.Tensor, torch.Tensor]
+type _Update = tuple[torch.nn.Module, torch.Tensor, torch.Tensor]
 
 
 class Adapters:

@@ -24,7 +24,7 @@ from promptopt.models.request import Answer, Message, Request, Tokens
 
 log = logging.getLogger(__name__)
 
-_Call = tuple[Ids, SamplingParams]
+type _Call = tuple[Ids, SamplingParams]
 _Decoding = Generator[list[_Call], list[RequestOutput], Answer]
 
 _LORA_RANKS = (32, 64, 128, 256, 320, 512)
