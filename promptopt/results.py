@@ -163,6 +163,24 @@ class PreviewRow(TypedDict):
     label: str
 
 
+class PoolInfo(TypedDict):
+    """The rows of the train file that have no gold, and the file that they were copied to."""
+
+    rows: int
+    file: str
+
+
+class CrossValidation(TypedDict):
+    """Roughly what a few labelled rows can show."""
+
+    rows: int
+    positives: int
+    margin: float
+    """Half the width of the 95% interval of a score near 0.8."""
+    least_gain: float
+    """The smallest gain that would be shown four times in five."""
+
+
 class InitResult(TypedDict):
     """The result of `init`: what it found in the data, and what it wrote."""
 
@@ -178,6 +196,8 @@ class InitResult(TypedDict):
     dictionary: DictionaryInfo | None
     columns: dict[str, str]
     splits: dict[str, SplitInfo]
+    pool: PoolInfo | None
+    cross_validation: CrossValidation | None
     near_duplicates: int
     shared: dict[str, int]
     """For each pair of splits, how many rows of the first are in the second too."""
@@ -640,6 +660,8 @@ class OptimizeResult(UsageReport):
     model: str
     dev: SplitChange
     test: SplitChange
+    cv: SplitChange | None
+    """Over dev and train, if the task cross-validates and the budget allowed it."""
     gain_shown: bool
     """Whether the 95% interval of the gain on test lies above zero."""
     test_rows_needed: int | None

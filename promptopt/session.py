@@ -23,7 +23,7 @@ from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, is_excluded, metrics
 from promptopt.stages.base import PredictContext
 from promptopt.stages.prompt.stage import PromptStage
-from promptopt.task.dataset import Dataset
+from promptopt.task.dataset import CROSS_VALIDATED, Dataset
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.snapshot import Snapshot, splits_path
 from promptopt.task.spec import DataSpec, TaskSpec
@@ -105,6 +105,8 @@ class Session:
         return self.pipeline(snapshot)
 
     def rows(self, split: str, pipeline: Pipeline) -> list[Row]:
+        if split == CROSS_VALIDATED:
+            return [*self.rows("dev", pipeline), *pipeline.unseen(self.rows("train", pipeline))]
         if split == "dev" and any(fit.final for fit in pipeline.spec.fitted.values()):
             raise InputError(
                 "`train --final` taught this version from dev too, so dev cannot judge it. Score "
@@ -170,6 +172,11 @@ class Session:
         """Today's data under an earlier version's labels."""
         kind = snapshot.spec.kind_spec.model_dump(mode="json")
         return Dataset.load(self.workspace.root, self.working.with_settings(kind))
+
+
+def holds_train(split: str) -> bool:
+    """Whether a split's rows must each be hidden from what the pipeline draws from train."""
+    return split in ("train", CROSS_VALIDATED)
 
 
 def limits_llm_rows(pipeline: Pipeline) -> bool:

@@ -21,7 +21,9 @@ def eval(
     text_column: Column = None,
     input_format: common.InputFormats = None,
     encoding: common.Encodings = None,
-    split: Annotated[str | None, typer.Option(help="train, dev (the default) or test.")] = None,
+    split: Annotated[
+        str | None, typer.Option(help="train, dev (the default), test, or cv: dev and train.")
+    ] = None,
     model: common.ModelName = None,
     limit: SampleSize = None,
     by: By = None,

@@ -20,6 +20,10 @@ def init(
     dev: File = None,
     test: File = None,
     no_test: Annotated[bool, typer.Option("--no-test", help="Draw no test split.")] = False,
+    cross_validate: Annotated[
+        bool | None,
+        typer.Option(help="Score every row instead of drawing test; the default under 150 rows."),
+    ] = None,
     input_format: common.InputFormats = None,
     encoding: common.Encodings = None,
     terms: Annotated[
@@ -72,6 +76,7 @@ def init(
         dev=dev,
         test=test,
         no_test=no_test,
+        cross_validate=cross_validate,
         **common.parse_per_file(input_format, encoding),
         terms=terms,
         level=level,

@@ -11,7 +11,7 @@ from promptopt.kinds.base import Prediction
 from promptopt.results import AblateResult, VariantScores
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, group_rows
-from promptopt.session import Session
+from promptopt.session import Session, holds_train
 from promptopt.stages.base import Asked, PredictContext, Variant
 from promptopt.task.pipeline import estimated
 
@@ -25,7 +25,7 @@ async def ablate(
     snapshot = session.history.snapshot(version) if version else session.working
     version = version or session.unedited
     pipeline, model = session.pipeline(snapshot), session.model(snapshot, version)
-    if split == "train":
+    if holds_train(split):
         raise InputError("Trained stages cannot be compared on train. Use dev, or test at the end.")
     rows = sample_rows(session.rows(split, pipeline), limit)
     if by:

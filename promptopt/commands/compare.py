@@ -9,7 +9,7 @@ from promptopt.errors import InputError
 from promptopt.history.version import Version
 from promptopt.results import ChangedRow, ComparedSide, CompareResult, DiffResult
 from promptopt.scoring.evaluation import Evaluation, fingerprint
-from promptopt.session import Session
+from promptopt.session import Session, holds_train
 from promptopt.stages.base import PredictContext
 from promptopt.task.pipeline import Pipeline
 
@@ -42,14 +42,14 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> Com
     names = [side.model or usual for side in sides]
     _check(session, pipelines, names)
     rows, _ = (session.rows(split, pipeline) for pipeline in pipelines)  # Either may raise.
-    if split == "train" and not (rows := pipelines[0].unseen(pipelines[1].unseen(rows))):
+    if holds_train(split) and not (rows := pipelines[0].unseen(pipelines[1].unseen(rows))):
         raise InputError("Every train row is an example in a prompt, so none is left to test on.")
     scored = []
     async with session.models() as models:
         for name in names:
             models.get(name)  # A wrong second name is refused before the first is paid.
         for pipeline, name in zip(pipelines, names, strict=True):
-            context = PredictContext(models, name, on_train=split == "train")
+            context = PredictContext(models, name, on_train=holds_train(split))
             scored.append(await session.evaluate(pipeline, rows, context))
             session.record_scoring(split, pipeline.snapshot, name)
     a, b = scored

@@ -12,7 +12,7 @@ from promptopt.optimize.error_report import error_report, study_sample
 from promptopt.optimize.train_views import Concordance, ErrorView
 from promptopt.results import ErrorsResult, EvalResult, SearchResult
 from promptopt.scoring.scorer import group_rows
-from promptopt.session import Session, improvable
+from promptopt.session import Session, holds_train, improvable
 from promptopt.stages.base import PredictContext
 from promptopt.util.arguments import require_at_least
 
@@ -58,7 +58,7 @@ async def evaluate(
         group_rows(rows, by)  # A wrong column is refused before anything is spent.
     async with session.models() as models:
         models.check_cache = check_cache
-        context = PredictContext(models, model, pack=pack, on_train=split == "train")
+        context = PredictContext(models, model, pack=pack, on_train=holds_train(split))
         evaluation = await session.evaluate(pipeline, rows, context)
     session.record_scoring(split, snapshot, model)
     return {

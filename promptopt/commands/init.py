@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from math import sqrt
 from pathlib import Path
 
 from promptopt.commands.agent_guide import write_guide
@@ -12,13 +13,14 @@ from promptopt.errors import CheckFailed, InputError
 from promptopt.gate.checks import Checks
 from promptopt.history.version import Origin
 from promptopt.history.versions import History
-from promptopt.results import InitResult
+from promptopt.results import CrossValidation, InitResult
 from promptopt.scoring.scorer import Scorer
 from promptopt.session import ignore_data
 from promptopt.task.create import draft_task, positives, rows_folder, task_files
 from promptopt.task.dataset import Dataset
 from promptopt.task.options import TaskOptions
 from promptopt.task.pipeline import Pipeline
+from promptopt.task.pool import pool_path
 from promptopt.task.recipe import Wording, recipe
 from promptopt.task.snapshot import Snapshot, program_folder
 from promptopt.task.starter import starter_program
@@ -56,7 +58,7 @@ def _commit_first(history: History, options: TaskOptions) -> InitResult:
     guideline_name = str(files.get("guideline", "guideline"))
     guideline = _guideline(options, files.get("guideline"), guideline_name)
     with collect_notes() as notes:
-        snapshot, dataset = draft_task(workspace.root, task, options, files, guideline)
+        snapshot, dataset, pooled = draft_task(workspace.root, task, options, files, guideline)
     spec, checks = snapshot.spec, Checks(dataset)
     if spec.data.train:  # A dictionary alone makes a task too.
         for split in ("dev", "test") if dataset.has_test else ("dev",):
@@ -76,7 +78,7 @@ def _commit_first(history: History, options: TaskOptions) -> InitResult:
             log.warning("Git tracks %s. If its terms forbid that, see `git rm --cached`.", source)
     guide = write_guide(workspace.root)
     _warn_if_dev_is_small(dataset)
-    return _result(version.number, guide, pipeline, dataset, notes)
+    return _result(version.number, guide, pipeline, dataset, notes, pooled)
 
 
 def _with_programs(
@@ -99,6 +101,7 @@ def _with_programs(
             guideline=guideline,
             seed=options.seed,
             is_clean=checks.is_clean,
+            list_terms=not spec.cross_validate,  # They would give train rows their own answers.
         )
         snapshot = snapshot.with_program(program)
     return snapshot
@@ -133,7 +136,8 @@ def _checked_guideline(text: str, name: str, checks: Checks) -> str:
 def _warn_if_dev_is_small(dataset: Dataset) -> None:
     spec, splits = dataset.spec, dataset.splits
     kind = spec.build()
-    if splits["dev"] and (found := positives(kind, splits["dev"])) < FEW_POSITIVES:
+    found = positives(kind, splits["dev"])
+    if splits["dev"] and found < FEW_POSITIVES and not spec.cross_validate:
         log.warning(
             "Dev has only %d positive rows, too few to tell a better prompt from luck. Aim for "
             "%d or more.",
@@ -147,6 +151,16 @@ def _warn_if_dev_is_small(dataset: Dataset) -> None:
             len(splits["dev"]),
             len(kind.choices),
         )
+
+
+def _reach(dataset: Dataset) -> CrossValidation:
+    """Roughly, by taking a score of 0.8 for a share of the rows that hold something to find."""
+    rows = [*dataset.train, *dataset.splits["dev"]]
+    found = positives(dataset.spec.build(), rows)
+    error = sqrt(0.8 * 0.2 / max(found, 1))
+    # Two prompts' errors correlate by about a half, so their difference has the same error.
+    margin, least_gain = (round(min(z * error, 1), 2) for z in (1.96, 1.96 + 0.84))
+    return {"rows": len(rows), "positives": found, "margin": margin, "least_gain": least_gain}
 
 
 def _unused_columns(pipeline: Pipeline, dataset: Dataset) -> list[str]:
@@ -172,10 +186,16 @@ def _unused_columns(pipeline: Pipeline, dataset: Dataset) -> list[str]:
 
 
 def _result(
-    version: int, guide: str | None, pipeline: Pipeline, dataset: Dataset, notes: list[str]
+    version: int,
+    guide: str | None,
+    pipeline: Pipeline,
+    dataset: Dataset,
+    notes: list[str],
+    pooled: int,
 ) -> InitResult:
     spec, splits, kind = dataset.spec, dataset.splits, pipeline.kind
-    stated = spec.as_document()
+    stated, pool = spec.as_document(), pool_path(dataset.root, pipeline.snapshot.task)
+    pool = pool.relative_to(Path.cwd()) if pool.is_relative_to(Path.cwd()) else pool
     return {
         "task": pipeline.snapshot.task,
         "version": version,
@@ -197,6 +217,8 @@ def _result(
             for split, rows in splits.items()
             if rows
         },
+        "pool": {"rows": pooled, "file": str(pool)} if pooled else None,
+        "cross_validation": _reach(dataset) if spec.cross_validate else None,
         "near_duplicates": dataset.near_duplicates(),
         "shared": dataset.shared_rows(),
         "withheld": len(splits["train"]) - len(dataset.train),

@@ -11,6 +11,7 @@ from promptopt.data.rows import Row
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
 from promptopt.history.compare import score_key
+from promptopt.history.repository import Repository
 from promptopt.kinds.base import Kind
 from promptopt.results import CorrectedRow, MergeResult
 from promptopt.review.answers import Answer, Answers, read_answers
@@ -33,6 +34,8 @@ def merge(session: Session, sheet: str | Path, into: str) -> MergeResult:
         )
     if into != "train" and any(row.gold is None for row in dataset.splits[into]):
         raise InputError(f"The {into} file has no labels, so labelled rows cannot join it.")
+    if Path(sheet).is_file() and (repository := Repository.around(Path(sheet))):
+        repository.ignore(Path(sheet))  # It may have come back under another name.
     plan = _Plan(kind, dataset, answers, into)
     for answer in _agreed(kind, answers, plan):
         plan.place(answer)

@@ -14,6 +14,7 @@ import numpy as np
 
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
+from promptopt.history.repository import Repository
 from promptopt.history.version import Version
 from promptopt.kinds.counts import Counts
 from promptopt.labelling.counting import Counted, Grouping, Tally
@@ -24,7 +25,7 @@ from promptopt.review.answers import UNANSWERED, Answer, read_answers
 from promptopt.review.files import originals
 from promptopt.scoring import prevalence as estimators
 from promptopt.scoring.prevalence import FAILED, NO, YES, Checked, Shares
-from promptopt.session import Session
+from promptopt.session import Session, holds_train
 from promptopt.stages.base import PredictContext
 from promptopt.task.merges import Merges
 from promptopt.util.files import write_text
@@ -140,6 +141,8 @@ def _answers(
             )
         if not all(answer.id for answer in answers.given):
             assumptions.append(f"The rows of {Path(sheet).name} were drawn at random.")
+        if Path(sheet).is_file() and (repository := Repository.around(Path(sheet))):
+            repository.ignore(Path(sheet))  # It may have come back under another name.
         given += answers.given
     return given
 
@@ -228,17 +231,18 @@ async def _held_out(
     pipeline = session.pipeline(snapshot)
     if pipeline.kind.output(None).keys() != file.kind.output(None).keys():
         raise InputError(f"A chain has no test split of its own. Give --checked. {_DRAW_A_SAMPLE}")
-    split = "test" if session.dataset.has_test else "dev"
+    split = session.dataset.headline_split
     model = session.settings.get("model") or model or session.model(snapshot, version)
     rows = session.rows(split, pipeline)
     async with session.models() as models:
-        evaluation = await session.evaluate(pipeline, rows, PredictContext(models, model))
+        context = PredictContext(models, model, on_train=holds_train(split))
+        evaluation = await session.evaluate(pipeline, rows, context)
     session.record_scoring(split, snapshot, model)
     assumptions.append(
         f"The labeller misses labels, and gives false ones, at the same rates in "
         f"{Path(file.source).name} as in the {len(rows):,} {split} rows."
-        + " Dev guided the prompt, so its rates are optimistic."
-        * (split == "dev")
+        + " Those rows guided the prompt, so their rates are optimistic."
+        * (split != "test")
     )
     found = pipeline.kind.categories
     pairs = [

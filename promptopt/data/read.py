@@ -25,33 +25,37 @@ log = logging.getLogger(__name__)
 _NO_VALUE = frozenset({"na", "n/a", "#n/a", "nan", "null", "inf", "?", "-"})
 """Exports write these for a missing label, but each could also be a class."""
 
+type GoldReading = Literal["required", "optional", "unparsed", "ignored", "present", "absent"]
+
 
 def read_rows(
     source: str | Path,
     columns: Columns,
     *,
-    gold: Literal["required", "optional", "unparsed", "ignored"] = "required",
+    gold: GoldReading = "required",
 ) -> Iterator[Row]:
     """`columns` are the task's. A file that lacks one of them has its own inferred.
 
     Gold that is "unparsed" is left in its column for the caller. Where it is "ignored", rows that
-    the annotator skipped or rejected are kept too, and memory stays flat.
+    the annotator skipped or rejected are kept too, and memory stays flat. Of a partly labelled
+    file, "present" gives the rows that have gold, and "absent" the others.
     """
     if columns.mention:
         yield from mention_rows(source, columns, gold)
         return
-    labelled, parsed = gold != "ignored", gold in ("required", "optional")
+    labelled, parsed = gold != "ignored", gold in ("required", "optional", "present")
     records = read_texts(source, labelled=labelled, gold=columns.gold, tokens=columns.tokens)
     head = FileSample(source, records)
     if not head.records:
         if gold == "required":
             raise InputError(f"{source}: the file has no rows.")
         return
-    own = head.resolve(columns, want_gold=parsed, need_gold=gold == "required")
+    own = head.resolve(columns, want_gold=parsed or gold == "absent", need_gold=gold == "required")
     rows = _rows(chain(head.records, records), own)
+    own = own if own.gold else columns  # The first rows may lack a column that later ones have.
+    if gold in ("present", "absent"):
+        rows = (r for r in rows if is_empty(cell(r.columns, own.gold or "")) == (gold == "absent"))
     if parsed:
-        # Where the first rows have no gold column, a later one still may.
-        own = own if own.gold else columns
         yield from _with_gold(str(source), list(rows), own, required=gold == "required")
     else:
         yield from rows

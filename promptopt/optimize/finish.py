@@ -1,9 +1,12 @@
 """How a run ends: refit a route, and only then score test and say what that shows."""
 
+import logging
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
+from promptopt.errors import BudgetSpent
 from promptopt.gate.chance import best_constant
 from promptopt.optimize.record import REFIT, Trial
 from promptopt.optimize.scored_version import ScoredVersion
@@ -11,9 +14,12 @@ from promptopt.optimize.state import RunState
 from promptopt.results import Constant, OptimizeResult, SplitChange, Tried
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.session import limits_llm_rows, score_record
+from promptopt.task.dataset import CROSS_VALIDATED
 from promptopt.training.context import TrainingContext
 from promptopt.training.options import TrainOptions
 from promptopt.training.registry import FOLLOW_PROMPTS, train_stages
+
+log = logging.getLogger(__name__)
 
 POWER = (1.96 + 0.84) / 1.96
 """A gain is shown four times in five once it is this many half-widths of its interval."""
@@ -53,6 +59,9 @@ async def score_test(state: RunState) -> OptimizeResult:
     if tests:
         records = (score_record(test, "test", state.context.model) for test in tests)
         versions = [v.scored(record) for v, record in zip(versions, records, strict=True)]
+    if crossed := await _cross_validated(state, [*ends.values()]):
+        records = (score_record(each, CROSS_VALIDATED, state.context.model) for each in crossed)
+        versions = [v.scored(record) for v, record in zip(versions, records, strict=True)]
     session.history.record(versions)
     test = _movement(tests[0], tests[-1]) if tests else SplitChange(before=None, after=None)
     return {
@@ -64,9 +73,10 @@ async def score_test(state: RunState) -> OptimizeResult:
         "model": state.context.model,
         "dev": _movement(state.first.reported, state.current.reported),
         "test": test,
+        "cv": _movement(crossed[0], crossed[-1]) if crossed else None,
         "gain_shown": bool(tests) and test["gain_interval"][0] > 0,
         "test_rows_needed": _rows_needed(test),
-        "no_better_than": _no_better_than(tests[-1] if tests else state.current.reported),
+        "no_better_than": _no_better_than([state.current.reported, *crossed, *tests][-1]),
         "tried": [_tried(trial) for trial in run.trials if trial.verdict and trial.rows],
         "cost_per_1000": state.costs.per_1000(state.current.pipeline).cost,
         "looks": {split: session.times_scored(split) for split in ("dev", "test")},
@@ -114,6 +124,22 @@ async def _test(state: RunState, scored: ScoredVersion) -> Evaluation:
     session.record_scoring("test", pipeline.snapshot, state.context.model)
     state.run.keep_evaluation(f"{scored.version.name}-test", test)
     return test
+
+
+async def _cross_validated(state: RunState, ends: Sequence[ScoredVersion]) -> list[Evaluation]:
+    """On the rows that neither version has as an example. The races have paid for most answers."""
+    session = state.session
+    if session.dataset.headline_split != CROSS_VALIDATED:
+        return []
+    context = replace(state.context, optimizing=False, on_train=True)
+    dev, rows = session.rows("dev", ends[-1].pipeline), session.rows("train", ends[-1].pipeline)
+    for end in ends:
+        rows = end.pipeline.unseen(rows)
+    try:
+        return [await session.evaluate(end.pipeline, [*dev, *rows], context) for end in ends]
+    except BudgetSpent:
+        log.warning("The cap left no room to cross-validate. `eval --split cv` does that.")
+        return []
 
 
 def _movement(before: Evaluation, after: Evaluation) -> SplitChange:

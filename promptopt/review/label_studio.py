@@ -97,6 +97,7 @@ def _record(task: Mapping[str, Any], questions: Sequence[Question], where: str) 
 def _answer(question: Question, results: Sequence[Mapping[str, Any]]) -> object:
     values = [result["value"] for result in results if result.get("from_name") == question.name]
     if question.span_types:
-        spans = ({key: v[key] for key in ("start", "end", "labels")} for v in values)
+        # Each span's text goes along, so that offsets which do not fit it are caught.
+        spans = ({k: v[k] for k in ("start", "end", "labels", "text") if k in v} for v in values)
         return sorted(spans, key=lambda span: (span["start"], span["end"])) or NONE
     return SEPARATOR.join(said for v in values for said in v.get("choices") or v["text"])

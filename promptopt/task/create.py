@@ -26,8 +26,9 @@ from promptopt.kinds.base import Kind
 from promptopt.kinds.infer import infer_kind, infer_style, kind_spec, link_fields
 from promptopt.kinds.spec import KINDS
 from promptopt.program import yaml_files
-from promptopt.task.dataset import SPLITS, Dataset, membership_file, read_files
+from promptopt.task.dataset import SPLITS, Dataset, Splits, membership_file, read_files
 from promptopt.task.options import Source, TaskOptions
+from promptopt.task.pool import pool_path, refuse_blank_negatives, save_pool
 from promptopt.task.recipe import drop_absent_context, recipe, set_in_stages
 from promptopt.task.snapshot import Snapshot, splits_path, task_path
 from promptopt.task.spec import FORMAT, DataSpec
@@ -38,6 +39,8 @@ from promptopt.util.files import write_text
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 SHARE = 0.2
+FEW_ROWS, SMALL_SHARE = 150, 0.3
+"""Fewer labelled rows are cross-validated, with this share as dev and no test."""
 ENOUGH_ROWS, ENOUGH_POSITIVES = 1000, 150
 """Every round pays to score dev, so a drawn split stops growing once it has both of these."""
 
@@ -68,8 +71,8 @@ def task_files(root: Path, task: str, options: TaskOptions) -> dict[str, DataFil
 
 def draft_task(
     root: Path, task: str, options: TaskOptions, files: dict[str, DataFile], guideline: str
-) -> tuple[Snapshot, Dataset]:
-    """A snapshot that has no programs yet, and its rows."""
+) -> tuple[Snapshot, Dataset, int]:
+    """A snapshot that has no programs yet, its rows, and how many rows went to the pool."""
     own = {role: file for role, file in files.items() if role != "guideline"}
     data = DataSpec(
         **{role: stored_path(root, str(file)) for role, file in own.items()},
@@ -79,7 +82,13 @@ def draft_task(
         columns=_columns(options, files),
     )
     labels = [canonical_label(label) for label in several(options.labels)]
+    bare, pooled = None, 0
+    if "train" in files:
+        bare, pooled = save_pool(files["train"], data.columns, pool_path(root, task))
+        data = data.model_copy(update={"partly_labelled": True}) if bare else data
     rows = read_files(root, data, labels, in_task=False)
+    if bare:
+        refuse_blank_negatives(rows["train"], bare, data.columns)
     labelled = [row for split in rows.values() for row in split if row.gold is not None]
     if not any(
         find_column(row.columns, "answer") for split in rows.values() for row in split[:100]
@@ -95,8 +104,10 @@ def draft_task(
     kind_spec(fields)  # Or else a wrong style is blamed on a task file that does not exist yet.
     if options.kind not in (None, kind.name):
         raise InputError(f"The gold column makes this a {kind.name} task, not {options.kind}.")
+    cross_validates = _cross_validates(options, rows)
     chosen = {
         "objective": options.objective or kind.default_metric,
+        "cross_validate": cross_validates,
         "exclude": by_column(options.exclude),
         "local_only": options.local_only,
     }
@@ -112,17 +123,24 @@ def draft_task(
         drop_absent_context(document["pipeline"], rows["train"][0].columns)
     set_in_stages(document["pipeline"], options.settings)
     texts = {task_path(task): yaml_files.dump(document)}
-    missing = [
-        s for s in ("dev", "test") if s not in rows and not (s == "test" and options.no_test)
-    ]
+    wanted = ("dev",) if options.no_test or cross_validates else ("dev", "test")
+    missing = [split for split in wanted if split not in rows]
     if missing and data.train:
-        shares = dict.fromkeys(missing, _share(kind, train))
+        shares = dict.fromkeys(missing, SMALL_SHARE if cross_validates else _share(kind, train))
         # A row that the guideline quotes, or that another file holds, cannot be held out anew.
         known = [*_quoted(guideline, train), *rows.get("dev", ()), *rows.get("test", ())]
         drawn = make_splits(train, shares, group=data.columns.group, seed=options.seed, keep=known)
         texts[splits_path(task)] = membership_file(train, drawn)
     snapshot = Snapshot(task, texts)
-    return snapshot, Dataset.load(root, snapshot, rows)
+    return snapshot, Dataset.load(root, snapshot, rows), pooled
+
+
+def _cross_validates(options: TaskOptions, rows: Splits) -> bool:
+    if options.cross_validate and ("test" in rows or "train" not in rows):
+        raise InputError("--cross-validate needs --train, and stands in for --test.")
+    if options.cross_validate is None:
+        return [*rows] == ["train"] and not options.no_test and len(rows["train"]) < FEW_ROWS
+    return options.cross_validate
 
 
 def positives(kind: Kind, rows: Sequence[Row]) -> int:

@@ -13,7 +13,7 @@ from promptopt.data.columns import column_value
 from promptopt.data.data_file import DataFile
 from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.notes import collect_notes
-from promptopt.data.read import read_rows, unify_labels
+from promptopt.data.read import GoldReading, read_rows, unify_labels
 from promptopt.data.rows import Row
 from promptopt.data.terminology.dictionary import Dictionary, load_dictionary, store_dictionary
 from promptopt.data.terminology.read import read_dictionary
@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 SPLITS = ("train", "dev", "test")
 SPLITS_FORMAT = 1
+CROSS_VALIDATED = "cv"
+"""Stands for a split: dev and train together, each train row hidden from its own prompt."""
 
 type Splits = dict[str, list[Row]]
 
@@ -51,10 +53,14 @@ def read_files(
     for split in SPLITS:
         if getattr(data, split):
             path = _data_file(root, data, split, in_task)
-            gold = read_rows(path, data.columns, gold="optional" if split == "test" else "required")
-            files[split] = list(gold)
+            gold: GoldReading = "optional" if split == "test" else "required"
+            if split == "train" and data.partly_labelled:
+                gold = "present"
+            files[split] = list(read_rows(path, data.columns, gold=gold))
             if not files[split]:
-                raise InputError(f"{path}: the file has no rows.")
+                raise InputError(
+                    f"{path}: the file has no {'labelled ' * (gold == 'present')}rows."
+                )
     rows = iter(unify_labels([row for rows in files.values() for row in rows], labels))
     return {split: [next(rows) for _ in members] for split, members in files.items()}
 
@@ -168,6 +174,11 @@ class Dataset:
     @property
     def has_test(self) -> bool:
         return any(row.gold is not None for row in self.splits["test"][:1])
+
+    @property
+    def headline_split(self) -> str:
+        """Where the best estimate of a score comes from."""
+        return "test" if self.has_test else CROSS_VALIDATED if self.spec.cross_validate else "dev"
 
     def shared_rows(self) -> dict[str, int]:
         """For each pair of splits, how many rows of the first have a copy in the second."""

@@ -27,6 +27,8 @@ class TaskOptions:
     dev: Source | None = None
     test: Source | None = None
     no_test: bool = False
+    cross_validate: bool | None = None
+    """In place of drawing a test split. By default, if there are under 150 labelled rows."""
     input_format: PerFile = None
     encoding: PerFile = None
     """These two hold for every data file, or by file: `{"dev": "cp1252"}`."""

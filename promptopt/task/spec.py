@@ -43,6 +43,8 @@ class DataSpec(_Block):
     accepted_only: bool | None = None
     """Leave out the rows that a Prodigy export marks as rejected. It is off unless set, since the
     splits and examples of a task from 0.1.0 may hold such rows."""
+    partly_labelled: bool | None = None
+    """Leave out the rows of the train file that have no gold, instead of refusing the file."""
     columns: Columns = Columns()
 
     @property
@@ -87,6 +89,8 @@ class TaskSpec(_Block):
     embedding_model: str | None = None
     """With one, `optimize` also tries examples that are retrieved by its embeddings."""
     objective: str | None = None
+    cross_validate: bool = False
+    """With no test split, `optimize` ends with a score over dev and train together."""
     exclude: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """Rows left out of every score, by column and value."""
     pipeline: AnySpec = PromptSpec(type="prompt")

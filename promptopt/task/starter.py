@@ -57,6 +57,7 @@ def starter_program(
     guideline: str,
     seed: int,
     is_clean: Callable[[str], bool],
+    list_terms: bool = True,
 ) -> Program:
     """`is_clean` vets the lists of terms, which can match a corpus row by chance."""
     wording = yaml_files.load(starter_wording(kind), "starter")
@@ -82,7 +83,7 @@ def starter_program(
         edits += [Add(section="rules", group=group, item=item) for item in items]
     if own.from_train:
         phrases = CuePhrases(kind, train_pool.rows)
-        edits += _terms(kind, phrases, wording, is_clean)
+        edits += _terms(kind, phrases, wording, is_clean) if list_terms else ()
         edits += _examples(kind, train_pool, phrases, Random(seed))
     template = recipe_file(own.template) if own.template else starter_template(kind)
     return _program(folder, template, edits)

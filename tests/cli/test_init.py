@@ -86,7 +86,7 @@ def test_every_form_makes_a_task_that_can_be_scored(cli, name, labels):
     made = cli.json("init", "t", "--train", name, "--model", "fake:m")
     assert made["labels"] == labels
     sizes = [(split["rows"], split["positives"]) for split in made["splits"].values()]
-    assert sizes == [(72, 36), (24, 12), (24, 12)]
+    assert sizes == [(84, 42), (36, 18)]
     scored = cli.json("eval", "t")
     assert (scored["failed"], scored["dropped"], scored["score"] > 0) == (0, 0, True)
     assert name not in git("status", "--short")
@@ -168,8 +168,8 @@ def test_a_wrong_option_is_explained_and_leaves_nothing(cli, kind, options, mess
 
 
 def test_a_bad_row_is_named(cli):
-    rows = [*CLASSES[:5], {**CLASSES[5], "label": ""}, *CLASSES[6:]]
-    assert "a.csv:7: 'label' is empty" in cli.refused(
+    rows = [*CLASSES[:5], {**CLASSES[5], "text": ""}, *CLASSES[6:]]
+    assert "a.csv:7: the text is empty" in cli.refused(
         "init", "t", "--train", write_rows("a.csv", rows)
     )
 
@@ -207,7 +207,7 @@ def test_losing_the_record_of_the_splits_stops_all_work_on_the_data(cli):
     Path("tasks/t.splits.json").unlink()
     assert "git restore tasks/t.splits.json" in cli.refused("errors", "t")
     cli("restore", "t")
-    assert cli.json("eval", "t")["rows"] == 24
+    assert cli.json("eval", "t")["rows"] == 36
 
 
 def test_groups_and_duplicates_share_a_split(cli):
@@ -247,7 +247,7 @@ def test_shared_rows_are_reported_withheld_and_not_drawn_again(cli, server):
 def test_it_warns_of_few_positives_and_of_tracked_data(cli):
     git("init")
     git("add", write_rows("a.csv", CLASSES))
-    said = cli("init", "t", "--train", "a.csv").err
+    said = cli("init", "t", "--train", "a.csv", "--no-cross-validate").err
     assert "Dev has only 12 positive rows" in said
     assert "Git tracks a.csv" in said
 

@@ -17,7 +17,9 @@ def row(text, *marks):
 
 def init(cli, rows, *options):
     train = write_rows("all.jsonl", rows)
-    return cli.json("init", "t", "--train", train, "--model", "fake:m", *options)
+    return cli.json(
+        "init", "t", "--train", train, "--model", "fake:m", "--no-cross-validate", *options
+    )
 
 
 def test_one_phrase_can_have_two_types_in_a_text(cli, server):

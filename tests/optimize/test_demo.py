@@ -49,7 +49,7 @@ def test_the_whole_loop_runs_on_a_real_model(cli):
 
     options = ("--rounds", 1, "--train-rows", 16, "--max-calls", 250, "--json")
     result = (outcome := cli("optimize", "t", *options, status=None)).json
-    assert outcome.status == (3 if result["test"]["failed"] else 0)
+    assert outcome.status == (3 if result["dev"]["failed"] else 0)
     assert {part["stage"] for part in result["breakdown"]} == {"main", "analyst"}
     assert result["candidates"]
     assert result["dev"]["after"] >= result["dev"]["before"] > 0

@@ -66,7 +66,7 @@ def test_a_merge_adds_gold_beside_the_users_files_and_can_be_undone(cli, labelle
     rows = fill("s.csv")
     rows[0]["label"], rows[1]["label"], rows[2]["label"] = "OK", "", "maybe"
     Random(0).shuffle(mixed := rows[:])
-    result = cli.json("merge", "t", write_rows("s.csv", mixed))
+    result = cli.json("merge", "t", write_rows("returned.csv", mixed))
     assert counts(result) == (18, 0, 0, 2)
     assert {row["reason"][:13] for row in result["skipped_rows"]} == {
         "not filled in",
@@ -82,7 +82,7 @@ def test_a_merge_adds_gold_beside_the_users_files_and_can_be_undone(cli, labelle
     )
     assert cli.json("eval", "t", "--split", "train")["rows"] > 120 - 18
 
-    assert counts(cli.json("merge", "t", "s.csv")) == (0, 0, 18, 2)
+    assert counts(cli.json("merge", "t", "returned.csv")) == (0, 0, 18, 2)
     write_rows("s.csv", [rows[5] | {"label": 1 - truth(rows[5])}])
     assert "changed 1" in cli("merge", "t", "s.csv").out
     assert gold()[rows[5]["text"]] != added[rows[5]["text"]]
@@ -184,6 +184,17 @@ def test_what_a_spreadsheet_garbles_comes_back_as_it_was(cli):
     assert counts(cli.json("merge", "t", "back.csv")) == (4, 0, 0, 2)
 
 
+def test_a_sheet_in_a_code_page_names_its_encoding(cli):
+    cli.init("classify")
+    Path("s.csv").write_text("text;label\nÜbelkeit seit März;1\n", encoding="cp1252")
+    assert "--encoding" in cli.refused("merge", "t", "s.csv")
+    write_rows("labelled.csv", [{"text": "Übelkeit seit März", "predicted_label": 1}])
+    options = "--checked", "s.csv", "--encoding", "checked=cp1252"
+    assert cli.json("prevalence", "t", "labelled.csv", *options)["checked"] == 1
+    cli("merge", "t", "s.csv", "--encoding", "cp1252")
+    assert gold()["Übelkeit seit März"] == "1"
+
+
 def test_a_sort_that_leaves_the_ids_behind_labels_the_right_rows(cli, labelled):
     cli("review", "t", "labelled.csv", "-o", "s.csv", "--rows", 30)
     rows = fill("s.csv")
@@ -257,6 +268,11 @@ def test_label_studio_spans_keep_their_places(cli):
     cli("review", "t", "labelled.jsonl", "-o", "s.json")
     [task] = json.loads(Path("s.json").read_text())
     Path("export.json").write_text(json.dumps([exported(task, task["predictions"][0]["result"])]))
+    cli("merge", "t", "export.json")
+    assert gold()[text] == ((18, 22, "symptom"),)
+    [said] = task["predictions"][0]["result"]
+    said["value"] |= {"start": 19, "end": 23}  # In UTF-16 units, where the emoji takes two.
+    Path("export.json").write_text(json.dumps([exported(task, [said])]))
     cli("merge", "t", "export.json")
     assert gold()[text] == ((18, 22, "symptom"),)
 

@@ -63,7 +63,7 @@ def renumbered(mention_id: str, first: int) -> str:
 
 
 def mention_rows(source: str | Path, columns: Columns, gold: str) -> Iterator[Row]:
-    """`gold` is required, optional or ignored."""
+    """`gold` is as for `read_rows`."""
     records = mention_records(source, columns, gold != "ignored")
     head = FileSample(source, records)
     if not head.records:
@@ -76,6 +76,8 @@ def mention_rows(source: str | Path, columns: Columns, gold: str) -> Iterator[Ro
         text, codes = _row_text(record, own), None
         if gold != "ignored":
             codes = parse_codes(cell(record.values, own.code or "code"), record.where)
+            if gold in ("present", "absent") and (codes is None) != (gold == "absent"):
+                continue
             first_bare = first_bare or (record.where if codes is None else "")
             if (required := required or codes is not None) and first_bare:
                 raise InputError(

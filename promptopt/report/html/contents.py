@@ -14,10 +14,11 @@ from promptopt.report.html.results import Results
 from promptopt.report.html.sent import SentPrompts
 from promptopt.report.html.trajectory import search, steps
 from promptopt.session import Session
+from promptopt.task.dataset import CROSS_VALIDATED
 from promptopt.task.merges import Merges
 from promptopt.task.snapshot import Snapshot
 
-SPLITS = ("dev", "test")
+SPLITS = ("dev", CROSS_VALIDATED, "test")
 
 _ORIGIN = {"hash", "created", "proposer", "gate", "analyst", "gain"}
 

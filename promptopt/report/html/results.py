@@ -9,6 +9,7 @@ from promptopt.report.html.passes import Pass, Split
 from promptopt.report.html.record import Record, listed
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.stages.languages import language_column
+from promptopt.task.dataset import CROSS_VALIDATED
 
 
 class Results:
@@ -99,6 +100,8 @@ class Results:
 
 
 def _split(record: Record, name: str) -> Split | None:
+    if name == CROSS_VALIDATED:  # Its rows depend on the version, so only its scores are shown.
+        return None
     try:
         return Split(record, record.dataset, name) if record.dataset else None
     except InputError:

@@ -40,7 +40,7 @@ def write_report(
         repository.keep_out(path)
     page = contents(session, version, text=text, test_rows=test_rows)
     write_text(path, html(page))
-    quoted = {split: len(rows) * text for split, rows in page["rows"].items()}
+    quoted = {split: len(page["rows"][split]) * text for split in ("dev", "test")}
     if quoted["dev"]:
         log.warning(DEV_TEXT)
     if quoted["test"]:

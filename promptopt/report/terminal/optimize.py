@@ -31,6 +31,7 @@ def show_run(result: OptimizeResult) -> None:
         table(headers, map(_line, result["tried"]), wrap=0)
         say()
     splits = {"dev (optimistic)": result["dev"], "test": result["test"]}
+    splits |= {"cross-validated (optimistic)": result["cv"]} if result["cv"] else {}
     scored = {name: split for name, split in splits.items() if split["after"] is not None}
     table(
         [result["objective"], first, last, "95% interval", "failed rows"],
@@ -54,6 +55,12 @@ def show_run(result: OptimizeResult) -> None:
 def conclusion(result: OptimizeResult) -> str:
     """What the run has shown, in one sentence."""
     test, name, last = result["test"], result["objective"], f"v{result['version']}"
+    if cv := result["cv"]:
+        return (
+            f"No gain shown: {name} went from {figure(cv['before'])} to {figure(cv['after'])} "
+            f"(95%: {between(cv['interval'])}) in cross-validation, but those {cv['rows']:,} rows "
+            f"chose {last}; label a test split to find out."
+        )
     if test["after"] is None:
         return (
             f"No gain shown: dev chose {last}, so its {name} of {figure(result['dev']['after'])} "

@@ -31,6 +31,8 @@ def show_init(result: Result) -> None:
         found = "unlabelled" if split["positives"] is None else f"{split['positives']:,} positive"
         found = "" if split["positives"] == split["rows"] else f", {found}"
         say(f"  {name:<10} {split['rows']:,} rows{found}; {split['source']}")
+    if pool := result["pool"]:
+        say(f"  pool       {pool['rows']:,} rows with no label, copied to {pool['file']}")
     if count := result["near_duplicates"]:
         say(
             f"  copies     {count:,} rows nearly duplicate another; drawn splits keep them together"
@@ -39,6 +41,14 @@ def show_init(result: Result) -> None:
     if result["has_prompts"]:
         say(f"  model      {result['model']}")
     _show_reading(result)
+    if reach := result["cross_validation"]:
+        say(
+            f"No test split was drawn: scores are cross-validated over {reach['rows']:,} rows, "
+            f"{reach['positives']:,} of them positive. That measures a score to about "
+            f"±{reach['margin']:.2f}, and can show a gain of {reach['least_gain']:.2f} or more. It "
+            "cannot give a score to publish, since the same rows choose the prompt. For one, label "
+            "more rows: `review --random`, then `merge --into test`."
+        )
     if result["has_prompts"]:
         if result["model"] == DEFAULT_MODEL:
             say("For a stronger model, pass --model PROVIDER:MODEL, such as openai:gpt-6-luna.")

@@ -1,13 +1,13 @@
 // The result in a sentence, and a methods paragraph to copy into a paper.
 
-const SPLIT_NAMES = { train: "training", dev: "development", test: "test" };
+const SPLIT_NAMES = { train: "training", dev: "development", cv: "cross-validated", test: "test" };
 const LIST = new Intl.ListFormat("en-GB");
 
 const withCI = (score) => `${figure(score.score)} (95% CI ${between(score.interval)})`;
 
 function resultSentence({ before, after, gain }) {
-  const metric = `${after.split === "dev" ? "Dev" : "Test"} ${metricName(after.objective)}`;
-  const caveat = after.split === "dev" ? " Dev guided the choices, so this is optimistic." : "";
+  const metric = `${{ dev: "Dev", cv: "Cross-validated", test: "Test" }[after.split]} ${metricName(after.objective)}`;
+  const caveat = after.split === "test" ? "" : " Those rows guided the choices, so this is optimistic.";
   if (!before) return `${metric} is ${withCI(after)}.${caveat}`;
   const [from, to] = [figure(before.score), figure(after.score)];
   if (from === to) return `${metric} stayed at ${to}.${caveat}`;
@@ -17,16 +17,15 @@ function resultSentence({ before, after, gain }) {
 }
 
 function methodsSection() {
-  const main = page.headline.test ?? page.headline.dev;
-  if (!main) return null;
-  const text = [dataSentence(), searchSentence(), ...scoreSentences(main), prevalenceSentence()]
+  if (!MAIN) return null;
+  const text = [dataSentence(), searchSentence(), ...scoreSentences(MAIN), prevalenceSentence()]
     .filter(Boolean)
     .join(" ");
   return section("methods", "Methods", el("p.methods", text), copyButton("paragraph", text));
 }
 
 function dataSentence() {
-  const { model } = (page.headline.test ?? page.headline.dev).after;
+  const { model } = MAIN.after;
   const by = page.asks_model ? `prompting ${model}` : "a trained model";
   const sizes = Object.entries(page.sizes).map(([s, rows]) => `${whole(rows)} ${SPLIT_NAMES[s]}`);
   return (
@@ -57,7 +56,7 @@ function scoreSentences({ before, after, gain }) {
       `${nameOf(before)} scored ${figure(before.score)}` +
         (gain ? `${change} (95% CI ${between(gain, signed)}).` : "."),
     `Intervals are from a bootstrap over texts${gain ? ", paired for the difference" : ""}.`,
-    after.split === "dev"
+    after.split !== "test"
       ? "These texts guided the choice of prompt, so the score is optimistic."
       : page.looks.test > 0 && `In all, ${counted(page.looks.test, "prompt")} had been scored on them.`,
   ];

@@ -1,12 +1,12 @@
 // The headline, dev beside test, and a cascade's curve.
 
-const SPLITS = ["dev", "test"].filter((split) => page.headline[split]);
+const SPLITS = ["dev", "cv", "test"].filter((split) => page.headline[split]);
+const MAIN = page.headline[SPLITS.at(-1)];
 
 const nameOf = (score) => page.versions[score.version].name;
 
 function headline() {
-  const { dev, test } = page.headline;
-  const main = test ?? dev;
+  const [main, dev] = [MAIN, page.headline.dev];
   const other = dev && dev.after.model !== main.after.model;
   const onDev = other && [" on test, and ", words(dev.after.model), " on dev"];
   const model = page.asks_model && main && ["Model ", words(main.after.model), onDev, ". "];
@@ -20,7 +20,7 @@ function headline() {
       "div.cards",
       main && scoreCard(main),
       main?.before && gainCard(main),
-      test && dev && scoreCard(dev),
+      dev && dev !== main && scoreCard(dev),
       searchCard(),
     ),
     privacyNote(),
@@ -52,7 +52,7 @@ function scoreCard({ after }) {
     `${after.split} ${metricName(after.objective)}`,
     figure(after.score),
     `95%: ${between(after.interval)}`,
-    [counted(after.rows, "row"), failed, after.split === "dev" && "; optimistic"],
+    [counted(after.rows, "row"), failed, after.split !== "test" && "; optimistic"],
   );
 }
 
@@ -101,6 +101,8 @@ function scoresSection() {
     note(
       "Dev makes the choices, so its score is optimistic. Test plays no part in them. Bars are 95% bootstrap intervals over rows.",
       looks,
+      page.headline.cv &&
+        " The cv score is cross-validated over dev and train, with each train row hidden from its own prompt. Those rows made the choices too.",
     ),
     el("div.pair", intervalsChart(), metricsTable()),
     SPLITS.map(failureNote),
@@ -126,8 +128,8 @@ function intervalsChart() {
     name: `${score.split} ${nameOf(score)}`,
     value: score.score,
     interval: score.interval,
-    shape: score.split === "dev" ? "dot" : "diamond",
-    look: score.split,
+    shape: score.split === "test" ? "diamond" : "dot",
+    look: score.split === "test" ? "test" : "dev",
     hollow: score.version !== page.shown,
   }));
   return intervalPlot(lines, {

@@ -17,7 +17,7 @@ const VERDICTS = {
   declined: "Declined in review",
 };
 
-const ALL_SCORES = page.versions.flatMap((version) => version.scores);
+const ALL_SCORES = page.versions.flatMap((v) => v.scores).filter(({ split }) => split !== "cv");
 const MIXED_SCORES =
   new Set(ALL_SCORES.map(({ objective, model, current }) => [objective, model, current].join()))
     .size > 1;
