@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+from openpyxl import load_workbook
 
 from tests.conftest import add_rule
 from tests.corpora import SIZES, SYMPTOMS, labeller, posts, rows_of, write_rows
@@ -13,6 +14,7 @@ from tests.docs.pages import ROOT, blocks, commands
 from tests.fake_server import by_schema
 from tests.recipes.cascade.conftest import tiny_encoder  # noqa: F401
 from tests.recipes.linking.conftest import documents, tiny_embedding, write_terms  # noqa: F401
+from tests.review.conftest import pool
 from tests.training.conftest import tiny  # noqa: F401
 
 
@@ -32,9 +34,21 @@ def _files_and_models(cli, server, monkeypatch):
         write_rows(name, classes)
     write_rows("spans.jsonl", spans)
     write_rows("predictions.csv", ({"id": r["id"], "predicted_label": 1} for r in classes))
-    unlabelled = ({"text": r["text"], "language": "en"} for r in posts("test")[:8])
+    unlabelled = (
+        {"text": r["text"], "language": "en", "date": "2026-03-31"} for r in posts("test")[:8]
+    )
     write_rows("new-posts.csv", unlabelled)
     Path("guideline.txt").write_text(f"Count any of these: {', '.join(SYMPTOMS[:16])}.")
+
+
+def fill_in(path):
+    """As the reader is told to."""
+    book = load_workbook(path)
+    header, *lines = book["rows"].rows
+    for line in lines:
+        cells = dict(zip((cell.value for cell in header), line, strict=True))
+        cells["label"].value = int(any(word in cells["text"].value for word in SYMPTOMS))
+    book.save(path)
 
 
 @pytest.fixture
@@ -47,6 +61,8 @@ def run(cli):
                 exec(text, names)
             for arguments in commands(text):
                 printed.append(cli(*change(arguments)))
+                if arguments[0] == "review":
+                    fill_in(arguments[arguments.index("-o") + 1])
         return printed
 
     return page
@@ -83,6 +99,18 @@ def test_a_newcomer_gets_from_labels_to_a_labelled_file(cli, run, page):
 )
 def test_a_page_about_an_existing_task(run, page, says):
     assert says in run(f"docs/{page}")[-1].out
+
+
+def test_checking_and_counting(cli, run):
+    cli.init("classify")
+    write_rows("labelled.csv", (row | {"date": "2026-03-31"} for row in pool(400)))
+
+    def quick(arguments):
+        own = ["t" if word == "ade" else word for word in arguments]
+        return own + ["--dry-run"] * (own[0] == "optimize")
+
+    assert "2026-03" in run("docs/estimate-prevalence.md", change=quick)[1].out
+    assert "Added 50 rows" in run("docs/check-labels.md", change=quick)[1].out
 
 
 @pytest.mark.usefixtures("seven_versions")
