@@ -35,7 +35,7 @@ from promptopt.results import (
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, group_rows, is_excluded, note_unmatched
 from promptopt.stages.base import PredictContext
-from promptopt.task.options import Table
+from promptopt.task.options import DataFrameLike
 from promptopt.task.workspace import is_in_workspace
 from promptopt.util.arguments import by_column, keywords_of, several
 from promptopt.util.sync import result_of
@@ -100,7 +100,7 @@ class Labeller:
 
     @overload
     @keywords_of(RowOptions)
-    def label[Same: Table](self, rows: Same, options: RowOptions) -> Same: ...
+    def label[Same: DataFrameLike](self, rows: Same, options: RowOptions) -> Same: ...
 
     @overload
     @keywords_of(RowOptions)
@@ -125,7 +125,7 @@ class Labeller:
             return given.with_predictions(self._memory.label(given.source, chosen))
 
     @keywords_of(RowOptions)
-    def estimate(self, rows: Rows | Table, options: RowOptions) -> LabelEstimate:
+    def estimate(self, rows: Rows | DataFrameLike, options: RowOptions) -> LabelEstimate:
         """What `label` would use on these rows, as `--dry-run` gives it. Nothing is sent."""
         chosen = LabelOptions(**vars(options), dry_run=True)
         with self._using(spending=False):
@@ -153,7 +153,7 @@ class Labeller:
 
     def evaluate(
         self,
-        gold: str | Path | Rows | Table,
+        gold: str | Path | Rows | DataFrameLike,
         *,
         by: str | None = None,
         objective: str | None = None,
@@ -242,7 +242,7 @@ class Labeller:
 
 
 def summarize(
-    labelled: str | Path | Rows | Table,
+    labelled: str | Path | Rows | DataFrameLike,
     by: str | Sequence[str] = (),
     *,
     level: str | None = None,

@@ -1,4 +1,4 @@
-"""A task's rows, read from the user's own files and dealt into their recorded splits."""
+"""A task's rows, read from the user's own files and put into their recorded splits."""
 
 import json
 import logging
@@ -38,6 +38,8 @@ type Splits = dict[str, list[Row]]
 
 
 class _Membership(BaseModel):
+    """The splits file: the duplicate keys of each split's rows."""
+
     format: int
     splits: dict[str, list[str]] = {}
 
@@ -66,7 +68,7 @@ def read_files(
 
 
 def with_current_terms(root: Path, snapshot: Snapshot) -> Snapshot:
-    """Naming the dictionary that its file holds now."""
+    """The snapshot, with the hash of the dictionary as its file is now."""
     return snapshot.with_settings({"dictionary": _current_terms(root, snapshot.spec)})
 
 
@@ -99,6 +101,8 @@ def membership_file(train: Sequence[Row], drawn: Mapping[str, list[str]]) -> str
 
 @dataclass
 class Dataset:
+    """A task's train, dev and test rows."""
+
     spec: TaskSpec
     splits: Splits
     """All three, as recorded. Test may be empty or unlabelled."""
@@ -239,7 +243,7 @@ def _recorded(text: str, path: str) -> dict[str, str]:
 
 
 def _draw(rows: list[Row], recorded: Mapping[str, str], spec: TaskSpec) -> Splits:
-    """A row added since `init` joins train, unless it may be a held-out row in another guise."""
+    """A row added since `init` joins train, unless it may be a held-out row that was edited."""
     keys = [duplicate_key(row.text) for row in rows]
     drawn: Splits = {split: [] for split in SPLITS}
     new: list[Row] = []

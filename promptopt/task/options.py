@@ -8,19 +8,19 @@ from typing import Any, Protocol
 from promptopt.data.data_file import PerFile
 
 
-class Table(Protocol):
+class DataFrameLike(Protocol):
     """A pandas frame or a `datasets.Dataset`."""
 
     def to_parquet(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-type Source = str | Path | Iterable[Mapping[str, Any]] | Table
+type Source = str | Path | Iterable[Mapping[str, Any]] | DataFrameLike
 """A file, `hf:NAME`, or rows in memory."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskOptions:
-    """Whatever is left unset is inferred."""
+    """The options of `init`. Whatever is left unset is inferred."""
 
     train: Source | None = None
     """Or a folder that holds `train`, and perhaps `dev` and `test`."""

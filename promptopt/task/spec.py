@@ -23,13 +23,13 @@ FORMAT = 2
 """Covers the task file and its prompt programs. Format 2 only adds keys, so 1 opens as it is."""
 
 
-class _Block(BaseModel):
+class _Section(BaseModel):
     """A part of the task file. An unknown key is an error, since it is probably a misspelling."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class DataSpec(_Block):
+class DataSpec(_Section):
     """The task's files, relative to the workspace. A split with none may be drawn from train."""
 
     train: str | None = None
@@ -54,7 +54,7 @@ class DataSpec(_Block):
         return [re.split("[:@]", s)[1] if s.startswith("hf:") else s for s in sources]
 
 
-class ExtraRows(_Block):
+class ExtraRows(_Section):
     """The `extra` block: model-made rows that trainers add to train."""
 
     translator: str | None = None
@@ -65,7 +65,7 @@ class ExtraRows(_Block):
     """Files that `label` wrote, relative to the workspace."""
 
 
-class Limits(_Block):
+class PromptLimits(_Section):
     """How far proposers may grow one prompt."""
 
     prompt_tokens: int = Field(32_000, ge=1)
@@ -76,7 +76,7 @@ class Limits(_Block):
     """Train rows retrieved for each text. Any at all put the whole of train in a frozen file."""
 
 
-class TaskSpec(_Block):
+class TaskSpec(_Section):
     """A whole task file. The keys of `kind_spec` stand at its top level, beside the others."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -100,7 +100,7 @@ class TaskSpec(_Block):
     """By prompt stage: how its answers are corrected from train. One overrides a threshold."""
     extra: ExtraRows = ExtraRows()
     """Model-made rows that trainers add to train."""
-    limits: Limits = Limits()
+    limits: PromptLimits = PromptLimits()
     local_only: bool = False
     models: ModelSettings = ModelSettings()
     fitted: dict[str, Fit] = Field(default_factory=dict)
