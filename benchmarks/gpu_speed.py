@@ -5,6 +5,7 @@
 The models have the shapes of Qwen3 1.7B, Qwen3 8B and XLM-R base, and random weights, so this
 measures speed alone. Texts are the sample tasks', repeated under new numbers. Each figure is the
 better of two passes, tokenising included, and transformers gets its best batch size and kernel.
+Without a GPU, try `lora --shapes small --rows 16`.
 """
 
 import argparse
@@ -31,7 +32,7 @@ from promptopt.models.engines.local.load import build_engine
 from promptopt.models.engines.tokens import ChatTokenizer, common_length
 from promptopt.models.engines.worker import Worker
 from promptopt.models.hf.gpu_memory import Resident
-from promptopt.models.hf.loading import pick_device
+from promptopt.models.hf.loading import fast_dtype, pick_device
 from promptopt.models.hf.weights import LocalSettings
 from promptopt.models.request import Message
 from promptopt.stages.encoder.engine import Classifier
@@ -41,15 +42,16 @@ from promptopt.training.lora.loss import TokenizedExample, answer_loss, enable_p
 SHAPES = {  # Width, feed-forward width, layers and query heads.
     "1.7B": (2048, 6144, 28, 16),
     "8B": (4096, 12288, 36, 32),
-    "tiny": (64, 64, 1, 8),
+    "small": (512, 1536, 2, 8),
 }
 CORPORA = {"classes": "tasks/ade/train.csv", "spans": "tasks/impacts/train.jsonl"}
 ANSWER_TOKENS = 32
 DEVICE = pick_device("auto")
+DTYPE = fast_dtype(DEVICE)
 NO_CUDNN = partial(
     sdpa_kernel, [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 )
-KERNELS = nullcontext, NO_CUDNN
+KERNELS = (nullcontext, NO_CUDNN) if DEVICE.type == "cuda" else (nullcontext,)
 
 
 def chat_model(shape: str):
@@ -63,7 +65,7 @@ def chat_model(shape: str):
     )
     torch.manual_seed(0)
     with DEVICE:
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=DTYPE).eval()
 
 
 def requests(corpus: str, count: int):
@@ -92,7 +94,7 @@ def with_transformers(model, tokenizer, asked, size: int, steps: int) -> None:
     text = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
     head, tail = text.split("\0")
     prefix = tokenizer(head, return_tensors="pt").input_ids.to(DEVICE)
-    shared = model(prefix, logits_to_keep=1).past_key_values
+    shared = model(prefix, logits_to_keep=1)["cache"]
     stem = tail + '{"label": "' * bool(asked[0].choices)
     rows = sorted(tokenizer([r.turns[0].content + stem for r in asked]).input_ids, key=len)
     for batch in batched(rows, size, strict=False):
@@ -103,7 +105,7 @@ def with_transformers(model, tokenizer, asked, size: int, steps: int) -> None:
             both = (t.expand(len(ids), -1, -1, -1) for t in (layer.keys, layer.values))
             cache.update(*both, number)
         for _ in range(steps):
-            inputs = {"attention_mask": mask, "position_ids": positions, "past_key_values": cache}
+            inputs = {"attention_mask": mask, "position_ids": positions, "cache": cache}
             ids = model(ids.clamp(min=0), **inputs, logits_to_keep=1).logits.argmax(-1)
             mask, positions = torch.cat([mask, torch.ones_like(ids)], 1), positions[:, -1:] + 1
         ids.tolist()
@@ -160,7 +162,7 @@ def encoder(options) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.encoder_tokenizer)
     config = transformers.XLMRobertaConfig(vocab_size=len(tokenizer), max_position_embeddings=514)
     model = transformers.AutoModelForSequenceClassification.from_config(config)
-    model.to(DEVICE, torch.bfloat16).eval()
+    model.to(DEVICE, DTYPE).eval()
     texts = [request.turns[0].content for request in requests("classes", 8 * options.rows)]
     with TemporaryDirectory() as folder:
         model.save_pretrained(folder)
@@ -203,7 +205,7 @@ def lora(options) -> None:
         cross_entropy(base.lm_head(torch.cat(kept)).float(), wanted, reduction="sum").backward()
 
     def rate(step, examples, kernel=nullcontext):
-        with torch.autocast(DEVICE.type, torch.bfloat16):
+        with torch.autocast(DEVICE.type, torch.bfloat16, DTYPE == torch.bfloat16):
             batches = list(batched(examples, 16, strict=False))
             return len(examples) / seconds(lambda: [*map(step, batches)], kernel)
 

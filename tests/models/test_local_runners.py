@@ -2,11 +2,13 @@
 
 import random
 from functools import partial
+from itertools import pairwise
 
 import pytest
 import torch
 import transformers
 
+from promptopt.models.engines.local import attention
 from promptopt.models.engines.local.packed import ARCHITECTURES, PackedRunner, can_pack
 from promptopt.models.engines.local.runner import Context, Feed, PlainRunner
 
@@ -108,6 +110,41 @@ def test_packed_rows_get_the_models_own_logits(architecture):
     model = tiny(architecture)
     assert can_pack(model.config)
     assert any(check_random_trees(PackedRunner(model), tiny(architecture))), "no guess was read"
+
+
+def simulated_flash(query, key, value, starts, key_starts, *rest, scale, **window):
+    """What FlashAttention gives for runs of tokens. `tests/gpu` runs the real kernel."""
+    causal, reach, mixed, sums = rest[3], window.get("window_size_left", torch.inf), [], []
+    key, value = (t.repeat_interleave(query.shape[1] // t.shape[1], 1) for t in (key, value))
+    for (a, b), (c, d) in zip(pairwise(starts), pairwise(key_starts), strict=True):
+        scores = torch.einsum("qhw,khw->hqk", query[a:b], key[c:d]) * scale
+        behind = torch.arange(a - b, 0)[:, None] - torch.arange(c - d, 0)
+        if causal:
+            scores = scores.masked_fill((behind < 0) | (behind > reach), -torch.inf)
+        mixed.append(torch.einsum("hqk,khw->qhw", scores.softmax(-1), value[c:d]))
+        sums.append(scores.logsumexp(-1).nan_to_num(neginf=torch.inf))
+    return torch.cat(mixed), torch.cat(sums, 1)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma4_text"])
+def test_the_plan_for_flash_attention_gives_the_models_own_logits(architecture, monkeypatch):
+    monkeypatch.setattr(attention, "_has_flash", lambda *_: True)
+    monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", simulated_flash, raising=False)
+    check_random_trees(PackedRunner(tiny(architecture)), tiny(architecture))
+
+
+def test_a_flash_kernel_that_behaves_otherwise_is_not_used(monkeypatch):
+    def agrees():
+        return attention._flash_agrees(torch.device("cpu"), torch.float32, 64)
+
+    def other_sums(*arguments, **options):
+        mixed, sums = simulated_flash(*arguments, **options)
+        return mixed, sums.T.reshape(sums.shape)
+
+    assert not agrees()  # A CPU has no such kernel.
+    for kernel in (simulated_flash, other_sums):
+        monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", kernel)
+        assert agrees() == (kernel is simulated_flash)
 
 
 @pytest.mark.parametrize("architecture", ["gemma2", "gpt2", "lfm2"])

@@ -54,7 +54,29 @@ def _has_flash(device: torch.device, dtype: torch.dtype, width: int) -> bool:
         return False
     like = torch.empty(1, 1, 1, width, device=device, dtype=dtype)
     shapes = torch.backends.cuda.SDPAParams(like, like, like, None, 0.0, False, False)
-    return width % 8 == 0 and torch.backends.cuda.can_use_flash_attention(shapes)
+    usable = width % 8 == 0 and torch.backends.cuda.can_use_flash_attention(shapes)
+    return usable and _flash_agrees(device, dtype, width)
+
+
+def _flash_agrees(device: torch.device, dtype: torch.dtype, width: int) -> bool:
+    """Checks the kernel on a small step, since torch may change what its private operator does."""
+    rows = [
+        StepRow(np.arange(9), range(6, 9)),
+        StepRow(np.array([0, 1, 2, 3, 9, 10]), range(5, 6)),
+        StepRow(np.array([11, 12]), range(2)),
+    ]
+    layer = torch.randn(4, 13, width, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    query, scale = layer[:, :6].flip(2), width**-0.5
+    block = _MaskedBlock(rows, np.arange(13), device)
+    try:
+        return all(
+            _FlashPlan(rows, window, device)
+            .attend(query, layer, scale)
+            .allclose(block.attend(query * scale, layer, window), atol=0.1)
+            for window in (None, 3)
+        )
+    except RuntimeError:
+        return False
 
 
 class _FlashPlan:
