@@ -205,7 +205,7 @@ def lora(options) -> None:
         cross_entropy(base.lm_head(torch.cat(kept)).float(), wanted, reduction="sum").backward()
 
     def rate(step, examples, kernel=nullcontext):
-        with torch.autocast(DEVICE.type, torch.bfloat16, DTYPE == torch.bfloat16):
+        with torch.autocast(DEVICE.type, torch.bfloat16, torch.bfloat16 == DTYPE):
             batches = list(batched(examples, 16, strict=False))
             return len(examples) / seconds(lambda: [*map(step, batches)], kernel)
 
