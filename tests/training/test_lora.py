@@ -240,3 +240,12 @@ def test_a_rerankers_prompt_learns_to_pick_among_its_candidates(cli, tiny, taugh
     for prompt, answer in taught[0]:
         [term] = json.loads(decode(answer[:-1]))["terms"]
         assert f"Mention: bad {term}\nCandidates:\n" in decode(prompt)
+
+
+@pytest.mark.slow
+def test_an_adapter_trained_in_4_bits_is_scored_in_4_bits(cli, start, caplog):
+    pytest.importorskip("bitsandbytes")
+    start("lora", "prompt.lora.epochs=1", "prompt.lora.load_in_4bit=true")
+    cli("train", "t")
+    loads = [line for line in caplog.messages if line.startswith("Loading")]
+    assert loads and all("4-bit" in line for line in loads)
