@@ -27,7 +27,7 @@ from promptopt.stages.train_pool import FOLDS
 MOST_TRAIN_ROWS = 1000
 """Enough for a few dozen weights."""
 THRESHOLDS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
-REGULARISATION = 10.0
+REGULARISATION = 1.0
 """The L2 penalty, on features of unit variance."""
 
 
