@@ -66,7 +66,7 @@ def main() -> None:
     options = parser.parse_args()
     with TemporaryDirectory() as folder, Chromium() as browser:
         browser.open(options.report or simulated_report(Path(folder)), width=1120, scale=1.5)
-        end = "document.querySelector('section:nth-of-type(2)').offsetTop - 8"
+        end = "document.querySelector('#compare').offsetTop - 8"
         browser.picture(options.picture, height=browser.run(end))
 
 

@@ -34,8 +34,7 @@ def merge(session: Session, sheet: str | Path, into: str) -> MergeResult:
         )
     if into != "train" and any(row.gold is None for row in dataset.splits[into]):
         raise InputError(f"The {into} file has no labels, so labelled rows cannot join it.")
-    if Path(sheet).is_file() and (repository := Repository.around(Path(sheet))):
-        repository.ignore(Path(sheet))  # It may have come back under another name.
+    ignore_sheet(sheet)
     plan = _Plan(kind, dataset, answers, into)
     for answer in _agreed(kind, answers, plan):
         plan.place(answer)
@@ -80,6 +79,12 @@ def undo(session: Session) -> MergeResult:
         "skipped_rows": [],
         "older_scores": _older_scores(session, merges),
     }
+
+
+def ignore_sheet(sheet: str | Path) -> None:
+    """Git ignores the sheet that `review` wrote, but it may come back under another name."""
+    if Path(sheet).is_file() and (repository := Repository.around(Path(sheet))):
+        repository.ignore(Path(sheet))
 
 
 def _save(session: Session, merges: Merges, now: list[Merge]) -> None:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from promptopt.commands.merge import ignore_sheet
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
-from promptopt.history.repository import Repository
 from promptopt.history.version import Version
 from promptopt.kinds.counts import Counts
 from promptopt.labelling.counting import Counted, Grouping, Tally
@@ -27,6 +27,7 @@ from promptopt.scoring import prevalence as estimators
 from promptopt.scoring.prevalence import FAILED, NO, YES, Checked, Shares
 from promptopt.session import Session, holds_train
 from promptopt.stages.base import PredictContext
+from promptopt.task.dataset import CROSS_VALIDATED
 from promptopt.task.merges import Merges
 from promptopt.util.files import write_text
 
@@ -86,6 +87,8 @@ async def prevalence(
     seen = counted.found + Counter(label for pair in whole.sample for label in pair.true)
     labels = list(file.kind.known_categories) or sorted(seen, key=lambda name: (-seen[name], name))
     rates = _checked(truth, labels)
+    if sheets:
+        rates = estimators.reweighted(rates, _strata(counted, labels))
     dated = any(grouping.periods.values())
     order = sorted(groups, key=lambda key: (0 if dated else -len(groups[key].tally), key))
     result: PrevalenceResult = {
@@ -141,8 +144,7 @@ def _answers(
             )
         if not all(answer.id for answer in answers.given):
             assumptions.append(f"The rows of {Path(sheet).name} were drawn at random.")
-        if Path(sheet).is_file() and (repository := Repository.around(Path(sheet))):
-            repository.ignore(Path(sheet))  # It may have come back under another name.
+        ignore_sheet(sheet)
         given += answers.given
     return given
 
@@ -238,9 +240,10 @@ async def _held_out(
         context = PredictContext(models, model, on_train=holds_train(split))
         evaluation = await session.evaluate(pipeline, rows, context)
     session.record_scoring(split, snapshot, model)
+    name = "cross-validated" if split == CROSS_VALIDATED else split
     assumptions.append(
         f"The labeller misses labels, and gives false ones, at the same rates in "
-        f"{Path(file.source).name} as in the {len(rows):,} {split} rows."
+        f"{Path(file.source).name} as in the {len(rows):,} {name} rows."
         + " Those rows guided the prompt, so their rates are optimistic."
         * (split != "test")
     )

@@ -108,7 +108,7 @@ class _Reader:
     def answer(self, record: Record) -> Answer:
         cells = self._cells(record)
         row, id = self._identified(record)
-        drawn_from = self._known[id].drawn_from if id in self._known else ""
+        drawn_from = self._known[id].drawn_from if id and id in self._known else ""
         row = replace(row, where=record.where)
         return Answer(replace(row, gold=self._kind.read_cells(cells, row)), id, drawn_from)
 
@@ -134,13 +134,13 @@ class _Reader:
         try:
             seen = self._row(record)
         except InputError:
-            if id not in self._known:
+            if not id or id not in self._known:
                 raise
             return self._known[id].row, id
         key = duplicate_key(seen.text)
         if id and id.key != key:  # The id's column was left out of a sort, or the text was garbled.
             id = self._by_key.get((id.purpose, key), id)
-        if id in self._known:
+        if id and id in self._known:
             return self._known[id].row, id
         if id and id.key != key:
             raise InputError(f"its text is not that of its {ID}")

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from promptopt.kinds.counts import Counts, ratio
@@ -88,6 +89,15 @@ def from_error_rates(counts: Counts, checked: Checked) -> Shares:
     )
 
 
+def reweighted(sample: Checked, counts: Counts) -> Checked:
+    """With each stratum at its share of the counted rows, as `from_sample` weights them.
+
+    Groups that borrow the error rates of this sample then agree with the estimate for the whole.
+    """
+    scale = ratio(ratio(counts, counts.sum(axis=0)) * sample.rows.sum(axis=0), sample.rows)
+    return Checked(sample.rows * scale, sample.true * scale)
+
+
 def expected_sample(counts: Counts, checked: Checked, share: Counts) -> Checked:
     """What a sample of the counted rows would show, given these error rates and true shares."""
     weights, share = ratio(counts, counts.sum(axis=0)), np.nan_to_num(share, nan=0.5)
@@ -103,7 +113,7 @@ def rows_to_halve(counts: Counts, like: Checked, now: Shares) -> Counts:
     weights = ratio(counts, total)
     rates = np.where(like.rows > 0, ratio(like.true, like.rows), 0.5)
 
-    def halves(size: Counts) -> Counts:
+    def halves(size: Counts) -> NDArray[np.bool]:
         _, low, high = from_sample(counts, Checked(size * weights, size * weights * rates))
         return np.asarray(high - low <= (now.high - now.low) / 2)
 
@@ -123,7 +133,7 @@ def _error_rates(checked: Checked) -> tuple[Shares, Shares]:
     return _rate(true[YES], true.sum(axis=0)), _rate(false[YES], false.sum(axis=0))
 
 
-def _first(holds: Callable[[Counts], Counts], start: Counts, end: Counts) -> Counts:
+def _first(holds: Callable[[Counts], NDArray[np.bool]], start: Counts, end: Counts) -> Counts:
     """By bisection, the point nearest `start` from which a condition holds up to `end`."""
     end = np.where(holds(start), start, end)
     for _ in range(24):

@@ -144,6 +144,15 @@ def test_groups_get_their_own_estimates(cli, by, dates, groups):
     assert [line["at"] for line in read_sheet("table.csv")][::2] == groups
 
 
+def test_groups_that_borrow_error_rates_average_to_the_whole(cli):
+    cli.init("classify")
+    write_rows("labelled.csv", (row | {"part": n % 10} for n, row in enumerate(pool(3000))))
+    sample(cli, 200)
+    result = cli.json("prevalence", "t", "labelled.csv", "--checked", "sample.csv", "--by", "part")
+    shares = [of_label(group)["share"] for group in result["groups"]]
+    assert np.mean(shares) == pytest.approx(of_label(result)["share"])
+
+
 def test_what_would_bias_the_estimate_is_refused(cli, labelled):
     def refusal(*options):
         return cli.refused("prevalence", "t", "labelled.csv", *options)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from promptopt.report.terminal.printing import plain, say, table, usage_line
-from promptopt.results import Estimate, PrevalenceResult
+from promptopt.results import Estimate, Estimates, PrevalenceResult
 
 MOST_LABELS, MOST_LINES = 20, 120
 _HEADERS = ["label", "count", "raw", "corrected", "95% interval"]
@@ -43,6 +43,7 @@ def show_prevalence(result: PrevalenceResult) -> None:
 
 def table_lines(result: PrevalenceResult) -> Iterator[dict[str, Any]]:
     """A line for each group and label, or for each label if there are no groups."""
+    groups: list[tuple[dict[str, str], Estimates]]
     groups = [(group["values"], group) for group in result["groups"]]
     for values, part in groups or [({}, result)]:
         for estimate in part["estimates"]:

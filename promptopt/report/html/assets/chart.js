@@ -25,7 +25,7 @@ const scale = (ticks, from, to) => (value) =>
 function plotArea(options) {
   const { xTicks, xFormat, xTitle, yTicks, yTitle } = options;
   const { xRange = xTicks, yFormat = (tick) => tick.toFixed(2), below = 0, height = 330 } = options;
-  const [width, left, top, bottom] = [chartWidth(), 64, 16, height - 46];
+  const [width, left, top, bottom] = [chartWidth(), 64, 22, height - 46];
   const x = scale(xRange, left + 12, width - 36);
   const y = scale(yTicks, bottom - below, top);
   const text = (name, attributes, content) => svg(`text.${name}`, attributes, content);

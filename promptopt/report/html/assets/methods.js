@@ -12,8 +12,9 @@ function resultSentence({ before, after, gain }) {
   const [from, to] = [figure(before.score), figure(after.score)];
   if (from === to) return `${metric} stayed at ${to}.${caveat}`;
   const moved = `${metric} ${after.score > before.score ? "rose" : "fell"} from ${from} to ${to}`;
-  if (!gain) return `${moved}; no interval is on record for that change.${caveat}`;
-  return `${moved}; that is ${gain[0] > 0 || gain[1] < 0 ? "" : "not "}beyond chance.${caveat}`;
+  if (caveat) return `${moved}.${caveat}`;
+  if (!gain) return `${moved}; no interval is on record for that change.`;
+  return `${moved}; that is ${gain[0] > 0 || gain[1] < 0 ? "" : "not "}beyond chance.`;
 }
 
 function methodsSection() {
