@@ -77,29 +77,12 @@ class Outcome:
         return json.loads(self.out)
 
 
-class FirstTasks:
-    """Runs a plain `init` in an empty folder once for each kind. Later tests get a copy."""
-
-    def __init__(self, folder):
-        self._folder = folder
-        self._results = {}
-
-    def make(self, kind, init):
-        if kind in self._results:
-            shutil.copytree(self._folder / kind, Path.cwd(), dirs_exist_ok=True)
-            record_consent("fake:m")
-        else:
-            self._results[kind] = init()
-            shutil.copytree(Path.cwd(), self._folder / kind)
-        return deepcopy(self._results[kind])
-
-
 class Cli:
     """`cli("log", "t")` runs a command in this process, in the current folder."""
 
-    def __init__(self, capsys, first_tasks):
+    def __init__(self, capsys, once):
         self._capsys = capsys
-        self._first_tasks = first_tasks
+        self._once = once
 
     def __call__(self, *arguments, status=0):
         """Fails unless the command exits with `status`. None allows any."""
@@ -125,7 +108,7 @@ class Cli:
         untouched = here.name == "workspace" and [*here.parent.rglob("*")] == [here]
         if options or not untouched:
             return self._init(kind, *options)
-        return self._first_tasks.make(kind, lambda: self._init(kind))
+        return self._once(kind, lambda: self._init(kind))
 
     def _init(self, kind, *options):
         usual = batched([*write_corpus(kind), "--model", "fake:m"], 2, strict=True)
@@ -152,13 +135,30 @@ def server(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def first_tasks(tmp_path_factory):
-    return FirstTasks(tmp_path_factory.mktemp("first-tasks"))
+def made():
+    """What tests have made once for all, by name."""
+    return {}
 
 
 @pytest.fixture
-def cli(workspace, server, capsys, first_tasks):
-    return Cli(capsys, first_tasks)
+def once(made, tmp_path_factory):
+    """Does some work in the current folder. Later tests get a copy of it, and what it returned."""
+
+    def do(name, work):
+        if name not in made:
+            result = work()
+            made[name] = shutil.copytree(".", tmp_path_factory.mktemp("made") / "w"), result
+        else:
+            shutil.copytree(made[name][0], ".", dirs_exist_ok=True)
+            record_consent("fake:m")
+        return deepcopy(made[name][1])
+
+    return do
+
+
+@pytest.fixture
+def cli(workspace, server, capsys, once):
+    return Cli(capsys, once)
 
 
 def git(*arguments, check=True):

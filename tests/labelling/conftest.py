@@ -126,8 +126,8 @@ def server(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(server, capsys, first_tasks):
-    return Cli(capsys, first_tasks)
+def cli(server, capsys, once):
+    return Cli(capsys, once)
 
 
 @pytest.fixture
