@@ -126,6 +126,9 @@ class ComparedSide(TypedDict):
     interval: Interval
     metrics: Metrics
     failed: int
+    cost_per_1000: float | None
+    """Estimated dollars to label 1,000 rows like these. None if the model has no known price."""
+    tokens_per_row: int
 
 
 class CompareResult(UsageReport):
@@ -230,6 +233,18 @@ class FreezeResult(TypedDict):
     model: str | None
     output: str
     sha256: str
+    train_rows: int
+    train_phrases: int
+
+
+class ExportResult(TypedDict):
+    """The result of `export`, with how much of train the file holds."""
+
+    task: str
+    version: int
+    model: str
+    format: str
+    output: str
     train_rows: int
     train_phrases: int
 

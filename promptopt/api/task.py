@@ -333,6 +333,21 @@ class Task:
 
         return freeze(self._session(), _name(version), Path(output).expanduser())
 
+    def export(
+        self,
+        output: str | Path,
+        version: VersionName | None = None,
+        *,
+        format: str | None = None,
+        model: str | None = None,
+        overwrite: bool = False,
+    ) -> results.ExportResult:
+        """Writes a version as `messages`, `python` or `markdown`, by default as the name ends."""
+        from promptopt.commands.export import export
+
+        path = Path(output).expanduser()
+        return export(self._session(model), _name(version), path, format, overwrite=overwrite)
+
     def report(
         self,
         output: str | Path,

@@ -23,7 +23,7 @@ COMMANDS = {
     "Measure it": ("eval", "compare", "ablate", "score", "report"),
     "Check the data": ("audit", "check"),
     "Browse its versions": ("log", "show", "diff", "blame", "restore"),
-    "Label new texts": ("freeze", "label"),
+    "Label new texts": ("freeze", "label", "export"),
     "Check and count the labels": ("review", "merge", "prevalence", "summarize"),
 }
 

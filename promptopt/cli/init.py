@@ -38,6 +38,9 @@ def init(
         str | None, typer.Option(metavar="TEXT", help="What the labels answer, in one sentence.")
     ] = None,
     guideline: Annotated[Path | None, typer.Option(help="A text file that seeds v1.")] = None,
+    prompt: Annotated[
+        Path | None, typer.Option(help="A text file with your own prompt, which becomes v1.")
+    ] = None,
     recipe: Annotated[
         str | None, typer.Option(help="A ready-made pipeline, such as cascade.")
     ] = None,
@@ -95,6 +98,7 @@ def init(
         style=style,
         question=question,
         guideline=guideline,
+        prompt=prompt,
         recipe=recipe,
         settings=common.parse_settings(settings),
         model=model,

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from promptopt.errors import InputError
 from promptopt.history.version import Version
+from promptopt.models import Usage
+from promptopt.optimize.reserves import Costs
 from promptopt.results import ChangedRow, ComparedSide, CompareResult, DiffResult
 from promptopt.scoring.evaluation import Evaluation, fingerprint
 from promptopt.session import Session, holds_train
@@ -44,7 +46,7 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> Com
     rows, _ = (session.rows(split, pipeline) for pipeline in pipelines)  # Either may raise.
     if holds_train(split) and not (rows := pipelines[0].unseen(pipelines[1].unseen(rows))):
         raise InputError("Every train row is an example in a prompt, so none is left to test on.")
-    scored = []
+    scored, prices = [], []
     async with session.models() as models:
         for name in names:
             models.get(name)  # A wrong second name is refused before the first is paid.
@@ -52,6 +54,7 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> Com
             context = PredictContext(models, name, on_train=holds_train(split))
             scored.append(await session.evaluate(pipeline, rows, context))
             session.record_scoring(split, pipeline.snapshot, name)
+            prices.append(Costs(context, pipeline, rows, ()).per_1000(pipeline))
     a, b = scored
     low, high = a.scorer.gain_interval(a.counts, b.counts)
     return {
@@ -59,8 +62,8 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> Com
         "split": split,
         "objective": a.scorer.objective,
         "rows": len(rows),
-        "a": _side(versions[0], names[0], a),
-        "b": _side(versions[1], names[1], b),
+        "a": _side(versions[0], names[0], a, prices[0]),
+        "b": _side(versions[1], names[1], b, prices[1]),
         "gain": b.score - a.score,
         "gain_interval": (low, high),
         "better": "b" if low > 0 else "a" if high < 0 else None,
@@ -108,7 +111,9 @@ def _check(session: Session, pipelines: Sequence[Pipeline], models: Sequence[str
         log.warning("A prompt here holds held-out text, so its score is inflated.")
 
 
-def _side(version: Version | None, model: str, evaluation: Evaluation) -> ComparedSide:
+def _side(
+    version: Version | None, model: str, evaluation: Evaluation, per_1000: Usage
+) -> ComparedSide:
     summary = evaluation.summary()
     return {
         "version": version.number if version else None,
@@ -117,4 +122,6 @@ def _side(version: Version | None, model: str, evaluation: Evaluation) -> Compar
         "interval": summary["interval"],
         "metrics": summary["metrics"],
         "failed": summary["failed"],
+        "cost_per_1000": per_1000.cost,
+        "tokens_per_row": (per_1000.input_tokens + per_1000.output_tokens) // 1000,
     }

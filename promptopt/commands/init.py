@@ -16,22 +16,24 @@ from promptopt.history.versions import History
 from promptopt.results import CrossValidation, InitResult
 from promptopt.scoring.scorer import Scorer
 from promptopt.session import ignore_data
-from promptopt.task.create import draft_task, positives, rows_folder, task_files
+from promptopt.task.create import WORDINGS, draft_task, positives, rows_folder, task_files
 from promptopt.task.dataset import Dataset
 from promptopt.task.options import TaskOptions
 from promptopt.task.pipeline import Pipeline
 from promptopt.task.pool import pool_path
 from promptopt.task.recipe import Wording, recipe
 from promptopt.task.snapshot import Snapshot, program_folder
+from promptopt.task.spec import TaskSpec
 from promptopt.task.starter import starter_program
+from promptopt.task.user_wording import fitted
 from promptopt.task.workspace import Workspace, check_task_name
 from promptopt.training.registry import needs_training
 
 log = logging.getLogger(__name__)
 
 FEW_POSITIVES, FEW_A_CLASS = 25, 3
-GUIDELINE_LIMIT = 200_000
-"""Characters. The guideline is sent with every row."""
+WORDING_LIMIT = 200_000
+"""Characters in a guideline or a prompt, which is sent with every row."""
 
 
 def init(task: str, options: TaskOptions) -> InitResult:
@@ -55,21 +57,27 @@ def init(task: str, options: TaskOptions) -> InitResult:
 def _commit_first(history: History, options: TaskOptions) -> InitResult:
     workspace, task = history.workspace, history.task
     files = task_files(workspace.root, task, options)
-    guideline_name = str(files.get("guideline", "guideline"))
-    guideline = _guideline(options, files.get("guideline"), guideline_name)
+    if options.prompt and options.question:
+        raise InputError("Give --prompt or --question, not both: a prompt states its own question.")
+    given = {role: _wording(getattr(options, role), role, files.get(role)) for role in WORDINGS}
+    quoting = "\n\n".join(given.values())
     with collect_notes() as notes:
-        snapshot, dataset, pooled = draft_task(workspace.root, task, options, files, guideline)
+        snapshot, dataset, pooled = draft_task(workspace.root, task, options, files, quoting)
     spec, checks = snapshot.spec, Checks(dataset)
     if spec.data.train:  # A dictionary alone makes a task too.
         for split in ("dev", "test") if dataset.has_test else ("dev",):
             # A wrong objective or an empty split is refused here, before any call is paid for.
             Scorer(spec.build(), dataset.scored(split, spec), spec.objective)
         dataset.scored("train", spec)
-    guideline = _checked_guideline(guideline, guideline_name, checks)
-    snapshot = _with_programs(snapshot, dataset, checks, options, guideline)
+    texts = {
+        role: _checked_wording(text, role, str(files.get(role, role)), spec, checks)
+        for role, text in given.items()
+    }
+    snapshot = _with_programs(snapshot, dataset, checks, options, **texts)
     pipeline = Pipeline.over(snapshot, dataset)
     checks.require_clean(snapshot)
-    origin = Origin(proposer="person", gate="initial", reason="Start from the labels")
+    reason = "Start from the given prompt" if options.prompt else "Start from the labels"
+    origin = Origin(proposer="person", gate="initial", reason=reason)
     with workspace.lock(task):
         version = history.add(snapshot, origin, seen=Snapshot(task, {}))
     ignore_data(history, spec.data)
@@ -82,14 +90,29 @@ def _commit_first(history: History, options: TaskOptions) -> InitResult:
 
 
 def _with_programs(
-    snapshot: Snapshot, dataset: Dataset, checks: Checks, options: TaskOptions, guideline: str
+    snapshot: Snapshot,
+    dataset: Dataset,
+    checks: Checks,
+    options: TaskOptions,
+    guideline: str,
+    prompt: str,
 ) -> Snapshot:
     spec, task = snapshot.spec, snapshot.task
     kind = spec.build()
     prompts = recipe(options.recipe or kind.default_recipe).prompts
     # An adapter learns from all of train, and each step would read the examples again.
     tuned = {own.name for own, *_ in spec.pipeline.walk(kind, []) if getattr(own, "lora", None)}
-    for stage, own_kind, _ in spec.pipeline.train_pool(kind, []):
+    kinds = {stage: own_kind for stage, own_kind, _ in spec.pipeline.train_pool(kind, [])}
+    # A filter or a judge asks a question of its own.
+    asking = [
+        stage
+        for stage, own_kind in kinds.items()
+        if (own_kind.name, own_kind.labels) == (kind.name, kind.labels)
+        and not prompts.get(stage, Wording()).template
+    ]
+    if prompt and not asking:
+        raise InputError("No stage of this recipe would send --prompt. Choose another --recipe.")
+    for stage, own_kind in kinds.items():
         program = starter_program(
             program_folder(task, stage),
             own_kind,
@@ -99,6 +122,7 @@ def _with_programs(
             question=options.question,
             gold_column=spec.data.columns.gold,
             guideline=guideline,
+            prompt=prompt if stage in asking else "",
             seed=options.seed,
             is_clean=checks.is_clean,
             list_terms=not spec.cross_validate,  # They would give train rows their own answers.
@@ -107,29 +131,34 @@ def _with_programs(
     return snapshot
 
 
-def _guideline(options: TaskOptions, file: DataFile | None, name: str) -> str:
-    if not options.guideline:
+def _wording(given: str | Path | None, role: str, file: DataFile | None) -> str:
+    if not given:
         return ""
-    text = file.read_text() if file else str(options.guideline)
+    text = file.read_text() if file else str(given)
     if not text.strip():
-        raise InputError(f"{name}: the guideline is empty.")
-    if len(text) > GUIDELINE_LIMIT:
+        raise InputError(f"{file or role}: the {role} is empty.")
+    if len(text) > WORDING_LIMIT:
         raise InputError(
-            f"{name}: over the limit of {GUIDELINE_LIMIT:,} characters for a guideline."
+            f"{file or role}: over the limit of {WORDING_LIMIT:,} characters for a {role}."
         )
     return text
 
 
-def _checked_guideline(text: str, name: str, checks: Checks) -> str:
+def _checked_wording(text: str, role: str, name: str, spec: TaskSpec, checks: Checks) -> str:
     """Refuses dev and test text, and replaces train text with references."""
+    if not text:
+        return ""
     if matches := checks.file_matches(text, name):
         listed = "".join(f"\n  {m.where}: {m.phrase!r} ({m.split})" for m in matches)
         raise CheckFailed(
-            f"The guideline holds held-out text, which would inflate the scores. Reword:{listed}"
+            f"The {role} holds held-out text, which would inflate the scores. Reword:{listed}"
         )
+    labels = *spec.labels, *spec.build().shown_labels
+    if not (text := fitted(text, name, labels, [spec.data.columns.text or "text"])).strip():
+        raise InputError(f"{name}: the {role} says how to answer, but not what the task is.")
     referenced = checks.with_references(text)
     if referenced != text:
-        log.info("The guideline quotes train. Git gets references, and the model gets the words.")
+        log.info("The %s quotes train. Git gets references, and the model gets the words.", role)
     return referenced
 
 

@@ -38,6 +38,9 @@ from promptopt.util.files import write_text
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
+WORDINGS = ("guideline", "prompt")
+"""The options that give words for the first prompt, and not data."""
+
 SHARE = 0.2
 FEW_ROWS, SMALL_SHARE = 150, 0.3
 """Fewer labelled rows are cross-validated, with this share as dev and no test."""
@@ -52,7 +55,7 @@ _SPLIT_NAMES = {
 
 
 def task_files(root: Path, task: str, options: TaskOptions) -> dict[str, DataFile]:
-    """The files that the options name, by role: train, dev, test, terms and guideline."""
+    """The files that the options name, by role: train, dev, test, terms and `WORDINGS`."""
     if options.test is not None and options.no_test:
         raise InputError("Give --test or --no-test, not both.")
     files = {
@@ -64,8 +67,9 @@ def task_files(root: Path, task: str, options: TaskOptions) -> dict[str, DataFil
         found = _splits_in(Path(files["train"]))
         files = {s: path for s, path in found.items() if s != "test" or not options.no_test} | files
         files["train"] = found.get("train", files["train"])
-    if options.guideline and "\n" not in str(options.guideline):
-        files["guideline"] = str(Path(options.guideline).expanduser())
+    for role in WORDINGS:
+        if (given := getattr(options, role)) and "\n" not in str(given):
+            files[role] = str(Path(given).expanduser())
     return data_files(files, options.input_format, options.encoding)
 
 
@@ -73,7 +77,7 @@ def draft_task(
     root: Path, task: str, options: TaskOptions, files: dict[str, DataFile], guideline: str
 ) -> tuple[Snapshot, Dataset, int]:
     """A snapshot that has no programs yet, its rows, and how many rows went to the pool."""
-    own = {role: file for role, file in files.items() if role != "guideline"}
+    own = {role: file for role, file in files.items() if role not in WORDINGS}
     data = DataSpec(
         **{role: stored_path(root, str(file)) for role, file in own.items()},
         input_format={role: f.input_format for role, f in own.items() if f.input_format} or None,

@@ -42,7 +42,9 @@ class TaskOptions:
     question: str | None = None
     """What the labels answer, such as "Does the writer report a side effect?"."""
     guideline: str | Path | None = None
-    """A text file, or the text itself if it has several lines."""
+    prompt: str | Path | None = None
+    """Each of these two is a text file, or the text itself if it has several lines. A guideline is
+    locked into the first version. A prompt is the first version, and `optimize` may edit it."""
     recipe: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Changes to the recipe, by `STAGE.KEY`."""

@@ -55,11 +55,19 @@ def starter_program(
     question: str | None,
     gold_column: str | None,
     guideline: str,
+    prompt: str,
     seed: int,
     is_clean: Callable[[str], bool],
     list_terms: bool = True,
 ) -> Program:
-    """`is_clean` vets the lists of terms, which can match a corpus row by chance."""
+    """`is_clean` vets the lists of terms, which can match a corpus row by chance.
+
+    A `prompt` of the user's gets no wording or examples of ours, since it is the baseline to beat.
+    """
+    template = recipe_file(own.template) if own.template else starter_template(kind)
+    if prompt:
+        edits = [*_paragraphs("prompt", prompt), *_paragraphs("guideline", guideline, locked=True)]
+        return _program(folder, template, edits)
     wording = yaml_files.load(starter_wording(kind), "starter")
     values: dict[str, Any] = {
         "task": _spaced(task),
@@ -74,10 +82,8 @@ def starter_program(
     values["subject"] = _spaced(next((n for n in names if n and _says_something(n)), task))
     instruction = Item(id="task", text=_say(own.instruction or wording["instruction"], **values))
     edits = [Add(section="instruction", item=instruction)]
-    paragraphs = re.split(r"\n\s*\n", guideline if own.guideline or own.from_train else "")
-    for number, text in enumerate(filter(str.strip, paragraphs), start=1):
-        item = Item(id=f"guideline-{number}", text=text.strip(), locked=True)
-        edits.append(Add(section="instruction", item=item))
+    if own.guideline or own.from_train:
+        edits += _paragraphs("guideline", guideline, locked=True)
     for group, rules in (own.rules if own.instruction else wording["rules"] | own.rules).items():
         items = (Item(id=key, text=_say(text, **values)) for key, text in rules.items())
         edits += [Add(section="rules", group=group, item=item) for item in items]
@@ -85,8 +91,13 @@ def starter_program(
         phrases = CuePhrases(kind, train_pool.rows)
         edits += _terms(kind, phrases, wording, is_clean) if list_terms else ()
         edits += _examples(kind, train_pool, phrases, Random(seed))
-    template = recipe_file(own.template) if own.template else starter_template(kind)
     return _program(folder, template, edits)
+
+
+def _paragraphs(stem: str, text: str, *, locked: bool = False) -> Iterator[Add]:
+    for number, part in enumerate(filter(str.strip, re.split(r"\n\s*\n", text)), start=1):
+        item = Item(id=f"{stem}-{number}", text=part.strip(), locked=locked)
+        yield Add(section="instruction", item=item)
 
 
 def _program(folder: str, template: str, additions: Sequence[Add]) -> Program:

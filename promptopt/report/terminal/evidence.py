@@ -56,7 +56,7 @@ def show_search(result: Result) -> None:
 def show_comparison(result: Result) -> None:
     say(f"{result['task']} on {result['rows']:,} {result['split']} rows")
     table(
-        ["", "version", "model", result["objective"], "95% interval", "failed"],
+        ["", "version", "model", result["objective"], "95% interval", "failed", "1,000 rows"],
         (
             [
                 key.upper(),
@@ -65,6 +65,7 @@ def show_comparison(result: Result) -> None:
                 figure(side["score"]),
                 between(side["interval"]),
                 side["failed"],
+                _price(side),
             ]
             for key, side in (("a", result["a"]), ("b", result["b"]))
         ),
@@ -78,6 +79,12 @@ def show_comparison(result: Result) -> None:
     if result["split"] == "dev" and result["a"]["version"] != result["b"]["version"]:
         say("The versions were chosen on dev, so the later one's dev score is optimistic.")
     show_usage(result)
+
+
+def _price(side: Result) -> str:
+    if cost := side["cost_per_1000"]:
+        return f"~${cost:,.2f}" if cost >= 0.1 else f"~${cost:.3f}"
+    return f"~{side['tokens_per_row']:,}k tokens"
 
 
 def show_audit(result: Result) -> None:

@@ -1,4 +1,4 @@
-"""Prints the results of `init`, `eval`, `score`, `check` and `freeze`."""
+"""Prints the results of `init`, `eval`, `score`, `check`, `freeze` and `export`."""
 
 from promptopt.report.terminal.printing import (
     Result,
@@ -172,6 +172,16 @@ def _counted(count: int, noun: str) -> str:
 def show_frozen(result: Result) -> None:
     model = f", for {result['model']}" if result["model"] else ""
     say(f"Froze {result['task']} v{result['version']} to {result['output']}{model}.")
+    _show_embedded(result)
+
+
+def show_exported(result: Result) -> None:
+    what = f"{result['task']} v{result['version']}"
+    say(f"Exported {what} to {result['output']}, for {result['model']}.")
+    _show_embedded(result)
+
+
+def _show_embedded(result: Result) -> None:
     phrases = f" and {result['train_phrases']} phrases" if result["train_phrases"] else ""
     if result["train_rows"] or phrases:
         say(f"It embeds {result['train_rows']:,} train rows{phrases}: guard it as you do the data.")
