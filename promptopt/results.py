@@ -192,12 +192,14 @@ class InitResult(TypedDict):
     agents_guide: str | None
     kind: str
     labels: list[str]
+    fields: dict[str, str]
+    """Of a record: what each field holds, in words."""
     positive: str | None
     model: str
     objective: str | None
     style: str
     dictionary: DictionaryInfo | None
-    columns: dict[str, str]
+    columns: dict[str, str | list[str]]
     splits: dict[str, SplitInfo]
     pool: PoolInfo | None
     cross_validation: CrossValidation | None

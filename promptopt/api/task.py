@@ -59,7 +59,7 @@ def score(
     by: str | None = None,
     objective: str | None = None,
     exclude: Exclude | None = None,
-    columns: Mapping[str, str | None] | None = None,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
     input_format: PerFile = None,
     encoding: PerFile = None,
 ) -> results.Scores:
@@ -83,7 +83,8 @@ def score(
     return score_file(
         files["gold"],
         files["predictions"],
-        columns=Columns(**columns or {}),
+        columns=Columns.model_validate({**(columns or {}), "label": None}),
+        label_columns=several((columns or {}).get("label") or ()),
         labels=several(labels),
         positive=None if positive is None else str(positive),
         objective=objective,

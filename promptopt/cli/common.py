@@ -52,6 +52,10 @@ Level = Annotated[str | None, typer.Option(help="Score MedDRA at llt or pt.")]
 Column = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column's name; inferred if not given.")
 ]
+LabelColumns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Repeat it for a column per label, or a record's fields."),
+]
 SpanTypes = Annotated[
     str | None, typer.Option(metavar="A,B", help="The spans that a chain codes; by default all.")
 ]

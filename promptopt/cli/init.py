@@ -31,7 +31,10 @@ def init(
         typer.Option(metavar="PATH", help="A dictionary, or a MedDRA folder, to code mentions to."),
     ] = None,
     level: common.Level = None,
-    kind: Annotated[str | None, typer.Option(help="spans, classify or link.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="classify, multilabel, record, spans or link.")
+    ] = None,
+    schema: Annotated[Path | None, typer.Option(help="A JSON Schema of a record's fields.")] = None,
     labels: common.Labels = None,
     positive: common.Positive = None,
     question: Annotated[
@@ -53,7 +56,7 @@ def init(
     objective: common.Objective = None,
     exclude: common.Exclude = None,
     text_column: Column = None,
-    label_column: Column = None,
+    label_column: common.LabelColumns = None,
     spans_column: Column = None,
     tokens_column: Column = None,
     tags_column: Column = None,
@@ -84,6 +87,7 @@ def init(
         terms=terms,
         level=level,
         kind=kind,
+        schema=schema,
         text_column=text_column,
         label_column=label_column,
         spans_column=spans_column,

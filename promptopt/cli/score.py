@@ -22,7 +22,7 @@ def score(
     input_format: common.InputFormats = None,
     encoding: common.Encodings = None,
     text_column: Column = None,
-    label_column: Column = None,
+    label_column: common.LabelColumns = None,
     spans_column: Column = None,
     tokens_column: Column = None,
     tags_column: Column = None,

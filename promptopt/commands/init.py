@@ -13,6 +13,7 @@ from promptopt.errors import CheckFailed, InputError
 from promptopt.gate.checks import Checks
 from promptopt.history.version import Origin
 from promptopt.history.versions import History
+from promptopt.kinds.record.infer import stated_schema
 from promptopt.results import CrossValidation, InitResult
 from promptopt.scoring.scorer import Scorer
 from promptopt.session import ignore_data
@@ -102,6 +103,7 @@ def _with_programs(
     prompts = recipe(options.recipe or kind.default_recipe).prompts
     # An adapter learns from all of train, and each step would read the examples again.
     tuned = {own.name for own, *_ in spec.pipeline.walk(kind, []) if getattr(own, "lora", None)}
+    schema = stated_schema(options.schema)
     kinds = {stage: own_kind for stage, own_kind, _ in spec.pipeline.train_pool(kind, [])}
     # A filter or a judge asks a question of its own.
     asking = [
@@ -123,6 +125,7 @@ def _with_programs(
             gold_column=spec.data.columns.gold,
             guideline=guideline,
             prompt=prompt if stage in asking else "",
+            descriptions=schema.descriptions() if schema else {},
             seed=options.seed,
             is_clean=checks.is_clean,
             list_terms=not spec.cross_validate,  # They would give train rows their own answers.
@@ -195,7 +198,7 @@ def _reach(dataset: Dataset) -> CrossValidation:
 def _unused_columns(pipeline: Pipeline, dataset: Dataset) -> list[str]:
     """Also warns of those that hold text, since the labels may depend on it."""
     spec, rows = dataset.spec, dataset.splits["train"]
-    used = [*spec.data.columns.model_dump(exclude_none=True).values(), *spec.exclude]
+    used = [*spec.data.columns.names, *spec.exclude]
     used += [
         *pipeline.columns,
         *pipeline.optional_columns,
@@ -231,12 +234,13 @@ def _result(
         "agents_guide": guide,
         "kind": kind.name,
         "labels": list(spec.labels),
+        "fields": dict(kind.template_values.get("forms", {})),
         "positive": stated.get("positive"),
         "model": spec.model,
         "objective": spec.objective,
         "style": stated.get("style", "quotes"),
         "dictionary": dataset.dictionary.about() if dataset.dictionary else None,
-        "columns": spec.data.columns.model_dump(exclude_none=True),
+        "columns": spec.data.columns.model_dump(mode="json", exclude_none=True),
         "splits": {
             split: {
                 "rows": len(rows),

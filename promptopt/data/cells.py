@@ -69,6 +69,13 @@ def as_list(value: object, where: str) -> list[Any]:
     raise InputError(f"{where}: {shown(value)} is not a list in JSON or Python notation.")
 
 
+def decoded(value: object, where: str) -> Any:
+    """The list or object that a cell spells in JSON or Python notation, or else the cell itself."""
+    if isinstance(value, str) and _OBJECT_START.match(value):
+        return as_list(f"[{value}]", where)[0]
+    return as_list(value, where) if is_list(value) else value
+
+
 def _literal(text: str) -> object:
     try:
         return json.loads(text)
@@ -93,9 +100,7 @@ def canonical_label(value: object) -> str:
 
 def one_class(value: object, where: str) -> str:
     """The class in a cell: itself, a list of one, `{"choices": [...]}`, or spaCy's scores."""
-    held = value
-    if isinstance(held, str) and _OBJECT_START.match(held):
-        [held, *_] = as_list(f"[{held}]", where)
+    held = decoded(value, where)
     if isinstance(held, Mapping) and "choices" in held:
         held = held["choices"]
     elif isinstance(held, Mapping) and all(isinstance(v, int | float) for v in held.values()):
@@ -104,7 +109,7 @@ def one_class(value: object, where: str) -> str:
     classes = as_list(held, where) if is_list(held) else [held]
     if len(classes) != 1 or isinstance(classes[0], list | dict) or is_empty(classes[0]):
         raise InputError(
-            f"{where}: the label {shown(value)} is not one class. A task takes one class for each "
-            "row: give the row one, or make a yes/no task for each label."
+            f"{where}: the label {shown(value)} is not one class. This task takes one class for "
+            "each row: give the row one, or make a task with `init --kind multilabel`."
         )
     return canonical_label(classes[0])

@@ -40,10 +40,35 @@ class Columns(BaseModel):
     code: str | None = None
     id: str | None = None
     group: str | None = None
+    labels: str | None = None
+    """Any number of labels: a list, or a cell that `separator` joins."""
+    separator: str | None = None
+    one_hot: tuple[str, ...] | None = None
+    """A yes/no column for each label."""
+    record: str | None = None
+    """An object with a record's fields."""
+    fields: tuple[str, ...] | None = None
+    """A column for each of a record's fields."""
 
     @property
     def gold(self) -> str | None:
-        return self.label or self.spans or self.tags or self.code
+        """The gold's column, if it has just one."""
+        return self.label or self.spans or self.tags or self.code or self.labels or self.record
+
+    @property
+    def gold_names(self) -> tuple[str, ...]:
+        return (self.gold,) if self.gold else self.one_hot or self.fields or ()
+
+    @property
+    def is_compound(self) -> bool:
+        """Whether the gold is several labels or a record."""
+        return any((self.labels, self.one_hot, self.record, self.fields))
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that has a role."""
+        roles = self.model_dump(exclude_none=True, exclude={"separator"}).values()
+        return [name for own in roles for name in ([own] if isinstance(own, str) else own)]
 
 
 def column_value(row: Row, name: str) -> str:
@@ -149,11 +174,8 @@ class FileSample:
             return f" (keys inside {listed(nested)} are not columns: move them up a level)"
         values = {n: {canonical_label(r.values.get(n)) for r in self.records} for n in self.names}
         if len(flags := [name for name in self.names if values[name] in _YES_NO]) > 1:
-            return (
-                f" ({listed(flags)} each say yes or no; a task takes one class for each row, so "
-                "make a task for each)"
-            )
-        return ""
+            return f" ({listed(flags)} each say yes or no)"
+        return " (for a record, repeat --label-column)" if len(self.names) > 2 else ""
 
     def free(self, role: str, found: dict[str, str]) -> list[str]:
         """The columns whose names fit a role, and that have no other."""

@@ -40,8 +40,8 @@ def refuse_misread_gold(rows: Sequence[Row], *, labels: Collection[str], text_na
     for row, label, is_sure in _joined_labels(rows):
         if is_sure and label not in labels and not (labels and spans_in(row.gold)):
             raise InputError(
-                f"{row.where}: the label {label!r} joins several labels, and a task takes one for "
-                "each row or token. Keep one, or make a task for each label. If it is a label of "
+                f"{row.where}: the label {label!r} joins several labels, and this task takes one "
+                "for each row or token. Keep one, or give --kind multilabel. If it is a label of "
                 "its own, rename it, or list every label with --labels."
             )
 

@@ -41,7 +41,8 @@ def marked_text(row: Row) -> str:
 def class_or_codes(row: Row) -> str:
     """The gold that is not marked in the text."""
     parts = [row.gold] if isinstance(row.gold, str) else row.gold or ()
-    return ", ".join(part for part in parts if isinstance(part, str))
+    shown = ", ".join(part for part in parts if isinstance(part, str))
+    return shown[: 2 * _SHOWN] + "…" * (len(shown) > 2 * _SHOWN)
 
 
 def unused_columns(rows: Sequence[Row], used: Collection[str]) -> list[str]:

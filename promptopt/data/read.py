@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Literal
 
 from promptopt.data.cells import as_list, as_text, is_empty, is_list, one_class, shown
-from promptopt.data.column_names import cell, find_column
+from promptopt.data.column_names import cell, find_column, listed
 from promptopt.data.columns import Columns, FileSample
+from promptopt.data.compound_gold import with_compound_gold
 from promptopt.data.layouts.registry import read_texts
 from promptopt.data.offsets import repaired_offsets
 from promptopt.data.records import Record
-from promptopt.data.rows import Row, Value, spans_in
+from promptopt.data.rows import Fields, Labels, Row, Value, spans_in
 from promptopt.data.tags import is_tag, parse_spans, spans_from_tags
 from promptopt.data.terminology.coded_mentions import mention_rows
 from promptopt.data.text import Offsets, fold
@@ -50,6 +51,11 @@ def read_rows(
         if gold == "required":
             raise InputError(f"{source}: the file has no rows.")
         return
+    if columns.is_compound:
+        inputs = head.resolve(columns, want_gold=False, need_gold=False)
+        rows = _rows(chain(head.records, records), inputs)
+        yield from _compound(str(source), rows, columns, gold)
+        return
     own = head.resolve(columns, want_gold=parsed or gold == "absent", need_gold=gold == "required")
     rows = _rows(chain(head.records, records), own)
     own = own if own.gold else columns  # The first rows may lack a column that later ones have.
@@ -59,6 +65,27 @@ def read_rows(
         yield from _with_gold(str(source), list(rows), own, required=gold == "required")
     else:
         yield from rows
+
+
+def _compound(source: str, rows: Iterable[Row], own: Columns, gold: GoldReading) -> Iterable[Row]:
+    if gold in ("ignored", "unparsed"):
+        return rows
+    rows = with_compound_gold(source, list(rows), own)
+    bare = [row for row in rows if row.gold is None]
+    if gold == "absent" or (gold == "optional" and len(bare) == len(rows)):
+        return bare
+    if bare and (gold != "present" or len(bare) == len(rows)):
+        raise InputError(
+            f"{bare[0].where}: there is no gold in {listed(own.gold_names)}. Label the row, or "
+            "remove it."
+        )
+    return _with_texts([row for row in rows if row.gold is not None])
+
+
+def _with_texts(rows: list[Row]) -> list[Row]:
+    if blank := next((row for row in rows if is_empty(row.text)), None):
+        raise InputError(f"{blank.where}: the text is empty. Fill it in, or remove the row.")
+    return rows
 
 
 def _rows(records: Iterable[Record], columns: Columns) -> Iterator[Row]:
@@ -139,8 +166,7 @@ def _with_gold(source: str, rows: list[Row], columns: Columns, *, required: bool
             )
         remedy = "Write [] if it has no spans" if columns.spans else "Label it"
         raise InputError(f"{bare[0].where}: {name!r} is empty. {remedy}, or remove the row.")
-    if blank := next((row for row in rows if is_empty(row.text)), None):
-        raise InputError(f"{blank.where}: the text is empty. Fill it in, or remove the row.")
+    rows = _with_texts(rows)
     if columns.spans:
         cells = repaired_offsets(source, rows, cells)
     pairs = zip(rows, cells, strict=True)
@@ -174,6 +200,8 @@ def unify_labels(rows: Iterable[Row], known: Sequence[str] = ()) -> list[Row]:
 def _relabelled(row: Row, changes: dict[str, str]) -> Row:
     if row.gold is None:
         return row
+    if isinstance(row.gold, Labels):
+        return replace(row, gold=Labels(dict.fromkeys(changes.get(x, x) for x in row.gold)))
     if isinstance(row.gold, str):
         return replace(row, gold=changes.get(row.gold, row.gold))
     spans = {span._replace(type=changes.get(span.type, span.type)) for span in spans_in(row.gold)}
@@ -181,5 +209,7 @@ def _relabelled(row: Row, changes: dict[str, str]) -> Row:
 
 
 def labels_of(row: Row) -> list[str]:
-    """The row's class, or the type of each of its spans."""
+    """The row's class or labels, or the type of each of its spans."""
+    if isinstance(row.gold, Labels | Fields):
+        return [*row.gold] if isinstance(row.gold, Labels) else []
     return [row.gold] if isinstance(row.gold, str) else [span.type for span in spans_in(row.gold)]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
+from promptopt.data.cells import to_json
 from promptopt.data.text import Offsets, tokenize
 
 
@@ -29,8 +30,25 @@ class Event(NamedTuple):
     confidence: float | None
 
 
+class Labels(tuple[str, ...]):
+    """The labels of a row that may have any number of them."""
+
+    __slots__ = ()
+
+
+class Fields(str):
+    """A record, as JSON text. Like any other value, it can then be hashed, compared and stored."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> Fields:
+        return cls(to_json(record))
+
+
 type Value = str | tuple[Span, ...] | Codes | tuple[Event, ...]
-"""What a row is labelled with: a class, its spans in order, a mention's codes, or its events."""
+"""What a row is labelled with: a class or `Fields`, its spans in order, its `Labels` or a mention's
+codes, or its events."""
 
 
 def spans_in(value: Value | None) -> tuple[Span, ...]:

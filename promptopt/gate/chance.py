@@ -1,10 +1,7 @@
 """Whether a labeller's answers have anything to do with the texts."""
 
-from collections import Counter
-
 import numpy as np
 
-from promptopt.data.rows import Value
 from promptopt.kinds.base import Prediction
 from promptopt.scoring.evaluation import Evaluation
 
@@ -12,7 +9,6 @@ SHUFFLES, MOST_AS_GOOD = 500, 5
 """Shuffled answers may agree with the gold as often as the real ones in one shuffle of 100."""
 BEYOND_GUESSING = 0.15
 """Where a constant answer scores 0, as with spans, guessing does not reach this score."""
-CONSTANTS = 5
 
 
 def beats_chance(evaluation: Evaluation) -> bool:
@@ -30,10 +26,8 @@ def beats_chance(evaluation: Evaluation) -> bool:
 
 
 def best_constant(evaluation: Evaluation) -> Evaluation:
-    """The same rows, all given the one class that scores best; or no answer, if there is none."""
+    """The same rows, all given the one answer that scores best; or no answer, if there is none."""
     scorer = evaluation.scorer
-    classes = Counter(row.gold for row in scorer.rows if row.gold in scorer.kind.labels)
-    values: list[Value | None] = [value for value, _ in classes.most_common(CONSTANTS)]
-    values = values or [scorer.kind.nothing]
+    values = scorer.kind.constants([row.gold or () for row in scorer.rows]) or [scorer.kind.nothing]
     constants = (Evaluation(scorer, [Prediction(value)] * len(scorer.rows)) for value in values)
     return max(constants, key=lambda constant: constant.score)

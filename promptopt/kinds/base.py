@@ -160,6 +160,10 @@ class Kind(Protocol):
         """How the gold labels a phrase that occurs in the row, in words that many rows share."""
         return str(self.example(row, () if row.gold is None else row.gold))
 
+    def constants(self, golds: Sequence[Value]) -> Sequence[Value | None]:
+        """The answers that may score best if given for every row, whatever its text."""
+        return []
+
     def categories(self, value: Value) -> frozenset[str]:
         """The names under which `prevalence` counts a row with this value."""
         return frozenset(filter(None, [self.stratum(value)]))

@@ -16,25 +16,36 @@ MOST_ROWS, MOST_CHARACTERS = 4_000, 2_000
 _LEAST_CHANCE = 1e-4
 
 
+class TextClassifier:
+    """A ridge regression on character n-grams. `targets` has a column for each label."""
+
+    def __init__(self, rows: Sequence[Row], targets: np.ndarray) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import Ridge
+
+        self._vectorizer = TfidfVectorizer(
+            analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, max_features=30_000
+        )
+        self._ridge = Ridge(solver="cholesky", fit_intercept=False)
+        self._ridge.fit(self._vectorizer.fit_transform(_texts(rows)), targets)
+
+    def scores(self, rows: Sequence[Row]) -> np.ndarray:
+        found = self._ridge.predict(self._vectorizer.transform(_texts(rows)))
+        return np.reshape(found, (len(rows), -1))
+
+
 class ClassCorrector:
     """Offers the model's class and the few that train favours."""
 
     def __init__(self, labels: Sequence[str], train: Sequence[Row]) -> None:
-        from sklearn.feature_extraction.text import TfidfVectorizer
-        from sklearn.linear_model import Ridge
-
         self._labels, rows = list(labels), train[:: len(train) // MOST_ROWS + 1]
         sizes = Counter(row.gold for row in rows)
         self._priors = [log((sizes[label] + 1) / (len(rows) / len(labels) + 1)) for label in labels]
-        self._vectorizer = TfidfVectorizer(
-            analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, max_features=30_000
-        )
         targets = np.array([[row.gold == label for label in labels] for row in rows], dtype=float)
-        self._classifier = Ridge(solver="cholesky", fit_intercept=False)
-        self._classifier.fit(self._vectorizer.fit_transform(_texts(rows)), targets)
+        self._classifier = TextClassifier(rows, targets)
 
     def options(self, rows: Sequence[Row], said: Sequence[Prediction]) -> list[list[Option]]:
-        scores = self._classifier.predict(self._vectorizer.transform(_texts(rows)))
+        scores = self._classifier.scores(rows)
         return [list(self._of(*pair)) for pair in zip(said, scores, strict=True)]
 
     def _of(self, said: Prediction, scores: np.ndarray) -> Iterator[Option]:

@@ -1,5 +1,6 @@
 """The kind of task that gives each row one class, out of two or many."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -172,11 +173,11 @@ class Classify(Kind):
         return [Mistake(category, self._shown(row.gold), self._shown(value))]
 
     def mentions(self, row: Row) -> Iterator[tuple[str, str]]:
-        found, label = words(row.text), self._shown(row.gold)
-        phrases = [(word,) for word in found if len(word) > 2] + list(pairwise(found))
-        for phrase in phrases:
-            if not any(word in STOP_WORDS or word.isdigit() for word in phrase):
-                yield ("" if all(len(word) == 1 for word in phrase) else " ").join(phrase), label
+        label = self._shown(row.gold)
+        return ((phrase, label) for phrase in content_phrases(row.text))
+
+    def constants(self, golds: Sequence[Value]) -> list[Value]:
+        return [label for label, _ in Counter(golds).most_common(5)]
 
     def load(self, stored: Any) -> Value:
         return str(stored)
@@ -203,6 +204,14 @@ class Classify(Kind):
 
     def read_cells(self, cells: Mapping[str, object], row: Row) -> Value:
         return self._known(canonical_label(cells["label"]), row.where)
+
+
+def content_phrases(text: str) -> Iterator[str]:
+    """Its words and pairs of words, less those with a stop word or a number."""
+    found = words(text)
+    for phrase in [(word,) for word in found if len(word) > 2] + list(pairwise(found)):
+        if not any(word in STOP_WORDS or word.isdigit() for word in phrase):
+            yield ("" if all(len(word) == 1 for word in phrase) else " ").join(phrase)
 
 
 def predicted_class(cell: object, row: Row) -> str:

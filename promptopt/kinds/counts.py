@@ -20,6 +20,14 @@ def precision_recall_f(counts: Counts, beta: float = 1.0) -> dict[str, Counts]:
     }
 
 
+def micro_and_macro(counts: Counts, beta: float = 1.0) -> dict[str, Counts]:
+    """Micro scores pool the labels. Macro F1 is the mean over those that are gold or predicted."""
+    micro = precision_recall_f(counts.sum(axis=-2), beta)
+    seen = (counts.sum(axis=-1) > 0).sum(axis=-1)
+    macro = ratio(precision_recall_f(counts, beta)["f1"].sum(axis=-1), seen)
+    return {**{f"micro_{name}": value for name, value in micro.items()}, "macro_f1": macro}
+
+
 def flawless(counts: Counts) -> Counts:
     """The counts if all the gold, and nothing else, had been predicted."""
     return np.repeat(counts[..., 2::3], 3, axis=-1)

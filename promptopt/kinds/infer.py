@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from promptopt.data.column_names import listed
+from promptopt.data.label_sets import labels_in
 from promptopt.data.read import labels_of, unify_labels
-from promptopt.data.rows import Row, codes_in, spans_in
+from promptopt.data.rows import Fields, Labels, Row, codes_in, spans_in
 from promptopt.data.tags import parse_spans
 from promptopt.data.terminology.dictionary import Dictionary, store_dictionary
 from promptopt.data.text import fold
@@ -17,6 +18,7 @@ from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, LinkKind
 from promptopt.kinds.classify import Classify, predicted_class
 from promptopt.kinds.link.kind import Link
+from promptopt.kinds.record.infer import Schema, fields_in
 from promptopt.kinds.spans.kind import Spans
 from promptopt.kinds.spec import MAX_LABELS, KindSpec, LinkSpec, parse_kind
 
@@ -40,9 +42,22 @@ def kind_spec(fields: Mapping[str, Any]) -> KindSpec:
 
 
 def infer_kind(
-    rows: Sequence[Row], labels: Sequence[str] = (), positive: str | None = None
+    rows: Sequence[Row],
+    labels: Sequence[str] = (),
+    positive: str | None = None,
+    schema: Schema | None = None,
 ) -> dict[str, Any]:
     """The fields of a KindSpec for these gold rows. `labels` and `positive` override."""
+    if isinstance(rows[0].gold, Fields):
+        if labels or positive is not None:
+            raise InputError("A record takes no --labels or --positive. State it with --schema.")
+        return {"kind": "record", "fields": schema.fields if schema else fields_in(rows)}
+    if schema:
+        raise InputError("--schema states a record. Name its columns with --label-column alone.")
+    if isinstance(rows[0].gold, Labels):
+        if positive is not None:
+            raise InputError("--positive names a class, and these rows have several labels.")
+        return _infer_label_sets(rows, labels)
     classes = Counter(row.gold for row in rows if isinstance(row.gold, str))
     if classes:
         return _infer_classes(classes, list(labels), positive)
@@ -54,6 +69,14 @@ def infer_kind(
     if not types and not labels:
         raise InputError("No row has a span, so there is nothing to learn or score.")
     return {"kind": "spans", "labels": list(labels) or [name for name, _ in types.most_common()]}
+
+
+def _infer_label_sets(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, Any]:
+    """The commonest label comes first, so that a row's last label is its rarest."""
+    counts = Counter(label for row in rows for label in labels_of(row))
+    if not counts.keys() & (labels or counts.keys()):
+        raise InputError("No row has any of the labels, so there is nothing to learn or score.")
+    return {"kind": "multilabel", "labels": sorted(labels or counts, key=lambda x: (-counts[x], x))}
 
 
 def infer_style(rows: Sequence[Row]) -> dict[str, str]:
@@ -142,6 +165,12 @@ def kind_for_scoring(
 
     A label that only the predictions use still counts against them.
     """
+    if isinstance(gold[0].gold, Fields):
+        return kind_spec(infer_kind(gold, labels, positive)).build()
+    if isinstance(gold[0].gold, Labels):
+        said = [Row("", labels_in(cell, None, row.where)) for cell, row in answers]
+        both = unify_labels([*gold, *said], [*{x for row in gold for x in labels_of(row)}])
+        return kind_spec(infer_kind(both, labels, positive)).build()
     classes = isinstance(gold[0].gold, str)
     read = predicted_class if classes else parse_spans
     predicted = [Row("", read(cell, row)) for cell, row in answers]

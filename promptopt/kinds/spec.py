@@ -17,6 +17,9 @@ from promptopt.data.column_names import listed
 from promptopt.errors import suggestion
 from promptopt.kinds.classify import Classify
 from promptopt.kinds.link.kind import Link
+from promptopt.kinds.multilabel import MultiLabel
+from promptopt.kinds.record.kind import Record, record_kind
+from promptopt.kinds.record.spec import FieldSpec
 from promptopt.kinds.spans.kind import Spans
 
 MAX_LABELS = 1000
@@ -47,6 +50,8 @@ class _Spec(BaseModel):
             raise ValueError("only a spans task has a style")
         if "dictionary" in foreign and (fields.get("dictionary") or fields.get("level")):
             raise ValueError("only a link task has a dictionary and a level")
+        if "fields" in foreign and fields.get("fields"):
+            raise ValueError("only a record task has fields")
         return {key: value for key, value in fields.items() if key not in foreign}
 
     @model_validator(mode="after")
@@ -135,20 +140,57 @@ class LinkSpec(_Spec):
         return Link(self.dictionary, self.level)
 
 
-type _AnySpec = SpansSpec | ClassifySpec | LinkSpec
+class MultiLabelSpec(_Spec):
+    """A task that gives each row any number of labels."""
 
-KINDS: dict[str, type[_AnySpec]] = {"spans": SpansSpec, "classify": ClassifySpec, "link": LinkSpec}
+    gold_roles = ("labels", "one_hot")
+
+    kind: Literal["multilabel"]
+
+    def build(self) -> MultiLabel:
+        return MultiLabel(self.labels)
+
+
+class RecordSpec(_Spec):
+    """A task that fills in several fields for each row."""
+
+    gold_roles = ("fields", "record")
+
+    kind: Literal["record"]
+    fields: dict[str, FieldSpec] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_are_its_fields(cls, keys: Any) -> Any:
+        if not isinstance(keys, Mapping):
+            return keys
+        fields = keys.get("fields")
+        return {**keys, "labels": [*fields] if fields and isinstance(fields, Mapping) else [""]}
+
+    def build(self) -> Record:
+        return record_kind(self.fields)
+
+
+type _AnySpec = SpansSpec | ClassifySpec | LinkSpec | MultiLabelSpec | RecordSpec
+
+KINDS: dict[str, type[_AnySpec]] = {
+    "spans": SpansSpec,
+    "classify": ClassifySpec,
+    "link": LinkSpec,
+    "multilabel": MultiLabelSpec,
+    "record": RecordSpec,
+}
 
 
 class _Tag(BaseModel):
     """Reads the key `kind` alone, so that a wrong name gets the same message as any wrong value."""
 
-    kind: Literal["spans", "classify", "link"]
+    kind: Literal["spans", "classify", "link", "multilabel", "record"]
 
 
 def parse_kind(fields: Any) -> _AnySpec:
     """Raises ValidationError. Unlike a tagged union, it adds no tag to an error's location."""
-    if isinstance(fields, SpansSpec | ClassifySpec | LinkSpec):
+    if isinstance(fields, SpansSpec | ClassifySpec | LinkSpec | MultiLabelSpec | RecordSpec):
         return fields
     spec = KINDS[_Tag.model_validate(fields).kind]
     return spec.model_validate(fields)

@@ -1,6 +1,7 @@
 """The output file: whether its format can hold the rows, and the writing of them."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,6 @@ class Output:
         self._id_column, self._text_column = columns.id, text_name(columns)
         self._options = options
         self._format = output_format(path, options.format)
-        self._any_prediction = kind.output(kind.labels[0] if kind.nothing is None else kind.nothing)
         self._fill = None if options.on_failure is None else self._filling(options.on_failure)
 
     @property
@@ -50,6 +50,14 @@ class Output:
             "id_column": self._id_column,
             "on_failure": self._options.on_failure,
         }
+
+    @cached_property
+    def _any_prediction(self) -> dict[str, Any]:
+        """Of a task that the format cannot hold, only the column's name is needed to say so."""
+        kind = self._kind
+        if self._format.prediction_column not in (columns := kind.output(None)):
+            return columns
+        return kind.output(kind.labels[0] if kind.nothing is None else kind.nothing)
 
     @property
     def takes_failures(self) -> bool:

@@ -61,7 +61,7 @@ class Sheet:
 
     def inputs(self, row: Row) -> dict[str, Any]:
         """The row's own columns, less any that hold or would be taken for an answer."""
-        answers = [self.columns.gold or "", *(question.name for question in self.kind.questions)]
+        answers = [*self.columns.gold_names, *(question.name for question in self.kind.questions)]
         taken = [ID, TEXT, WHY, *answers, *(SUGGESTED + name for name in answers)]
         return {
             name: value

@@ -6,15 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from promptopt.data.cells import as_text, canonical_label
+from promptopt.data.cells import as_list, as_text, canonical_label, is_list
 from promptopt.data.column_names import candidates, listed
 from promptopt.data.columns import Columns, column_value, find_column, infer_columns
+from promptopt.data.compound_gold import PREDICTED, compound_cells, infer_gold_columns
 from promptopt.data.gold_check import warn_of_doubtful_gold
 from promptopt.data.layouts.registry import read_texts
 from promptopt.data.offsets import repaired_offsets
 from promptopt.data.read import predicted_cell, read_rows, unify_labels
 from promptopt.data.records import Record
 from promptopt.data.rows import Row
+from promptopt.data.tags import is_tag
 from promptopt.data.terminology.coded_mentions import (
     MENTION_ID,
     has_codes,
@@ -49,8 +51,10 @@ def score_file(
     terms: str | None = None,
     level: str | None = None,
     span_types: Sequence[str] = (),
+    label_columns: Sequence[str] = (),
 ) -> Evaluation:
-    records = list(read_texts(predictions, labelled=True, gold=columns.gold, tokens=columns.tokens))
+    named = columns.gold or next(iter(label_columns), None)
+    records = list(read_texts(predictions, labelled=True, gold=named, tokens=columns.tokens))
     names = list(dict.fromkeys(name for record in records for name in record.values))
     labels, positive = [*map(canonical_label, labels)], positive and canonical_label(positive)
     events = find_column(names, EVENTS)
@@ -64,12 +68,18 @@ def score_file(
         columns = infer_link_columns(gold, columns).model_copy(update={"group": None})
         rows = list(read_rows(gold, columns))
     else:
-        columns = infer_columns(gold, columns)
+        # The predictions can show what the gold holds, where a small gold file would not.
+        roles: tuple[str, ...] = ("fields",) if find_column(names, "predicted_record") else ()
+        roles = ("labels",) if _holds_lists(records, "predicted_labels") else roles
+        columns = infer_gold_columns(gold, columns, label_columns, roles=roles, labels=labels)
         rows = unify_labels(read_rows(gold, columns), labels)
     warn_of_doubtful_gold(rows)
     if len(rows) != len(records):
         raise InputError(f"{predictions} has {len(records):,} rows, and the gold {len(rows):,}.")
-    column = events or _prediction_column(names, columns, predictions)
+    if columns.is_compound:
+        records, column = compound_cells(str(predictions), records, columns), PREDICTED
+    else:
+        column = events or _prediction_column(names, columns, predictions)
     note_unmatched(rows, exclude)
     # Each prediction is read against its gold row's text, and blamed on its own line.
     pairs = [
@@ -95,6 +105,13 @@ def score_file(
         for at, row in enumerate(scored)
     ]
     return Evaluation(scorer, values)
+
+
+def _holds_lists(records: Sequence[Record], name: str) -> bool:
+    """Other tools also give this name to a column of single classes, or of tags."""
+    cells = (record.values.get(name) for record in records)
+    lists = [as_list(cell, "") for cell in cells if is_list(cell)]
+    return bool(lists) and not any(is_tag(item) for own in lists for item in own[:1])
 
 
 def _may_hold_codes(names: list[str]) -> bool:

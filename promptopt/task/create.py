@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import canonical_label
-from promptopt.data.columns import Columns, find_column, infer_columns
+from promptopt.data.columns import Columns, find_column
+from promptopt.data.compound_gold import infer_gold_columns
 from promptopt.data.data_file import DataFile, data_file, data_files
 from promptopt.data.gold_check import refuse_misread_gold, warn_of_doubtful_gold, warn_of_overlaps
 from promptopt.data.in_memory import RowsInMemory
@@ -16,7 +17,7 @@ from promptopt.data.notes import note_left_out
 from promptopt.data.phrase_index import PhraseIndex, fragments
 from promptopt.data.read import labels_of
 from promptopt.data.readers.detect import uncompressed
-from promptopt.data.rows import Row
+from promptopt.data.rows import Row, spans_in
 from promptopt.data.splits import make_splits
 from promptopt.data.terminology.coded_mentions import infer_link_columns
 from promptopt.data.terminology.read import read_dictionary
@@ -24,6 +25,7 @@ from promptopt.data.text import digest, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
 from promptopt.kinds.infer import infer_kind, infer_style, kind_spec, link_fields
+from promptopt.kinds.record.infer import stated_schema
 from promptopt.kinds.spec import KINDS
 from promptopt.program import yaml_files
 from promptopt.task.dataset import SPLITS, Dataset, Splits, membership_file, read_files
@@ -118,7 +120,7 @@ def draft_task(
     document = {
         "format": FORMAT,
         **fields,
-        "data": data.model_dump(exclude_none=True),
+        "data": data.model_dump(mode="json", exclude_none=True),
         "model": options.model or DEFAULT_MODEL,
         **{key: value for key, value in chosen.items() if value},
         "pipeline": recipe(options.recipe or kind.default_recipe).pipeline,
@@ -186,21 +188,30 @@ def _as_file(source: Source, folder: Path, split: str) -> str:
 
 
 def _columns(options: TaskOptions, files: dict[str, DataFile]) -> Columns:
-    given = Columns(**{role: getattr(options, f"{role}_column") for role in Columns.model_fields})
+    roles = "text", "spans", "tokens", "tags", "mention", "code", "id", "group"
+    given = Columns(**{role: getattr(options, f"{role}_column") for role in roles})
+    label_columns = several(options.label_column or ())
     if "terms" in files:
+        given = given.model_copy(update={"label": next(iter(label_columns), None)})
         if not (first := next((split for split in SPLITS if split in files), None)):
             return given.model_copy(update={"mention": given.mention or "mention"})
         return infer_link_columns(files[first], given, labelled=first != "test")
     if "train" not in files:
         raise InputError("Give labelled rows with --train, or a dictionary with --terms.")
-    named = KINDS.get(options.kind or "")
+    schema = stated_schema(options.schema)
+    named = KINDS.get("record" if schema else options.kind or "")
     if given.mention or given.code or options.level or (named and named.needs_dictionary):
         raise InputError("A link task needs its dictionary. Name that with --terms.")
-    if options.kind is None:
-        return infer_columns(files["train"], given)
-    if named is None:
+    if options.kind and options.kind not in KINDS:
         raise InputError(f"No kind {options.kind!r}. The kinds are: {', '.join(KINDS)}.")
-    return infer_columns(files["train"], given, gold_roles=named.gold_roles)
+    return infer_gold_columns(
+        files["train"],
+        given,
+        label_columns,
+        roles=named.gold_roles if named else (),
+        labels=[*map(canonical_label, several(options.labels))],
+        fields=list(schema.fields) if schema else (),
+    )
 
 
 def _kind_fields(
@@ -208,19 +219,19 @@ def _kind_fields(
 ) -> dict[str, Any]:
     positive = None if options.positive is None else canonical_label(options.positive)
     if not options.terms:
-        return infer_kind(rows, labels, positive)
-    if labels or positive:
+        return infer_kind(rows, labels, positive, stated_schema(options.schema))
+    if labels or positive or options.schema:
         raise InputError("With --terms, the dictionary gives the labels. Leave out the others.")
     return link_fields(read_dictionary(files["terms"]), options.level, rows)
 
 
 def _check_gold(kind: Kind, rows: Sequence[Row]) -> None:
-    """Warns of gold that no prompt could match, and notes the spans that `--labels` leaves out."""
+    """Warns of gold that no prompt could match, and notes what `--labels` leaves out."""
     fitted = [kind.fit(row) for row in rows]
     warn_of_doubtful_gold(fitted)
     warn_of_overlaps(fitted)
     dropped = (
-        f"spans of the type {label!r}"
+        f"spans of the type {label!r}" if spans_in(row.gold) else f"the label {label!r}"
         for row, kept in zip(rows, fitted, strict=True)
         if len(labels_of(kept)) < len(labels_of(row))
         for label in labels_of(row)

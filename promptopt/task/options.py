@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from pydantic import BaseModel
+
 from promptopt.data.data_file import PerFile
 
 
@@ -36,6 +38,8 @@ class TaskOptions:
     """A dictionary, which makes this a link task."""
     level: str | None = None
     kind: str | None = None
+    schema: str | Path | Mapping[str, Any] | type[BaseModel] | None = None
+    """A record's fields: a JSON Schema or its file, or a pydantic model."""
     labels: Sequence[str | int] = ()
     positive: str | int | None = None
     style: str | None = None
@@ -53,7 +57,8 @@ class TaskOptions:
     exclude: Mapping[str, Sequence[str]] = field(default_factory=dict)
     local_only: bool = False
     text_column: str | None = None
-    label_column: str | None = None
+    label_column: str | Sequence[str] | None = None
+    """Several are one label each if all say yes or no, and otherwise the fields of a record."""
     spans_column: str | None = None
     tokens_column: str | None = None
     tags_column: str | None = None

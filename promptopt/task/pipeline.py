@@ -117,7 +117,7 @@ class Pipeline:
         return estimated(result_of(self.rehearse(rows, context)), context, cached=cached)
 
     def _check_columns(self) -> None:
-        gold = [self.spec.data.columns.gold or "label", "label", "labels", "ner_tags", "spans"]
+        gold = [*self.spec.data.columns.gold_names, "label", "labels", "ner_tags", "spans"]
         for column in (*self.columns, *self.optional_columns):
             if find_column(gold, column):
                 raise InputError(

@@ -26,7 +26,9 @@ def save_pool(train: DataFile, columns: Columns, path: Path) -> tuple[Row | None
     write_text(path.with_name(".gitignore"), "*\n")
     with open_writer(path) as writer:
         for count, row in enumerate(chain([first], rows), 1):  # noqa: B007 (the last is returned)
-            own = {name: value for name, value in row.columns.items() if name != columns.gold}
+            own = {
+                name: value for name, value in row.columns.items() if name not in columns.gold_names
+            }
             writer.write_row(Row(row.text, columns=own, where=row.where), {})
     return first, count
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
@@ -56,6 +56,7 @@ def starter_program(
     gold_column: str | None,
     guideline: str,
     prompt: str,
+    descriptions: Mapping[str, str],
     seed: int,
     is_clean: Callable[[str], bool],
     list_terms: bool = True,
@@ -65,9 +66,14 @@ def starter_program(
     A `prompt` of the user's gets no wording or examples of ours, since it is the baseline to beat.
     """
     template = recipe_file(own.template) if own.template else starter_template(kind)
+    described = [
+        Add(section="ontology", group=label, item=Item(id=f"meaning-{number}", text=text))
+        for number, (label, text) in enumerate(descriptions.items(), start=1)
+        if label in kind.shown_labels
+    ]
     if prompt:
         edits = [*_paragraphs("prompt", prompt), *_paragraphs("guideline", guideline, locked=True)]
-        return _program(folder, template, edits)
+        return _program(folder, template, edits + described)
     wording = yaml_files.load(starter_wording(kind), "starter")
     values: dict[str, Any] = {
         "task": _spaced(task),
@@ -81,7 +87,7 @@ def starter_program(
     names = values.get("positive"), gold_column
     values["subject"] = _spaced(next((n for n in names if n and _says_something(n)), task))
     instruction = Item(id="task", text=_say(own.instruction or wording["instruction"], **values))
-    edits = [Add(section="instruction", item=instruction)]
+    edits = [Add(section="instruction", item=instruction), *described]
     if own.guideline or own.from_train:
         edits += _paragraphs("guideline", guideline, locked=True)
     for group, rules in (own.rules if own.instruction else wording["rules"] | own.rules).items():

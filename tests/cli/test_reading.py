@@ -67,7 +67,7 @@ def test_init_shows_train_rows_and_names_what_it_leaves_out(cli):
         (spans([1, 3, "ADR"]), "12 of 12 spans start or end inside a word"),
         (spans([0, 4, "ADR"], [0, 4, "feeling"]), "recall cannot pass 0.500"),
         (classes() + classes(("good",))[:4], "2 of 12 texts stand in several rows"),
-        (classes(("rash", "rash;itch")), "read 'rash;itch' as one label"),
+        (classes(("rash", "rash,itch")), "read 'rash,itch' as one label"),
     ],
 )
 def test_init_warns_of_doubtful_gold(cli, rows, warning):
@@ -80,9 +80,12 @@ def test_init_has_no_warning_about_clean_gold(cli):
 
 
 @pytest.mark.parametrize("joined", ["rash,itch", "itch | rash", "rash itch"])
-def test_joined_labels_are_refused_unless_they_are_listed(cli, joined):
+def test_joined_labels_are_no_class_unless_they_are_listed(cli, joined):
     rows = classes(("rash", "itch", joined))
-    assert "joins several labels" in init(cli, rows, status=2).err
+    with pytest.raises(promptopt.PromptoptError, match="joins several labels"):
+        promptopt.init("t", train=rows, kind="classify")
+    several = promptopt.init("u", train=rows, kind="multilabel" if joined == "rash itch" else None)
+    assert sorted(several.inferred["labels"]) == ["itch", "rash"]
     made = promptopt.init("t", train=rows, labels=["rash", "itch", joined], model="fake:m")
     assert joined in made.inferred["labels"]
 
@@ -170,5 +173,5 @@ def test_review_prevalence_and_merge_take_an_encoding(cli):
 
 
 def test_an_option_given_twice_is_refused(cli):
-    twice = init(cli, classes(), "--label-column", "text", "--label-column=label", status=2)
-    assert "--label-column takes one value" in twice.err
+    twice = init(cli, classes(), "--id-column", "text", "--id-column=label", status=2)
+    assert "--id-column takes one value" in twice.err

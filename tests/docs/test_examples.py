@@ -129,6 +129,11 @@ def test_the_ways_to_measure(run):
     assert "dev" in guarded.out
 
 
+def test_starting_from_a_prompt_and_exporting_it(cli, run):
+    Path("prompt.txt").write_text("Say whether the post reports a symptom.")
+    assert "Exported ade v1" in run("docs/use-your-own-prompt.md")[-1].out
+
+
 def test_the_span_recipe(run):
     run("docs/extract-spans.md")
     assert labelled("impacts.jsonl", "predicted_spans")

@@ -93,9 +93,13 @@ def script(pipeline: Pipeline, title: str, model: str) -> str:
         if provider == "anthropic"
         else ChatCompletions(name, effort, at_openai=provider == "openai" or endpoint.is_azure)
     )
-    # Every kind's room for an answer is a constant, plus a whole number for each two bytes.
+    # Every kind's room for an answer is a constant, plus a whole number for each two bytes up to
+    # a limit.
     blank = dict.fromkeys(_slots(stage), "")
-    empty, short = stage.requests([_row(stage, blank | {"text": text}) for text in ("", "ab")])
+    sizes = 0, 2, 100_000
+    empty, short, long = stage.requests([_row(stage, blank | {"text": "a" * n}) for n in sizes])
+    growth = short.max_tokens - empty.max_tokens
+    limit = 2 * (long.max_tokens - empty.max_tokens) // max(growth, 1)
     dialect.write(call := HttpCall(empty, ServerCapabilities(model), {}))
     call.fields = {key: value for key, value in call.fields.items() if value is not None}
     body = json.loads(call.body())
@@ -114,7 +118,10 @@ def script(pipeline: Pipeline, title: str, model: str) -> str:
             slots=list(blank),
             cap=cap,
             room=room,
-            growth=short.max_tokens - empty.max_tokens,
+            growth=growth,
+            size="len(text.encode())"
+            if limit == sizes[-1]
+            else f"min(len(text.encode()), {limit})",
             window=_window(pipeline),
         )
         + "\n"

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 PREDICTION_COLUMNS = (
     "predicted_label",
+    "predicted_labels",
+    "predicted_record",
     "predicted_spans",
     "predicted_terms",
     "predicted_events",

@@ -46,6 +46,7 @@ def prediction_types() -> dict[str, Any]:
     return {
         **{name: pa.string() for name in PREDICTION_COLUMNS if name.startswith("prediction_")},
         "predicted_label": pa.string(),
+        "predicted_labels": pa.list_(pa.string()),
         "predicted_spans": pa.list_(pa.struct(span)),
         "prediction_confidence": pa.float64(),
     }

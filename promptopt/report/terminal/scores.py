@@ -21,11 +21,16 @@ def show_init(result: Result) -> None:
     say(f"  kind       {result['kind']}")
     if terms := result["dictionary"]:
         say(f"  dictionary {terms['terms']:,} terms, {terms['names']:,} names")
+    elif result["fields"]:
+        for name, form in result["fields"].items():
+            say(f"  field      {name}: {form}")
     else:
         say(f"  labels     {abridged(result['labels'])}{positive}")
     if result["style"] != "quotes":
         say(f"  style      {result['style']}")
-    say("  columns    ", ", ".join(f"{role}={name}" for role, name in result["columns"].items()))
+    roles = result["columns"].items()
+    named = (f"{r}={n}" if isinstance(n, str) else f"{r}=[{abridged(n)}]" for r, n in roles)
+    say("  columns    ", ", ".join(named))
     say(f"  objective  {result['objective']}")
     for name, split in result["splits"].items():
         found = "unlabelled" if split["positives"] is None else f"{split['positives']:,} positive"

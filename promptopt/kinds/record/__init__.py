@@ -1,0 +1,1 @@
+"""The kind of task whose answer has several fields."""
