@@ -1,6 +1,5 @@
 """A user with no keys and no Git identity, their command line, and a scripted model."""
 
-import gc
 import json
 import logging
 import os
@@ -21,10 +20,6 @@ from tests.corpora import labeller, write_corpus
 from tests.fake_server import FakeServer
 
 pytest_plugins = ["tests.fast"]
-
-
-def pytest_collection_finish():
-    gc.freeze()  # Spares the collector from searching all the tests and libraries again and again.
 
 
 @pytest.fixture(scope="session", autouse=True)

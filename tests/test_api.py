@@ -14,6 +14,7 @@ from tests.corpora import SIZES, rows_of, write_corpus
 from tests.optimize.scripts import EVERY_SYMPTOM, everything_in_git, rule, with_analyst
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["classify", "spans"])
 @pytest.mark.parametrize("form", [list, iter, pd.DataFrame, datasets.Dataset.from_list])
 def test_rows_in_memory_make_the_task_that_files_do(cli, kind, form):
@@ -68,6 +69,7 @@ def test_help_shows_the_keywords_and_each_public_name_is_documented():
         assert all(member.__doc__ for member in (public, *own)), name
 
 
+@pytest.mark.slow
 def test_results_feed_back_in_and_slips_are_named(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     rows = rows_of("classify", "train")

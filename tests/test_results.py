@@ -6,6 +6,7 @@ mypy checks most of them where they are built, but not those that come from a st
 import json
 from typing import get_type_hints
 
+import pytest
 from pydantic import TypeAdapter
 
 import promptopt
@@ -26,6 +27,7 @@ def call(method, *args, **keywords):
     return result
 
 
+@pytest.mark.slow
 def test_each_result_is_of_its_declared_type(cli, server):
     check(results.InitResult, cli.init("spans"))
     task = promptopt.Task("t")

@@ -82,6 +82,7 @@ def test_the_peers_counts_add_up_to_the_scorers_f1(workspace, kind):
     assert all((row["feedback"] == "Correct.") == (row["fp"] + row["fn"] == 0) for row in judged)
 
 
+@pytest.mark.slow
 def test_a_run_that_lost_its_server_resumes_to_the_same_result(workspace, monkeypatch):
     def reply(messages, schema):
         if len(fake.requests) > limit:

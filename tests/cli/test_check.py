@@ -16,6 +16,7 @@ def cli(cli):
     return cli
 
 
+@pytest.mark.slow
 def test_a_fragment_is_found_anywhere_in_the_working_copy(cli):
     assert cli.json("check", "t")["matches"] == []
     for name, addition in [
@@ -48,6 +49,7 @@ def test_any_file_is_checked_with_its_lines(cli):
     assert "absent.txt" in cli.refused("check", "t", "absent.txt")
 
 
+@pytest.mark.slow
 def test_a_contaminated_edit_is_never_committed_nor_quoted_back(cli, server):
     add_rule(f"Mark {FRAGMENT}.")
     for force in ([], ["--force"]):

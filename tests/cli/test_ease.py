@@ -40,6 +40,7 @@ def test_a_misnamed_prompt_file_is_not_passed_over_in_silence(cli):
     assert "examples.yml is not read" in cli("show", "t").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", [("t",), ("t.json", "--gold", "data/dev.csv")])
 def test_fail_under_guards_a_score(cli, what):
     cli.init("classify")
@@ -64,6 +65,7 @@ def test_only_debug_shows_a_traceback(cli, monkeypatch, capsys):
     assert logging.getLogger("promptopt").isEnabledFor(logging.DEBUG)
 
 
+@pytest.mark.slow
 def test_output_reads_at_80_columns_with_no_colour(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     cli.init("classify")

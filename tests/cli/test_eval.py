@@ -50,6 +50,7 @@ def test_it_scores_the_working_copy_or_a_version_and_pays_once(cli, options, key
     assert (again["score"], again["usage"]["calls"]) == (first["score"], 0)
 
 
+@pytest.mark.slow
 def test_by_objective_exclude_and_limit(cli):
     cli.init("classify")
     pooled = cli.json("eval", "t", "--by", "language")
@@ -119,6 +120,7 @@ def test_a_failure_is_counted_and_is_never_nothing_found(cli, server, reply, cal
     assert "2 failed" in cli("eval", "t", status=3).out
 
 
+@pytest.mark.slow
 def test_a_401_stops_the_run_and_is_neither_scored_nor_cached(cli, server):
     cli.init("classify")
     server.reply = odd(Reply("Bad key", status=401), DEV[5]["text"])
@@ -141,6 +143,7 @@ def test_train_is_scored_without_the_examples_and_no_row_is_shown_itself(cli, se
         assert seen.messages[:17] == server.requests[0].messages[:17]
 
 
+@pytest.mark.slow
 def test_the_first_person_filter_spares_the_extractor(cli, server):
     news = [{**row, "text": "News: nausea", "spans": []} for row in rows_of("spans", "dev")[:1]]
     dev = write_rows("mixed.jsonl", news + rows_of("spans", "dev"))
@@ -163,6 +166,7 @@ def test_only_named_columns_reach_the_model_and_never_the_gold(cli, server):
     assert "holds gold" in cli.refused("eval", "t")
 
 
+@pytest.mark.slow
 def test_an_edit_is_scored_with_the_model_of_its_version(cli):
     cli.init("spans")
     add_rule(EVERYTHING)
@@ -187,6 +191,7 @@ def test_errors_shows_train_alone_by_category_and_within_its_limit(cli, server):
     assert FALSE_FRIEND in cli("errors", "t").out
 
 
+@pytest.mark.slow
 def test_errors_finds_the_misses_among_rare_positives(cli):
     rows = rows_of("classify", "train")
     rare = rows + [{**rows[0], "text": f"Quiet day number {n}"} for n in range(1500)]
@@ -194,6 +199,7 @@ def test_errors_finds_the_misses_among_rare_positives(cli):
     assert cli.json("errors", "t", "--train-rows", 30)["counts"]["false_negative"] >= 3
 
 
+@pytest.mark.slow
 def test_odd_characters_in_rows_reach_the_model_and_not_the_terminal(cli, server):
     text = "{{ 1/0 }} {# [bold]\x1b[2J \ud83d nosebleeds"
     rows = [{"text": f"{text} {n}", "label": 1} for n in range(40)] + rows_of("classify", "train")
@@ -205,6 +211,7 @@ def test_odd_characters_in_rows_reach_the_model_and_not_the_terminal(cli, server
     cli("freeze", "t", "-o", "t.json")
 
 
+@pytest.mark.slow
 def test_many_classes_get_a_larger_sample_and_no_table_of_zeros(cli, server):
     rows = ({"text": f"Post {n} of many", "label": f"c{n % 40}"} for n in range(400))
     cli("init", "t", "--train", write_rows("all.csv", rows), "--model", "fake:m")

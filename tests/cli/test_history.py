@@ -52,6 +52,7 @@ def test_a_better_edit_is_accepted_and_shows_in_log_diff_and_blame(cli):
     assert "My reason" in cli("log", "t").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [f"Mark {DECOY}.", "This changes no answer."])
 def test_an_edit_that_does_not_win_stays_in_the_working_copy_until_forced(cli, rule):
     add_rule(rule)
@@ -61,12 +62,14 @@ def test_an_edit_that_does_not_win_stays_in_the_working_copy_until_forced(cli, r
     assert log(cli)[-1] == (2, "forced")
 
 
+@pytest.mark.slow
 def test_an_edit_past_a_size_limit_is_refused_unpaid(cli, server):
     add_rule(WINNER + " Padding." * 16_000)
     assert "limit of 32000 prompt tokens" in submit(cli, status=1)["reason"]
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_a_quotation_of_train_is_refused_with_a_reference_that_works(cli):
     add_rule(f"As in: {QUOTED}")
     reference = re.search(r"\[\[train .*?\]\]", submit(cli, "--force", status=1)["reason"])[0]
@@ -78,6 +81,7 @@ def test_a_quotation_of_train_is_refused_with_a_reference_that_works(cli):
     assert "Corpus text" in submit(cli, "--force", status=1)["reason"]
 
 
+@pytest.mark.slow
 def test_restore_keeps_a_later_local_only(cli):
     task = Path("tasks/t.yaml")
     task.write_text(task.read_text() + "local_only: true\n")
@@ -88,6 +92,7 @@ def test_restore_keeps_a_later_local_only(cli):
     assert WINNER not in RULES.read_text()
 
 
+@pytest.mark.slow
 def test_restore_makes_a_new_version_and_saves_uncommitted_edits(cli):
     first = RULES.read_text()
     add_rule(WINNER)
@@ -105,6 +110,7 @@ def test_restore_makes_a_new_version_and_saves_uncommitted_edits(cli):
     assert cli.json("show", "t")["version"] == 3
 
 
+@pytest.mark.slow
 def test_the_unified_diff_is_a_patch_that_git_applies(cli):
     RULES.write_text(RULES.read_text() + "\n# A\ttab, a space \n# No\u2028# line end")
     Path("prompts/t/ontology.yaml").unlink()
@@ -116,6 +122,7 @@ def test_the_unified_diff_is_a_patch_that_git_applies(cli):
     assert (RULES.read_text(), Path("prompts/t/ontology.yaml").exists()) == (edited, False)
 
 
+@pytest.mark.slow
 def test_text_that_stdout_cannot_encode_is_escaped(cli, monkeypatch):
     RULES.write_text("g: [{id: a, text: café}]", encoding="utf-8")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
@@ -123,6 +130,7 @@ def test_text_that_stdout_cannot_encode_is_escaped(cli, monkeypatch):
     assert rb"caf\xe9" in done.stdout
 
 
+@pytest.mark.slow
 def test_history_imports_nothing_heavy(cli):
     for command in (["--help"], ["log", "t"], ["diff", "t"]):
         run = [sys.executable, "-X", "importtime", "-m", "promptopt", *command]

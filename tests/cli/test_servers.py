@@ -10,6 +10,7 @@ from tests.corpora import labeller, rows_of
 from tests.fake_server import FAULTS, by_schema
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", [["t"], ["t.json", "--gold", "data/dev.jsonl"]])
 def test_a_guard_does_not_pass_on_the_answers_of_other_weights(cli, server, what):
     cli.init("spans")
@@ -21,6 +22,7 @@ def test_a_guard_does_not_pass_on_the_answers_of_other_weights(cli, server, what
     assert cli.json("eval", *what, "--fail-under", score, status=1)["score"] == 0
 
 
+@pytest.mark.slow
 def test_eval_counts_a_row_on_which_the_server_always_fails(cli, server, monkeypatch):
     def reply(messages, schema):
         breaks = rows_of("spans", "dev")[3]["text"] in messages[-1]["content"]

@@ -186,6 +186,7 @@ def test_the_nesting_limit(saved, name, depth):
         values(saved(name, '{"text": ' + "[" * depth + "]" * depth + "}"))
 
 
+@pytest.mark.slow
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.lists(st.text(), max_size=5), st.sampled_from([None, 2]), st.sampled_from([1, 9000]))
 def test_json_arrays_read_as_the_json_module_reads_them(tmp_path_factory, texts, indent, repeat):

@@ -18,6 +18,8 @@ def write_example_files():
         write_rows(name, classes)
     write_rows("spans.jsonl", spans)
     write_rows("predictions.csv", ({"id": r["id"], "predicted_label": 1} for r in classes))
-    unlabelled = ({"text": r["text"], "language": "en"} for r in posts("test")[:8])
+    unlabelled = (
+        {"text": r["text"], "language": "en", "date": "2026-03-31"} for r in posts("test")[:8]
+    )
     write_rows("new-posts.csv", unlabelled)
     Path("guideline.txt").write_text(f"Count any of these: {', '.join(SYMPTOMS[:16])}.")

@@ -9,36 +9,24 @@ import pytest
 from openpyxl import load_workbook
 
 from tests.conftest import add_rule
-from tests.corpora import SIZES, SYMPTOMS, labeller, posts, rows_of, write_rows
+from tests.corpora import SYMPTOMS, write_rows
 from tests.docs.pages import ROOT, blocks, commands
-from tests.fake_server import by_schema
+from tests.docs.reader import labeller_or_any_answer, write_example_files
 from tests.recipes.cascade.conftest import tiny_encoder  # noqa: F401
 from tests.recipes.linking.conftest import documents, tiny_embedding, write_terms  # noqa: F401
 from tests.review.conftest import pool
 from tests.training.conftest import tiny  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _files_and_models(cli, server, monkeypatch):
-    def reply(messages, schema):
-        fields = (schema or {}).get("properties", {})
-        labels = fields.keys() & {"label", "symptom", "1"}
-        return (labeller if labels else by_schema)(messages, schema)
-
-    server.reply = reply
+    server.reply = labeller_or_any_answer
     for provider, url in (("OPENAI", server.url), ("ANTHROPIC", server.root)):
         monkeypatch.setenv(f"{provider}_BASE_URL", url)
         monkeypatch.setenv(f"{provider}_API_KEY", "not-a-key")
-    classes, spans = ([r for s in SIZES for r in rows_of(k, s)] for k in ("classify", "spans"))
-    for name in ("posts.csv", "gold.csv"):
-        write_rows(name, classes)
-    write_rows("spans.jsonl", spans)
-    write_rows("predictions.csv", ({"id": r["id"], "predicted_label": 1} for r in classes))
-    unlabelled = (
-        {"text": r["text"], "language": "en", "date": "2026-03-31"} for r in posts("test")[:8]
-    )
-    write_rows("new-posts.csv", unlabelled)
-    Path("guideline.txt").write_text(f"Count any of these: {', '.join(SYMPTOMS[:16])}.")
+    write_example_files()
 
 
 def fill_in(path):

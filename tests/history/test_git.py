@@ -52,6 +52,7 @@ def test_the_users_identity_is_used_if_there_is_one(cli):
     ]
 
 
+@pytest.mark.slow
 def test_staged_and_unstaged_work_survives(cli, project):
     Path("new.py").write_text("staged")
     Path("notes.md").write_text("staged")
@@ -69,6 +70,7 @@ def test_staged_and_unstaged_work_survives(cli, project):
         assert "scratch" not in name
 
 
+@pytest.mark.slow
 def test_an_edit_made_during_submit_is_kept_and_not_committed(cli, server):
     def meddle(messages, schema):
         if "late" not in RULES.read_text():
@@ -82,6 +84,7 @@ def test_an_edit_made_during_submit_is_kept_and_not_committed(cli, server):
     assert ("Typed meanwhile" in RULES.read_text(), numbers(cli)) == (True, [1])
 
 
+@pytest.mark.slow
 def test_a_workspace_may_be_a_subfolder_and_be_moved(cli, project, workspace, monkeypatch):
     (inner := workspace / "étude [1]" / "my work").mkdir(parents=True)
     monkeypatch.chdir(inner)
@@ -105,6 +108,7 @@ def test_a_folder_that_the_project_ignores_gets_its_own_repository(cli, project,
     assert (git("rev-list", "--count", "HEAD"), Path(".git").is_dir()) == ("1", True)
 
 
+@pytest.mark.slow
 def test_a_merge_or_a_detached_head_is_refused_before_anything_is_spent(cli, server, project):
     cli.init("spans")
     git("switch", "-c", "side")
@@ -126,6 +130,7 @@ def test_a_merge_or_a_detached_head_is_refused_before_anything_is_spent(cli, ser
     assert not server.requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crlf", [False, True])
 def test_a_fresh_clone_has_the_history_and_renders_once_it_has_the_data(
     cli, workspace, monkeypatch, crlf
@@ -150,6 +155,7 @@ def test_a_fresh_clone_has_the_history_and_renders_once_it_has_the_data(
     assert not git("status", "--short")
 
 
+@pytest.mark.slow
 def test_versions_survive_a_rebase_and_a_squash_says_what_it_lost(cli, project):
     git("switch", "-c", "side")
     cli.init("spans")
@@ -172,6 +178,7 @@ def test_versions_survive_a_rebase_and_a_squash_says_what_it_lost(cli, project):
     assert cli.json("submit", "t", "-m", "More")["version"] == 4
 
 
+@pytest.mark.slow
 def test_a_number_that_two_branches_used_is_ambiguous(cli, project):
     cli.init("spans")
     git("switch", "-c", "side")
@@ -190,6 +197,7 @@ def test_a_number_that_two_branches_used_is_ambiguous(cli, project):
     assert (made["a"], made["b"]) == ("Add a", "Add b")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "kept"), [("commit-tree", [1, 2]), ("update-ref", [1, 2, 3])])
 def test_a_kill_in_the_middle_of_a_commit_leaves_all_of_it_or_none(cli, tmp_path, step, kept):
     cli.init("spans")
@@ -226,6 +234,7 @@ def test_one_command_at_a_time_changes_a_task(cli, workspace):
         assert numbers(cli) == [1]
 
 
+@pytest.mark.slow
 def test_commands_at_once_lose_no_commit(cli):
     options = write_corpus("spans")
     runs = [subprocess.Popen([*COMMAND, "init", name, *options]) for name in "ttu"]
@@ -239,6 +248,7 @@ def staged():
     return git("diff", "--cached", "--name-only").split()
 
 
+@pytest.mark.slow
 def test_data_outputs_and_drafts_are_ignored_in_a_fresh_clone_too(cli, workspace, monkeypatch):
     cli.init("classify")
     git("clone", ".", "../clone")

@@ -25,6 +25,7 @@ def run(*options):
     return subprocess.run([*COMMAND, *options], capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.slow
 def test_each_outcome_has_its_exit_status(server):
     missing = run()
     assert (missing.returncode, missing.stdout) == (2, "")
@@ -49,6 +50,7 @@ def test_each_outcome_has_its_exit_status(server):
     assert result["usage"].keys() >= {"calls", "input_tokens", "cached_tokens", "cost"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stop", "pack", "status", "repeats"),
     [(signal.SIGINT, 1, 1, 0), (signal.SIGKILL, 1, -9, 4), (signal.SIGKILL, 5, -9, 4 * 5)],

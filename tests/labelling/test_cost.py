@@ -66,6 +66,7 @@ def test_a_cap_on_calls_covers_every_run_of_the_job(server):
     assert_labelled(posts(200))
 
 
+@pytest.mark.slow
 def test_a_cap_on_dollars_is_never_passed(server, monkeypatch):
     monkeypatch.setenv("FAKE_PRICES", "100,100,100")
     write_texts(posts(500))

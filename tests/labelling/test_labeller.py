@@ -220,6 +220,7 @@ def test_an_option_for_files_is_not_silently_ignored(server):
         Labeller("t.json").label(["a"], dry_run=True)
 
 
+@pytest.mark.slow
 def test_lists_need_neither_pandas_nor_datasets(server):
     code = (
         "import sys; from promptopt.api.labeller import Labeller; Labeller('t.json').label(['a']); "

@@ -76,6 +76,7 @@ def test_a_retry_asks_only_for_the_part_of_a_row_that_failed(server):
     assert label()["failed"] == 0
 
 
+@pytest.mark.slow
 def test_a_job_in_which_every_row_fails_stops_early(server):
     server.reply = lambda messages, schema: Reply("No.", finish="refused")
     write_texts(posts(6000))
@@ -197,6 +198,7 @@ def test_only_overwrite_replaces_a_file_that_is_not_this_jobs_own(server, cause)
     assert_labelled([row["text"] for row in read_csv("in.csv")])
 
 
+@pytest.mark.slow
 def test_a_job_is_not_finished_with_another_model(server):
     write_texts(posts(200))
     with pytest.raises(BudgetSpent):

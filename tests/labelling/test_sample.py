@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from promptopt.data.records import read_records
 from tests.conftest import git
 from tests.labelling.chains import step_of
@@ -12,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 GOLD = "tasks/effects/test.jsonl"
 
 
+@pytest.mark.slow
 def test_with_right_spans_the_sample_codes_most_pairs(cli, server):
     """A scripted model gives the gold spans, and spelling alone codes them."""
     for folder in ("tasks", "prompts"):

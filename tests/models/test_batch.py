@@ -134,6 +134,7 @@ def test_a_lost_receipt_does_not_submit_twice(server, cache, name):
     assert (sizes(server), kept(server)) == ([5], [])
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("resume_in_batches", [True, False])
 def test_a_killed_run_picks_its_batch_up(server, cache, name, resume_in_batches):

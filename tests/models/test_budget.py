@@ -53,6 +53,7 @@ def test_the_bound_covers_the_room_added_for_reasoning(server, cache):
     assert ask(cache, OPENAI, [request()], budget=Budget(max_cost=0.01))[1].usage.calls == 1
 
 
+@pytest.mark.slow
 def test_the_cap_covers_calls_lost_to_a_kill(server, cache):
     server.latency = 0.02
     process = start(cache, "fake:m", 500, "budget=Budget(200, run='r'), concurrency=8")

@@ -83,6 +83,7 @@ def test_a_fault_is_not_cached(server, cache):
     assert ask(cache, "fake:m", [request()])[0][0].text == "fine"
 
 
+@pytest.mark.slow
 def test_a_kill_repeats_only_the_calls_in_flight(server, cache):
     server.latency = 0.005
     kill_when(start(cache, "fake:m", 400, "concurrency=4"), lambda: len(server.requests) > 60)
@@ -92,6 +93,7 @@ def test_a_kill_repeats_only_the_calls_in_flight(server, cache):
     assert len(server.requests) <= 404
 
 
+@pytest.mark.slow
 def test_cancelling_saves_calls_in_flight_and_starts_no_others(server, cache):
     server.latency = 0.1
 
@@ -108,6 +110,7 @@ def test_cancelling_saves_calls_in_flight_and_starts_no_others(server, cache):
     assert len(server.requests) == 200
 
 
+@pytest.mark.slow
 def test_processes_can_share_a_new_cache(server, cache):
     others = [start(cache, f"fake:{name}", 200) for name in "ab"]
     assert [process.wait() for process in others] == [0, 0]

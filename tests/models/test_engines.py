@@ -33,6 +33,7 @@ def scripted(monkeypatch):
     monkeypatch.setitem(endpoints.ENGINES, "local", f"{__name__}:Engine")
 
 
+@pytest.mark.slow
 def test_an_engine_gets_thousands_of_requests_at_once_for_nothing(cache):
     answers, models = ask(cache, "local:m", rows(3000), local_only=True, budget=Budget(max_cost=0))
     assert [answer.text for answer in answers] == asked(rows(3000))

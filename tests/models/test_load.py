@@ -140,6 +140,7 @@ def test_error_bodies_of_any_shape_are_read():
     assert ApiError.of(429, b"", {"retry-after": "soon"}).wait is None
 
 
+@pytest.mark.slow
 def test_concurrency_falls_to_what_the_server_accepts(server, cache):
     open_calls = 0
 

@@ -1,12 +1,10 @@
 """Runs make thousands of calls, so these tests use small tasks, made once, and no socket."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 
-from promptopt.models import record_consent
 from promptopt.models.http.transport import AiohttpTransport, ErrorReply
 from tests.optimize.scripts import files_of, graded, small
 
@@ -21,28 +19,6 @@ def server(server, monkeypatch):
 
     monkeypatch.setattr(AiohttpTransport, "post", post)
     return server
-
-
-@pytest.fixture(scope="session")
-def made():
-    """What tests have made once for all, by name."""
-    return {}
-
-
-@pytest.fixture
-def once(made, workspace, tmp_path_factory):
-    """Does some work in the workspace. Later tests get a copy of it, and what it returned."""
-
-    def do(name, work):
-        if name not in made:
-            result = work()
-            made[name] = shutil.copytree(workspace, tmp_path_factory.mktemp("made") / "w"), result
-        else:
-            shutil.copytree(made[name][0], workspace, dirs_exist_ok=True)
-            record_consent("fake:m")
-        return made[name][1]
-
-    return do
 
 
 @pytest.fixture

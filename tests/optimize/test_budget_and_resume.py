@@ -29,6 +29,8 @@ from tests.optimize.scripts import (
     with_analyst,
 )
 
+pytestmark = pytest.mark.slow
+
 LIMITS = "limits: {nearest: 4, prompt_tokens: 700}"
 """They leave one way to show examples, which keeps these runs short."""
 RUN = ("optimize", "t", "--model", "fake:tiny-1b", "--analyst", "fake:big", "--train-rows", 12)

@@ -24,6 +24,8 @@ from tests.optimize.scripts import (
     with_analyst,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("reply", "cause"),

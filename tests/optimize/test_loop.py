@@ -32,6 +32,8 @@ from tests.optimize.scripts import (
     with_analyst,
 )
 
+pytestmark = pytest.mark.slow
+
 ROUND = (*ANALYST, "--rounds", 1)
 
 

@@ -19,6 +19,8 @@ from tests.optimize.scripts import (
     trials,
 )
 
+pytestmark = pytest.mark.slow
+
 NOTE = "How the annotators treated"
 
 

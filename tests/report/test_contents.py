@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.conftest import add_rule, git
 from tests.corpora import DECOY, SYMPTOMS, posts, rows_of, write_rows
 from tests.optimize.scripts import trials
@@ -16,6 +18,7 @@ def missing(page):
     return " ".join(page["missing"])
 
 
+@pytest.mark.slow
 def test_a_run_is_reported_as_it_was_scored(cli, optimised, report):
     page = report()
     assert page["missing"] == []
@@ -39,6 +42,7 @@ def test_a_run_is_reported_as_it_was_scored(cli, optimised, report):
     assert report(task="t@v1")["headline"]["test"]["after"]["score"] == optimised["test"]["before"]
 
 
+@pytest.mark.slow
 def test_the_cache_stands_in_for_what_a_run_kept(optimised, report):
     kept = errors(report())
     [last] = Path("runs").glob("t-*/v2-dev.jsonl")
@@ -51,6 +55,7 @@ def test_the_cache_stands_in_for_what_a_run_kept(optimised, report):
     assert "cannot be read" in missing(page) and "rejected candidates" in missing(page)
 
 
+@pytest.mark.slow
 def test_a_fresh_clone_has_scores_and_items_and_says_what_it_lacks(
     optimised, report, workspace, monkeypatch
 ):
@@ -69,6 +74,7 @@ def test_a_fresh_clone_has_scores_and_items_and_says_what_it_lacks(
     assert not git("status", "--short", "--", ".", ":!data")
 
 
+@pytest.mark.slow
 def test_only_a_whole_pass_that_was_made_before_gives_a_score(cli, report):
     cli.init("classify")
     page = report()
@@ -86,6 +92,7 @@ def test_only_a_whole_pass_that_was_made_before_gives_a_score(cli, report):
     }
 
 
+@pytest.mark.slow
 def test_versions_made_by_hand_and_a_second_run_keep_their_order(cli, optimised, report):
     add_rule(f"Know {'; '.join(SYMPTOMS[:20])}.")
     cli("submit", "t", "-m", "More terms")
@@ -101,6 +108,7 @@ def test_versions_made_by_hand_and_a_second_run_keep_their_order(cli, optimised,
     assert page["missing"] == ["The working copy has edits that are in no version yet."]
 
 
+@pytest.mark.slow
 def test_rows_are_not_shown_under_numbers_that_have_moved(optimised, report):
     for split in ("dev", "test"):
         write_rows(f"data/{split}.jsonl", rows_of("spans", split)[1:])
@@ -116,6 +124,7 @@ def test_rows_are_not_shown_under_numbers_that_have_moved(optimised, report):
     )
 
 
+@pytest.mark.slow
 def test_a_cascade_has_its_curve(cli, route, report):  # noqa: F811
     fit = route(oracle)["stages"]["route"]
     [cascade] = report()["cascades"]
@@ -124,6 +133,7 @@ def test_a_cascade_has_its_curve(cli, route, report):  # noqa: F811
     assert cascade["curve"][-1]["share"] == 0.25
 
 
+@pytest.mark.slow
 def test_a_trained_link_task_is_replayed_on_dev_and_takes_no_look_at_test(cli, report):
     cli("init", "t", *linking.write_corpus(train=4), *linking.SPELLING)
     trained = cli.json("train", "t")

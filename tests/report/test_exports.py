@@ -4,6 +4,7 @@ import re
 from io import StringIO
 from random import Random
 
+import pytest
 from markdown_it import MarkdownIt
 
 from promptopt.report.terminal.exports import log_as_markdown
@@ -18,6 +19,7 @@ def cells(markdown):
     return re.findall("<td>(.*?)</td>", rendered)
 
 
+@pytest.mark.slow
 def test_the_log_is_exported_with_its_scores_and_its_reasons_as_text(cli):
     cli.init("spans")
     add_rule(f"Know {'; '.join(SYMPTOMS)}.")
@@ -35,6 +37,7 @@ def test_the_log_is_exported_with_its_scores_and_its_reasons_as_text(cli):
     assert "--json" in cli.refused("log", "t", "--format", "csv", "--json")
 
 
+@pytest.mark.slow
 def test_a_line_holds_no_score_of_another_model_than_it_names(cli, optimised):
     add_rule(f"Know {'; '.join(SYMPTOMS)}.")
     cli("submit", "t", "-m", "Terms", "--model", "fake:other")

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from promptopt.data.text import digest
 from tests.conftest import add_rule, git
 from tests.corpora import DECOY, DRUGS, FALSE_FRIEND, SIZES, SYMPTOMS, posts
@@ -13,6 +15,7 @@ def holds(split):
     return sum(row["text"] in source() for row in posts(split))
 
 
+@pytest.mark.slow
 def test_test_rows_are_there_only_when_asked_for(cli, optimised, report):
     done = cli("report", "t", "-o", PAGE, "--json")
     assert "This is dev text" in done.err and "test text" not in done.err
@@ -22,6 +25,7 @@ def test_test_rows_are_there_only_when_asked_for(cli, optimised, report):
     assert errors(report("--test-rows"), "test") and holds("test")
 
 
+@pytest.mark.slow
 def test_no_text_leaves_no_word_of_the_corpus_in_the_file(cli, optimised, report):
     quoted = posts("train")[5]["text"]
     add_rule(f"My own rule, as in [[train {digest(quoted)} 0:{len(quoted) - 1}]]")

@@ -76,6 +76,7 @@ def test_a_checked_sample_corrects_the_count(cli):
     assert np.diff(of_label(both)["interval"]) < high - low
 
 
+@pytest.mark.slow
 def test_with_no_sheet_it_uses_the_test_rates_of_the_version_that_labelled(cli, server):
     cli.init("classify")
     add_rule(f"Know {'; '.join(SYMPTOMS[:15])}, and not {FALSE_FRIEND}.")
@@ -153,6 +154,7 @@ def test_groups_that_borrow_error_rates_average_to_the_whole(cli):
     assert np.mean(shares) == pytest.approx(of_label(result)["share"])
 
 
+@pytest.mark.slow
 def test_what_would_bias_the_estimate_is_refused(cli, labelled):
     def refusal(*options):
         return cli.refused("prevalence", "t", "labelled.csv", *options)
@@ -181,6 +183,7 @@ def test_what_would_bias_the_estimate_is_refused(cli, labelled):
     assert "no column 'predicted_label'" in cli.refused("prevalence", "t", "data/test.csv")
 
 
+@pytest.mark.slow
 def test_span_types_are_counted_by_row(cli):
     cli.init("spans")
     cli("freeze", "t", "-o", "t.json")

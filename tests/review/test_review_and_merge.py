@@ -92,6 +92,7 @@ def test_a_merge_adds_gold_beside_the_users_files_and_can_be_undone(cli, labelle
     assert "Nothing has been merged" in cli.refused("merge", "t", "--undo")
 
 
+@pytest.mark.slow
 def test_only_random_rows_may_join_or_correct_a_held_out_split(cli, labelled):
     cli("review", "t", "labelled.csv", "-o", "hard.csv", "--rows", 5)
     hard = fill("hard.csv")
@@ -112,6 +113,7 @@ def test_a_row_whose_group_is_held_out_stays_out_of_train(cli):
     cli("eval", "t", "--split", "train", "--by", "language")
 
 
+@pytest.mark.slow
 def test_doubted_train_rows_are_corrected_until_the_users_file_says_otherwise(cli):
     rows = rows_of("classify", "train")
     wrong = rows[1] | {"label": 0, "text": rows[1]["text"].upper()}
@@ -227,6 +229,7 @@ def test_spans_are_corrected_as_phrases(cli):
     assert cli.json("merge", "t", "s.csv")["changed"] == 1 and gold()[text] == ()
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.data(), st.sampled_from([["a"], ["a", "a: b"]]))
 def test_any_spans_survive_their_cell(data, types):

@@ -29,6 +29,7 @@ def peak_bytes(rows):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_a_row_takes_no_memory_for_the_labels_that_it_lacks():
     peak_bytes(10)  # Does the imports.
     assert (peak_bytes(6000) - peak_bytes(3000)) / 3000 < 500  # A dense row takes 7,200 bytes.

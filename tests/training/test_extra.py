@@ -41,6 +41,7 @@ def translator(messages, schema):
     return json.dumps({"translation": f"{language} {text[::-1]}"})
 
 
+@pytest.mark.slow
 def test_train_rows_alone_are_translated_into_the_other_languages_once(cli, server):
     cli.init("classify")
     server.reply = translator
@@ -119,6 +120,7 @@ def test_spans_cannot_be_translated(cli, server):
     assert not server.requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["classify", "spans"])
 @pytest.mark.parametrize("output", ["out.csv", "out.jsonl", "out.parquet"])
 def test_a_labelled_file_teaches_less_its_failed_and_held_out_rows(cli, kind, output):

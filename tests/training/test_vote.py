@@ -95,6 +95,7 @@ def task(cli, server):
     server.reply = member
 
 
+@pytest.mark.slow
 def test_seven_members_make_fewer_calls_for_the_same_labels(cli, task):
     make_vote(range(1, 8))
     early = cli.json("eval", "t")
@@ -106,6 +107,7 @@ def test_seven_members_make_fewer_calls_for_the_same_labels(cli, task):
     assert sum(line["asked"] for line in early["findings"]["vote"]) == early["usage"]["calls"]
 
 
+@pytest.mark.slow
 def test_train_selects_the_best_on_dev_and_label_keeps_the_share_that_agreed(cli, task):
     make_vote([9, 8, 5, 4, 6], size=3)
     vote = cli.json("train", "t")["stages"]["vote"]
@@ -121,12 +123,14 @@ def test_train_selects_the_best_on_dev_and_label_keeps_the_share_that_agreed(cli
         assert "promptopt train" in cli.refused("eval", "t")
 
 
+@pytest.mark.slow
 def test_dev_decides_the_size_if_the_task_does_not(cli, task):
     make_vote([8, 7, 0])
     assert cli.json("train", "t")["stages"]["vote"]["seated"] == ["m0"]
     assert "out of the vote" in cli.refused("optimize", "t", "--stage", "m7")
 
 
+@pytest.mark.slow
 def test_a_vote_that_dev_finds_worse_than_its_best_member_is_cut_down(cli, task):
     make_vote([8, 7, 6, 5, 0], size=5)
     trained = cli.json("train", "t")

@@ -31,6 +31,7 @@ def test_unpunctuated_text_becomes_chunks(word):
     assert {piece for chunk in chunks for piece in chunk.split()} <= {word.strip(), word * 150}
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(
     st.lists(

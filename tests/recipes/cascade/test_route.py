@@ -12,6 +12,8 @@ from tests.fake_server import Reply
 from tests.optimize.scripts import FIRST_MESSAGES
 from tests.recipes.cascade.conftest import oracle, says
 
+pytestmark = pytest.mark.slow
+
 SIZES = {"train": 120, "dev": 400, "test": 200}
 
 

@@ -81,6 +81,7 @@ def test_only_doubtful_mentions_are_asked_about(cli, code, server):
     assert estimate["calls"] == 1
 
 
+@pytest.mark.slow
 def test_several_models_share_one_prompt(cli, server):
     start(cli, *EVERY_TERM, "rerank.models=[fake:a, fake:b]", "rerank.weights=[2, 1]")
     server.reply = oracle
@@ -103,6 +104,7 @@ def test_mean_rank():
         assert mean_rank(given, [(order, 1.0)], dice.randrange(1, 9)) == order + rest
 
 
+@pytest.mark.slow
 def test_optimize_improves_the_rerankers_prompt(cli, server):
     start(cli, *EVERY_TERM)
 

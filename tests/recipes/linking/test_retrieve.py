@@ -20,6 +20,7 @@ from tests.recipes.linking.conftest import (
 )
 
 
+@pytest.mark.slow
 def test_from_labelled_mentions_to_a_submission(cli):
     assert cli.json("init", "t", *write_corpus(), *SPELLING)["kind"] == "link"
     before = cli("eval", "t", "--json")
@@ -61,6 +62,7 @@ def test_a_dictionary_alone_is_enough_for_each_retriever(cli, code, retriever, m
     assert names(code(mention)[0])[0] == term
 
 
+@pytest.mark.slow
 def test_abbreviations_and_coordination_are_read(cli, code):
     cli("init", "t", *write_terms(), *SPELLING)
     defined = {"text": "Otic spasm (OS) came, and OS stayed.", "mentions": [{"offsets": [26, 28]}]}
@@ -77,6 +79,7 @@ def test_a_doubtful_mention_can_be_left_with_no_term_and_an_empty_one_fails(cli,
     assert (empty["predicted_terms"], empty["prediction_status"]) == (None, "failed")
 
 
+@pytest.mark.slow
 def test_mentions_with_no_term_teach_when_to_give_none(cli, code):
     corpus = write_corpus()
     junk = [
@@ -91,6 +94,7 @@ def test_mentions_with_no_term_teach_when_to_give_none(cli, code):
     assert [bool(names(row)) for row in code("lovely weather", "bad hip ache")] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_train_mention_never_retrieves_itself(cli, code):
     """Each has a word of its own, so only its own row, or its twin, could give its code."""
     rows = [f"{chr(0x4E00 + n) * 3}{mark},T{n % 20:02}" for n in range(40) for mark in ("", "!")]
@@ -137,6 +141,7 @@ def test_drawn_splits_keep_a_document_whole(cli):
     assert [split["rows"] for split in splits.values()] == [96, 32, 32]
 
 
+@pytest.mark.slow
 def test_another_machine_needs_the_same_dictionary(cli, code, monkeypatch, tmp_path):
     cli("init", "t", *write_terms(), *SPELLING)
     here = code("night sweats")
@@ -149,6 +154,7 @@ def test_another_machine_needs_the_same_dictionary(cli, code, monkeypatch, tmp_p
     assert read_lines("there.jsonl") == here
 
 
+@pytest.mark.slow
 def test_train_moves_to_a_changed_dictionary_and_old_versions_keep_theirs(cli, code):
     cli("init", "t", *write_corpus(), *SPELLING)
     cli("train", "t")
@@ -160,6 +166,7 @@ def test_train_moves_to_a_changed_dictionary_and_old_versions_keep_theirs(cli, c
     assert cli.json("eval", "t@v2")["score"] > 0.9
 
 
+@pytest.mark.slow
 def test_a_fit_is_not_used_with_other_retrievers(cli):
     cli("init", "t", *write_corpus(), *SPELLING)
     cli("train", "t")
@@ -168,6 +175,7 @@ def test_a_fit_is_not_used_with_other_retrievers(cli):
     assert "promptopt train" in cli.refused("eval", "t")
 
 
+@pytest.mark.slow
 def test_the_ablation_shows_which_part_matters(cli):
     cli("init", "t", *write_corpus(), *SPELLING)
     cli("train", "t")
@@ -204,6 +212,7 @@ def test_a_static_embedding_model_serves_too(cli, tiny_embedding):
     assert cli.json("train", "t")["dev"]["score"] > 0.8
 
 
+@pytest.mark.slow
 def test_a_final_fit_keeps_the_weights_and_learns_dev(cli):
     cli("init", "t", *write_corpus(), *SPELLING)
     first = cli.json("train", "t")["stages"]["retrieve"]
