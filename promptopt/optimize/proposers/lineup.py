@@ -40,7 +40,9 @@ class Lineup:
         # Unless the labeller needs torch anyway, embeddings would add it to every `label` job.
         if labeller.in_process and find_spec("sentence_transformers"):
             embeddings = embeddings or EMBEDDING_MODEL
-        examples: list[Proposer] = [Examples(size, embeddings)] if draws else []
+        examples: list[Proposer] = (
+            [Examples(size, spec.limits.nearest, embeddings)] if draws else []
+        )
         additions: list[Proposer] = [Additions(size)] if mines else []
         if analyst and options.analyst_mode != "single" and not is_small(analyst.name):
             additions.append(Guideline(analyst))

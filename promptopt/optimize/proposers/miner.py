@@ -1,7 +1,7 @@
 """Proposes large changes that draw on train alone, with no model to write them.
 
-Each `expected` gain is a rough mean over corpora; see the manual's page of figures. It orders the
-candidates until the rows say more.
+Each `expected` gain is a rough guess from a few corpora. It only orders the candidates, until the
+rows say more.
 """
 
 from collections.abc import Sequence
@@ -30,6 +30,7 @@ class Examples:
     """The ways to show train rows as examples. They are rivals: each replaces the others."""
 
     size: str
+    most_nearest: int
     embedding_model: str | None
     name = "examples"
 
@@ -40,9 +41,11 @@ class Examples:
             return []
         removals = [Remove(id=item.id) for item in present]
         rows = len(context.stage.train_pool.by_duplicate_key)
-        gains = {count: gain for count, gain in NEAREST[self.size].items() if count < rows}
+        gains: dict[int, float] = {}
+        for count, gain in NEAREST[self.size].items():
+            gains.setdefault(min(count, self.most_nearest, max(rows - 1, 1)), gain)
         forms: list[tuple[dict[str, Any], float]] = [({"nearest": n}, g) for n, g in gains.items()]
-        if self.embedding_model and forms:
+        if self.embedding_model:
             forms.insert(1, (forms[0][0] | {"by": self.embedding_model}, forms[0][1]))
         if count := await _most_that_fit(context, removals, rows):
             forms.append(({"train": count}, ALL_OF_TRAIN[self.size]))
