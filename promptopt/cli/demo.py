@@ -1,5 +1,6 @@
 """The `demo` command, which runs the whole flow on a sample task."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -9,8 +10,10 @@ from promptopt.cli import common
 from promptopt.optimize.options import Status
 from promptopt.results import OptimizeResult
 
-# Small enough for a few minutes on two CPU cores.
-LIMITS: dict[str, Any] = {"rounds": 3, "train_rows": 48, "max_calls": 1100}
+log = logging.getLogger(__name__)
+
+LAPTOP_CALLS, OTHER_CALLS = 590, 1500
+"""The first pays for one candidate, a correction and the test passes."""
 
 
 def demo(
@@ -27,12 +30,16 @@ def demo(
     from promptopt.commands.demo import MODEL, TASK, sample_workspace
     from promptopt.data.records import read_records
 
-    sample_workspace(folder)
+    sample_workspace(folder, for_a_laptop=model is None)
+    if model is None:
+        log.info("This takes about four minutes on two slow cores, after a download of 700 MB.")
+    calls = OTHER_CALLS if model else LAPTOP_CALLS
     task, status = Task(TASK, folder), Status()
     frozen, output = folder / f"{TASK}.json", task.workspace.runs / "labelled.jsonl"
     unlabelled = folder / "tasks" / TASK / "unlabelled.csv"
     with common.progress(status.line):
-        run = cast(OptimizeResult, task.optimize(model=model or MODEL, status=status, **LIMITS))
+        found = task.optimize(model=model or MODEL, rounds=2, max_calls=calls, status=status)
+        run = cast(OptimizeResult, found)
         status.doing = "labelling"
         task.freeze(frozen)
         with Labeller(frozen) as labeller:
@@ -50,12 +57,12 @@ def _show(result: dict[str, Any]) -> None:
 
     show_run(cast(OptimizeResult, result))
     say()
-    show_diff(result["diff"])
+    show_diff(result["diff"] | {"files": {}})  # A correction is a page of numbers.
     say("\n", plain("New rows, labelled with the frozen prompt", "bold"))
     for row in result["labelled"]:
         say(row["text"])
         spans = [f"{span['type']}: {span['text']}" for span in row["predicted_spans"] or ()]
         say(plain(f"  {row.get('prediction_error') or '; '.join(spans) or 'no spans'}", "cyan"))
-    say("\nThe sample is synthetic and model-labelled, and too small to prove a slight gain.")
+    say("\nThe sample is synthetic and model-labelled, so its scores say nothing of real data.")
     say("--model names another model for the demo. To look around:")
     say(f"  cd {result['workspace']} && promptopt log {result['task']}")
