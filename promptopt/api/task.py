@@ -282,14 +282,14 @@ class Task:
         stage: str | None = None,
     ) -> results.MessagesResult:
         """Exactly what a prompt stage sends for this text, or for a placeholder."""
-        from promptopt.data.rows import Row
-
         session = self._session()
         found = _named(session.history, version)
         snapshot = session.history.snapshot(found) if found else session.working
         pipeline = session.pipeline_without_data(snapshot)
         prompt = pipeline.prompt(stage)
-        row = Row(text or "<text>", columns={name: f"<{name}>" for name in prompt.spec.context})
+        first_name, *others = (f"<{name}>" for name in prompt.prompt.inputs or ["text"])
+        context = {name: f"<{name}>" for name in prompt.spec.context}
+        row = prompt.prompt.row_of([text or first_name, *others], context)
         seen = {
             name: rows for name, _, rows in pipeline.spec.pipeline.train_pool(pipeline.kind, [row])
         }

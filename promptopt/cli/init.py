@@ -55,7 +55,9 @@ def init(
     local_only: Annotated[bool, typer.Option("--local-only", help="Refuse hosted models.")] = False,
     objective: common.Objective = None,
     exclude: common.Exclude = None,
-    text_column: Column = None,
+    text_column: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Repeat it for several inputs.")
+    ] = None,
     label_column: common.LabelColumns = None,
     spans_column: Column = None,
     tokens_column: Column = None,

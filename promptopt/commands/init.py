@@ -125,6 +125,7 @@ def _with_programs(
             gold_column=spec.data.columns.gold,
             guideline=guideline,
             prompt=prompt if stage in asking else "",
+            inputs=spec.data.columns.inputs,
             descriptions=schema.descriptions() if schema else {},
             seed=options.seed,
             is_clean=checks.is_clean,
@@ -157,7 +158,8 @@ def _checked_wording(text: str, role: str, name: str, spec: TaskSpec, checks: Ch
             f"The {role} holds held-out text, which would inflate the scores. Reword:{listed}"
         )
     labels = *spec.labels, *spec.build().shown_labels
-    if not (text := fitted(text, name, labels, [spec.data.columns.text or "text"])).strip():
+    columns = spec.data.columns.inputs or [spec.data.columns.text or "text"]
+    if not (text := fitted(text, name, labels, columns)).strip():
         raise InputError(f"{name}: the {role} says how to answer, but not what the task is.")
     referenced = checks.with_references(text)
     if referenced != text:
@@ -207,12 +209,10 @@ def _unused_columns(pipeline: Pipeline, dataset: Dataset) -> list[str]:
     used += ["mention_start", "mention_end"]
     unused = preview.unused_columns(rows, [name for name in used if name])
     if texts := [name for name in unused if preview.holds_text(rows, name)]:
-        stage = next(iter(pipeline.prompts), None)
         log.warning(
-            "The model does not see the text in %s. If the labels depend on it, join it to the "
-            "text column%s.",
+            "The model does not see the text in %s. If the labels depend on it, repeat "
+            "--text-column to make it an input.",
             ", ".join(map(repr, texts)),
-            f", or show it with --set '{stage}.context=[{', '.join(texts)}]'" if stage else "",
         )
     return unused
 

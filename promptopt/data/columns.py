@@ -1,7 +1,7 @@
 """Decides which of a file's columns hold the text, the gold and the id."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -31,6 +31,8 @@ class Columns(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     text: str | None = None
+    more_text: tuple[str, ...] | None = None
+    """The inputs after the first."""
     label: str | None = None
     spans: str | None = None
     tokens: str | None = None
@@ -58,6 +60,11 @@ class Columns(BaseModel):
     @property
     def gold_names(self) -> tuple[str, ...]:
         return (self.gold,) if self.gold else self.one_hot or self.fields or ()
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs, if there are several."""
+        return (self.text or "text", *self.more_text) if self.more_text else ()
 
     @property
     def is_compound(self) -> bool:
@@ -91,15 +98,16 @@ def infer_columns(
     )
     if not head.records:
         raise InputError(f"{source}: the file has no rows.")
-    found = {}
-    for role, name in given.model_dump(exclude_none=True).items():
+    found, more_text = {}, head.take_inputs(given.more_text or ())
+    for role, name in given.model_dump(exclude_none=True, exclude={"more_text"}).items():
         if (column := find_column(head.names, name)) is None:
             raise head.error(f"no column {name!r}{suggestion(name, head.names)}", role)
         found[role] = column
     if sum(role in found for role in _GOLD_ROLES) > 1:
         raise InputError("Give only one of --label-column, --spans-column and --tags-column.")
     roles = gold_roles if labelled else ()
-    return head.complete(found, roles, need_gold=labelled, want_tokens=not labelled)
+    columns = head.complete(found, roles, need_gold=labelled, want_tokens=not labelled)
+    return columns.model_copy(update={"more_text": more_text or None})
 
 
 class FileSample:
@@ -116,6 +124,19 @@ class FileSample:
             f"{self.source}: {cause}. The columns are {listed(self.names)}. "
             f"Name the right one with {options}, or give the file a header that names them."
         )
+
+    def take_inputs(self, wanted: Sequence[str]) -> tuple[str, ...]:
+        """This file's spelling of the later inputs, which can then play no other role."""
+        taken = []
+        for name in wanted:
+            if (column := find_column(self.names, name)) is None:
+                raise InputError(
+                    f"{self.source}: no column {name!r}{suggestion(name, self.names)}, which is "
+                    f"one of the task's inputs. The columns are {listed(self.names)}."
+                )
+            taken.append(column)
+        self.names = [name for name in self.names if name not in taken]
+        return tuple(taken)
 
     def resolve(self, task: Columns, *, want_gold: bool, need_gold: bool) -> Columns:
         """This file's columns for a task: the task's own where it has them, or else inferred."""

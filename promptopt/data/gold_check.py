@@ -127,7 +127,6 @@ def _warn_of_conflicts(rows: Sequence[Row]) -> None:
         message += f" Those rows differ in {listed(always)}." if always else ""
         message += (
             " Every row is scored. If annotators disagree, keep one row for each text. If the "
-            "label depends on another column, join that column to the text, since examples, "
-            "`errors` and `audit` tell rows apart by their text alone."
+            "label depends on another column, make it an input by repeating --text-column."
         )
     log.warning("%s", message)

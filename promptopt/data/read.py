@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ from promptopt.data.cells import as_list, as_text, is_empty, is_list, one_class,
 from promptopt.data.column_names import cell, find_column, listed
 from promptopt.data.columns import Columns, FileSample
 from promptopt.data.compound_gold import with_compound_gold
+from promptopt.data.inputs import join_inputs
 from promptopt.data.layouts.registry import read_texts
 from promptopt.data.offsets import repaired_offsets
 from promptopt.data.records import Record
@@ -44,13 +46,34 @@ def read_rows(
     if columns.mention:
         yield from mention_rows(source, columns, gold)
         return
-    labelled, parsed = gold != "ignored", gold in ("required", "optional", "present")
+    labelled = gold != "ignored"
     records = read_texts(source, labelled=labelled, gold=columns.gold, tokens=columns.tokens)
     head = FileSample(source, records)
     if not head.records:
         if gold == "required":
             raise InputError(f"{source}: the file has no rows.")
         return
+    head.take_inputs(more_text := columns.more_text or ())
+    rows = _read_first_input(source, head, records, columns, gold)
+    for row in map(partial(_with_inputs, more_text), rows) if more_text else rows:
+        if row.gold is not None and is_empty(row.text):
+            raise InputError(f"{row.where}: the text is empty. Fill it in, or remove the row.")
+        yield row
+
+
+def _with_inputs(names: Sequence[str], row: Row) -> Row:
+    others = {name: _text(cell(row.columns, name), row.where) for name in names}
+    return replace(row, text=join_inputs(row.text, others))
+
+
+def _read_first_input(
+    source: str | Path,
+    head: FileSample,
+    records: Iterator[Record],
+    columns: Columns,
+    gold: GoldReading,
+) -> Iterator[Row]:
+    parsed = gold in ("required", "optional", "present")
     if columns.is_compound:
         inputs = head.resolve(columns, want_gold=False, need_gold=False)
         rows = _rows(chain(head.records, records), inputs)
@@ -79,13 +102,7 @@ def _compound(source: str, rows: Iterable[Row], own: Columns, gold: GoldReading)
             f"{bare[0].where}: there is no gold in {listed(own.gold_names)}. Label the row, or "
             "remove it."
         )
-    return _with_texts([row for row in rows if row.gold is not None])
-
-
-def _with_texts(rows: list[Row]) -> list[Row]:
-    if blank := next((row for row in rows if is_empty(row.text)), None):
-        raise InputError(f"{blank.where}: the text is empty. Fill it in, or remove the row.")
-    return rows
+    return [row for row in rows if row.gold is not None]
 
 
 def _rows(records: Iterable[Record], columns: Columns) -> Iterator[Row]:
@@ -166,7 +183,6 @@ def _with_gold(source: str, rows: list[Row], columns: Columns, *, required: bool
             )
         remedy = "Write [] if it has no spans" if columns.spans else "Label it"
         raise InputError(f"{bare[0].where}: {name!r} is empty. {remedy}, or remove the row.")
-    rows = _with_texts(rows)
     if columns.spans:
         cells = repaired_offsets(source, rows, cells)
     pairs = zip(rows, cells, strict=True)

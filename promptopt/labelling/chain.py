@@ -92,6 +92,8 @@ class Chain:
         own = [task.pipeline.spec.data.columns for task in self.tasks]
         if len(own) == 1:
             return own[0]
+        if any(columns.more_text for columns in own):
+            raise InputError("A task with several inputs cannot be chained. Run it on its own.")
         posts = reversed(own[: -1 if self.codes_spans else None])
         named = (c.model_dump(include={"text", "tokens", "id"}, exclude_none=True) for c in posts)
         return Columns(**{role: name for roles in named for role, name in roles.items()})

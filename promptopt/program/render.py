@@ -12,6 +12,7 @@ from jinja2 import StrictUndefined, Template, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from promptopt.data.columns import column_value
+from promptopt.data.inputs import first_input, join_inputs, split_inputs
 from promptopt.data.rows import Row
 from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind, Unusable
@@ -53,7 +54,8 @@ class Prompt:
     """A program with its references resolved and its fixed part rendered.
 
     `train` holds rows by the hash of their text, and `context` names the only columns that the
-    template can see, so that no gold column reaches a model.
+    template can see, so that no gold column reaches a model. `inputs` names the parts of a row's
+    text, if it has several.
     """
 
     def __init__(
@@ -63,8 +65,9 @@ class Prompt:
         train: Mapping[str, Row],
         phrases: Mapping[str, str],
         context: Sequence[str] = (),
+        inputs: Sequence[str] = (),
     ) -> None:
-        self.program, self.kind = program, kind
+        self.program, self.kind, self.inputs = program, kind, inputs
         self._phrases, self._context = phrases, context
         self._template = self._compile()
         self._require(train)
@@ -85,7 +88,17 @@ class Prompt:
         """The user's message for a row. A written example has no columns."""
         columns = self._context if row.columns or not example else ()
         context = {name: column_value(row, name) for name in columns}
-        return self._block("row", text=self.kind.show(row), context=context)
+        if not self.inputs:
+            return self._block("row", text=self.kind.show(row), context=context)
+        given = {self.inputs[0]: self.kind.show(first_input(row)), **split_inputs(row.text)[1]}
+        text = "\n".join(f"{name}: {value}" for name, value in given.items())
+        inputs = dict.fromkeys(self.inputs, "") | given
+        return self._block("row", text=text, inputs=inputs, context=context)
+
+    def row_of(self, texts: Sequence[str], context: Mapping[str, str]) -> Row:
+        """A row with one text for each input."""
+        others = dict(zip(self.inputs[1:], texts[1:], strict=True))
+        return Row(join_inputs(texts[0], others), columns=context)
 
     def reply(self, example: Row) -> str:
         """The assistant's message for an example."""

@@ -157,6 +157,8 @@ class BuildContext:
     weights: WeightStore
     group: str | None
     """The column whose rows belong together."""
+    inputs: Sequence[str] = ()
+    """The names of the inputs, if there are several."""
 
 
 class StageNode(NamedTuple):

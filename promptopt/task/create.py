@@ -188,8 +188,12 @@ def _as_file(source: Source, folder: Path, split: str) -> str:
 
 
 def _columns(options: TaskOptions, files: dict[str, DataFile]) -> Columns:
-    roles = "text", "spans", "tokens", "tags", "mention", "code", "id", "group"
+    roles = "spans", "tokens", "tags", "mention", "code", "id", "group"
     given = Columns(**{role: getattr(options, f"{role}_column") for role in roles})
+    if texts := [*dict.fromkeys(several(options.text_column or ()))]:
+        given = given.model_copy(update={"text": texts[0], "more_text": tuple(texts[1:]) or None})
+    if given.more_text and "terms" in files:
+        raise InputError("A link task takes one --text-column: the text around its mentions.")
     label_columns = several(options.label_column or ())
     if "terms" in files:
         given = given.model_copy(update={"label": next(iter(label_columns), None)})

@@ -56,7 +56,8 @@ class TaskOptions:
     objective: str | None = None
     exclude: Mapping[str, Sequence[str]] = field(default_factory=dict)
     local_only: bool = False
-    text_column: str | None = None
+    text_column: str | Sequence[str] | None = None
+    """Several are all shown to the model. Spans are marked in the first."""
     label_column: str | Sequence[str] | None = None
     """Several are one label each if all say yes or no, and otherwise the fields of a record."""
     spans_column: str | None = None

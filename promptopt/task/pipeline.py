@@ -54,6 +54,7 @@ class Pipeline:
             spec.fitted,
             self.weights,
             spec.data.columns.group,
+            inputs=spec.data.columns.inputs,
         )
         self.root = spec.pipeline.build(self.kind, parts)
         self.stages: dict[str, Stage] = {s.name: s for s in self.root.walk() if s.name}

@@ -57,6 +57,7 @@ def starter_program(
     guideline: str,
     prompt: str,
     descriptions: Mapping[str, str],
+    inputs: Sequence[str],
     seed: int,
     is_clean: Callable[[str], bool],
     list_terms: bool = True,
@@ -78,6 +79,7 @@ def starter_program(
     values: dict[str, Any] = {
         "task": _spaced(task),
         "question": question,
+        "inputs": inputs,
         "labels": kind.shown_labels,
         "dense": sum(row.gold != kind.nothing for row in train_pool.rows)
         > DENSE * len(train_pool.rows),

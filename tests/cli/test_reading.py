@@ -57,7 +57,7 @@ def test_init_shows_train_rows_and_names_what_it_leaves_out(cli):
     assert "not used   title, site" in shown.out
     assert "trimmed the spaces at the edge of 12 span(s)" in shown.out
     assert "left out spans of the type 'part' (12)" in shown.out
-    assert "does not see the text in 'title'." in shown.err and "main.context=[title]" in shown.err
+    assert "does not see the text in 'title'." in shown.err and "repeat --text-column" in shown.err
     assert "trimmed" not in cli("errors", "t", status=None).err
 
 

@@ -133,9 +133,9 @@ def _window(pipeline: Pipeline) -> int | None:
 
 
 def _slots(stage: PromptStage) -> dict[str, str]:
-    """The column behind each slot. A slot's name is also an argument of the script's function."""
+    """The column behind each slot: inputs, then context. The script's function takes them all."""
     slots = {"text": ""}
-    for column in stage.spec.context:
+    for column in (*stage.prompt.inputs[1:], *stage.spec.context):
         slot = "_".join(re.findall(r"[a-z0-9]+", column.lower()))
         plain = slot.isidentifier() and not iskeyword(slot) and slot not in slots
         slots[slot if plain else f"input_{len(slots)}"] = column
@@ -143,8 +143,9 @@ def _slots(stage: PromptStage) -> dict[str, str]:
 
 
 def _row(stage: PromptStage, values: dict[str, str]) -> Row:
-    columns = {column: values[slot] for slot, column in _slots(stage).items() if column}
-    return Row(values["text"], columns=columns)
+    given, inputs = [values[slot] for slot in _slots(stage)], len(stage.prompt.inputs) or 1
+    context = dict(zip(stage.spec.context, given[inputs:], strict=True))
+    return stage.prompt.row_of(given[:inputs], context)
 
 
 def _asked(stage: PromptStage, values: dict[str, str]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from promptopt.data.cells import shown
+from promptopt.data.inputs import first_input
 from promptopt.data.readers.conll import DOCUMENT_START
 from promptopt.data.rows import Row, Span
 from promptopt.data.tags import tags_from_spans, tokens_for
@@ -16,7 +17,7 @@ _UNWRITABLE = re.compile(rf"[\t\r\n]|^ | $|^{DOCUMENT_START}$")
 
 
 def conll_values(row: Row, spans: Sequence[Span], id_column: str | None) -> dict[str, Any]:
-    tokens = tokens_for(row, spans)
+    tokens = tokens_for(first_input(row), spans)
     return {
         "tokens": [row.text[start:end] for start, end in tokens],
         "ner_tags": tags_from_spans(spans, tokens),

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from promptopt.data.cells import as_text, canonical_label, decoded, is_empty, to_json
 from promptopt.data.column_names import find_column
+from promptopt.data.inputs import first_input
 from promptopt.data.label_sets import SEPARATORS, flag, labels_in
 from promptopt.data.offsets import span_values
 from promptopt.data.rows import Row, spans_in
@@ -273,7 +274,7 @@ class SpansField(Field):
         )
 
     def read(self, value: Any, origin: Origin) -> list[Any]:
-        row, labels = origin.row, self.spec.labels
+        row, labels = first_input(origin.row), self.spec.labels
         if is_empty(value):
             return []
         if origin.source != "answer":

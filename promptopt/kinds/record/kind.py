@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from promptopt.data.cells import as_text
+from promptopt.data.inputs import first_input
 from promptopt.data.rows import Fields, Row, Value
 from promptopt.data.text import byte_size, phrase_places, words
 from promptopt.errors import InputError
@@ -72,7 +73,8 @@ class Record(Kind):
         return row.text
 
     def answer_tokens(self, row: Row) -> int:
-        return 16 + self._whole.room + self._whole.quotes * min(byte_size(row.text), _ROOM_TO_QUOTE)
+        to_quote = min(byte_size(first_input(row).text), _ROOM_TO_QUOTE)
+        return 16 + self._whole.room + self._whole.quotes * to_quote
 
     def answer(self, row: Row, value: Value) -> dict[str, Any]:
         return dict(self._whole.answer(_record(value)))

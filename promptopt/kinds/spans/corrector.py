@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from promptopt.data.inputs import first_input
 from promptopt.data.rows import Row, Span, spans_in
 from promptopt.data.text import Offsets, fold, tokenize
 from promptopt.kinds.base import Prediction
@@ -36,7 +37,7 @@ class _Text(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> _Text:
-        offsets = tokenize(row.text)
+        offsets = tokenize(first_input(row).text)
         return cls(offsets, tuple(fold(row.text[start:end]) for start, end in offsets))
 
     def stretches(self, spans: Sequence[Span]) -> dict[Stretch, Span]:

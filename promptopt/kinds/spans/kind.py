@@ -8,6 +8,7 @@ import numpy as np
 
 from promptopt.data import span_cells
 from promptopt.data.cells import as_text, is_list
+from promptopt.data.inputs import first_input
 from promptopt.data.rows import Row, Span, Value
 from promptopt.data.tags import parse_spans
 from promptopt.data.text import byte_size, fold, phrase_places, words
@@ -76,7 +77,8 @@ class Spans(Kind):
 
     def answer_tokens(self, row: Row) -> int:
         keys = sum(6 + len(label.encode()) // 2 for label in self.labels)
-        return 16 + keys + byte_size(row.text) * (4 if self.indexed or self.ordered else 1) // 2
+        size = byte_size(first_input(row).text)
+        return 16 + keys + size * (4 if self.indexed or self.ordered else 1) // 2
 
     def answer(self, row: Row, value: Value) -> dict[str, Any]:
         if self.ordered:
@@ -92,7 +94,7 @@ class Spans(Kind):
     def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
         if self.ordered and isinstance(answer, dict):
             answer = answer.get("spans", answer)
-        return read_spans(answer, row, self.labels, indexed=self.indexed)
+        return read_spans(answer, first_input(row), self.labels, indexed=self.indexed)
 
     def example(self, row: Row, value: Value) -> Any:
         mentions = self.mentions(replace(row, gold=value))
@@ -203,7 +205,9 @@ class Spans(Kind):
     def read_cells(self, cells: Mapping[str, object], row: Row) -> Value:
         if is_list(cells["spans"]):  # Offsets or tags, from a program and not from a person.
             return self.read_output(cells["spans"], row)
-        return span_cells.read_spans(as_text(cells["spans"]), row.text, self.labels, row.where)
+        return span_cells.read_spans(
+            as_text(cells["spans"]), first_input(row).text, self.labels, row.where
+        )
 
     def cut(self, value: Value, start: int, end: int) -> Value:
         return tuple(_shift(s, -start) for s in _spans(value) if start <= s.start and s.end <= end)

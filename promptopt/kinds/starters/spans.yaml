@@ -7,6 +7,7 @@ instruction: >-
 rules:
   decisions:
     only-stated: >-
+      {% if inputs %}Mark phrases of "{{ inputs[0] }}" alone: the other inputs are context. {% endif -%}
       Mark only what the text itself states.{{ "" if dense else " Many texts contain no span." }}
   boundaries:
     one-each: Give each mention its own span, also when several stand in a list.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from promptopt.data.inputs import first_input
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Prediction, SupportsWindows
@@ -63,8 +64,13 @@ class Each(Stage):
 
 
 def _pieces(row: Row, size: int) -> list[tuple[Window, Row]]:
-    pieces = [(window, window_row(row, window)) for window in windows(row, size)]
-    return [piece for piece in pieces if piece[1].text] or pieces[:1]
+    """Only the first input is cut. Each piece has all the others."""
+    first = first_input(row)
+    pieces = [(window, window_row(first, window)) for window in windows(first, size)]
+    pieces = [piece for piece in pieces if piece[1].text] or pieces[:1]
+    if others := row.text[len(first.text) :]:
+        return [(window, replace(piece, text=piece.text + others)) for window, piece in pieces]
+    return pieces
 
 
 def _divisible(kind: Kind) -> SupportsWindows:

@@ -73,7 +73,12 @@ class PromptSpec(StageSpec):
         train_pool = parts.train_pool[self.name]
         program = parts.program(self.name)
         prompt = Prompt(
-            program, self.own_kind(kind), train_pool.referable, parts.phrases, self.context
+            program,
+            self.own_kind(kind),
+            train_pool.referable,
+            parts.phrases,
+            self.context,
+            parts.inputs,
         )
         if not self.lora:
             fits = parts.thresholds.get(self.name), parts.corrections.get(self.name)
