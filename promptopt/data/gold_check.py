@@ -79,29 +79,6 @@ def _warn_of_cut_words(rows: Sequence[Row]) -> None:
         )
 
 
-def warn_of_overlaps(rows: Sequence[Row]) -> None:
-    """Counts the spans that are lost even when as many as possible are kept apart."""
-    spans, inner = 0, []
-    for row in rows:
-        reach = 0
-        for span in sorted(spans_in(row.gold), key=lambda span: span.end):
-            spans += 1
-            if span.start < reach:
-                inner.append(row)
-            else:
-                reach = span.end
-    if inner:
-        log.warning(
-            "%s of %s spans are nested in or overlap another, the first at %s. Predicted spans "
-            "never overlap, so recall cannot pass %.3f. Give types that overlap a task each, with "
-            "--labels.",
-            f"{len(inner):,}",
-            f"{spans:,}",
-            inner[0].where,
-            1 - len(inner) / spans,
-        )
-
-
 def _warn_of_conflicts(rows: Sequence[Row]) -> None:
     first: dict[str, Row] = {}
     conflicts: dict[str, tuple[Row, Row]] = {}

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from pydantic import ValidationError
@@ -89,6 +90,11 @@ def infer_style(rows: Sequence[Row]) -> dict[str, str]:
         spans += sum(map(len, types.values()))
         ambiguous += sum(len(own) for own in types.values() if len(set(own)) > 1)
     return {"style": "ordered"} if ambiguous > AMBIGUOUS_SHARE * spans else {}
+
+
+def infer_nesting(rows: Sequence[Row]) -> dict[str, bool]:
+    neighbours = (pair for row in rows for pair in pairwise(sorted(spans_in(row.gold))))
+    return {"nested": True} if any(b.start < a.end for a, b in neighbours) else {}
 
 
 def link_fields(dictionary: Dictionary, level: str | None, rows: Sequence[Row]) -> dict[str, Any]:

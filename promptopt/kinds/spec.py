@@ -76,9 +76,12 @@ class SpansSpec(_Spec):
     kind: Literal["spans"]
     style: Literal["quotes", "ordered", "indices"] = "quotes"
     """How a model answers: quotes under each type, one list of typed quotes, or token indices."""
+    nested: bool = False
+    """Whether predicted spans may overlap."""
 
     def build(self) -> Spans:
-        return Spans(self.labels, indexed=self.style == "indices", ordered=self.style == "ordered")
+        indexed, ordered = self.style == "indices", self.style == "ordered"
+        return Spans(self.labels, indexed=indexed, ordered=ordered, nested=self.nested)
 
 
 class ClassifySpec(_Spec):

@@ -11,7 +11,7 @@ from promptopt.data.cells import canonical_label
 from promptopt.data.columns import Columns, find_column
 from promptopt.data.compound_gold import infer_gold_columns
 from promptopt.data.data_file import DataFile, data_file, data_files
-from promptopt.data.gold_check import refuse_misread_gold, warn_of_doubtful_gold, warn_of_overlaps
+from promptopt.data.gold_check import refuse_misread_gold, warn_of_doubtful_gold
 from promptopt.data.in_memory import RowsInMemory
 from promptopt.data.notes import note_left_out
 from promptopt.data.phrase_index import PhraseIndex, fragments
@@ -24,7 +24,7 @@ from promptopt.data.terminology.read import read_dictionary
 from promptopt.data.text import digest, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind
-from promptopt.kinds.infer import infer_kind, infer_style, kind_spec, link_fields
+from promptopt.kinds.infer import infer_kind, infer_nesting, infer_style, kind_spec, link_fields
 from promptopt.kinds.record.infer import stated_schema
 from promptopt.kinds.spec import KINDS
 from promptopt.program import yaml_files
@@ -107,6 +107,7 @@ def draft_task(
     _check_gold(kind, labelled)
     train = [kind.fit(row) for row in rows.get("train", ())]
     fields |= {"style": options.style} if options.style else infer_style(train)
+    fields |= infer_nesting([*map(kind.fit, labelled)])
     kind_spec(fields)  # Or else a wrong style is blamed on a task file that does not exist yet.
     if options.kind not in (None, kind.name):
         raise InputError(f"The gold column makes this a {kind.name} task, not {options.kind}.")
@@ -233,7 +234,6 @@ def _check_gold(kind: Kind, rows: Sequence[Row]) -> None:
     """Warns of gold that no prompt could match, and notes what `--labels` leaves out."""
     fitted = [kind.fit(row) for row in rows]
     warn_of_doubtful_gold(fitted)
-    warn_of_overlaps(fitted)
     dropped = (
         f"spans of the type {label!r}" if spans_in(row.gold) else f"the label {label!r}"
         for row, kept in zip(rows, fitted, strict=True)

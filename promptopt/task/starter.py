@@ -77,6 +77,7 @@ def starter_program(
         return _program(folder, template, edits + described)
     wording = yaml_files.load(starter_wording(kind), "starter")
     values: dict[str, Any] = {
+        **kind.template_values,
         "task": _spaced(task),
         "question": question,
         "inputs": inputs,

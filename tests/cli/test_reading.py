@@ -65,7 +65,6 @@ def test_init_shows_train_rows_and_names_what_it_leaves_out(cli):
     ("rows", "warning"),
     [
         (spans([1, 3, "ADR"]), "12 of 12 spans start or end inside a word"),
-        (spans([0, 4, "ADR"], [0, 4, "feeling"]), "recall cannot pass 0.500"),
         (classes() + classes(("good",))[:4], "2 of 12 texts stand in several rows"),
         (classes(("rash", "rash,itch")), "read 'rash,itch' as one label"),
     ],

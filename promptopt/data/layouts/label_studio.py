@@ -57,7 +57,7 @@ def _annotated(source: str, tasks: Iterator[Record]) -> Iterator[Record]:
         for number, annotation in enumerate(used, 1):
             where = f"{task.where}, annotation {number}" if len(used) > 1 else task.where
             found.append((Record(own, where), _results(annotation["result"], left_out)))
-    questions = {name for _, results in found for name in results} - {"spans"}
+    questions = {name for _, results in found for name in results} - {"spans", "relations"}
     no_spans: dict[str, Any] = {"spans": []} if any("spans" in r for _, r in found) else {}
     for (own, where), results in found:
         if not (results or no_spans):
@@ -70,10 +70,17 @@ def _annotated(source: str, tasks: Iterator[Record]) -> Iterator[Record]:
 
 
 def _results(results: list[Any], left_out: Counter[str]) -> dict[str, Any]:
-    """An annotation's spans, and its choices by the name of each question."""
+    """An annotation's spans and relations, and its choices by the name of each question."""
     columns: dict[str, Any] = {}
+    quotes = dict(_quotes(results))
     for result in results:
         match result:
+            case {"from_id": str(a), "to_id": str(b)} if a in quotes and b in quotes:
+                a, b = (b, a) if result.get("direction") == "left" else (a, b)
+                columns.setdefault("relations", []).extend(
+                    {"type": label, "from": quotes[a], "to": quotes[b]}
+                    for label in result.get("labels") or ["related"]
+                )
             case {"value": {"start": start, "end": end, "labels": [*labels]} as value} if labels:
                 span = {"start": start, "end": end, "text": _quoted(value.get("text"))}
                 columns.setdefault("spans", []).extend(span | {"type": each} for each in labels)
@@ -83,6 +90,14 @@ def _results(results: list[Any], left_out: Counter[str]) -> dict[str, Any]:
                 kind = result.get("type") if isinstance(result, dict) else None
                 left_out[f"results of the type {kind!r}"] += 1
     return columns
+
+
+def _quotes(results: list[Any]) -> Iterator[tuple[str, str]]:
+    """The id and text of each span, for the relations that refer to it."""
+    for result in results:
+        match result:
+            case {"id": str(key), "value": {"start": _, "text": str(text)}}:
+                yield key, text.replace("\\n", "\n")
 
 
 def _quoted(text: object) -> object:

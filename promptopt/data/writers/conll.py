@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ _UNWRITABLE = re.compile(rf"[\t\r\n]|^ | $|^{DOCUMENT_START}$")
 
 
 def conll_values(row: Row, spans: Sequence[Span], id_column: str | None) -> dict[str, Any]:
+    if any(b.start < a.end for a, b in pairwise(sorted(spans))):
+        raise InputError(f"{row.where}: CoNLL cannot hold nested spans. Write JSON Lines instead.")
     tokens = tokens_for(first_input(row), spans)
     return {
         "tokens": [row.text[start:end] for start, end in tokens],

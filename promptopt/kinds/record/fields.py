@@ -280,7 +280,7 @@ class SpansField(Field):
         if origin.source != "answer":
             spans = [s for s in parse_spans(value, row) if s.type in labels]
         elif isinstance(value, list):
-            spans = list(spans_in(read_spans(value, row, labels, indexed=False).value))
+            spans = list(spans_in(read_spans(value, row, labels, indexed=False, nested=True).value))
         else:
             raise Unusable("is not a list of spans")
         return [span_values(span, row.text) for span in spans]

@@ -2,7 +2,9 @@
 
 import unicodedata
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from promptopt.data.rows import Span
 from promptopt.data.text import Offsets, fold, word_offsets
@@ -17,38 +19,46 @@ LONGEST_ENDING = 2
 type Place = tuple[int, int]
 
 
-def align(text: str, quotes: Sequence[tuple[str, str]], *, one_list: bool = False) -> list[Span]:
+def align(
+    text: str, quotes: Sequence[tuple[str, str]], *, one_list: bool = False, nested: bool = False
+) -> list[Span]:
     """Place each (quote, type) on its own stretch of the text; leave out those that have none.
 
     A repeated quote takes successive occurrences. Among several, a quote prefers one that is not
     part of a longer quote, then one spelt exactly, then one after the previous quote of its type,
-    or of any type if they came in `one_list`.
+    or of any type if they came in `one_list`. If `nested`, a quote with no free place may overlap.
     """
     if not quotes:
         return []
     finder = _Finder(text)
     places = {quote: finder.places(quote) for quote in {quote for quote, _ in quotes}}
     longest = [0] * len(text)
-    for start, end in sorted((p for found in places.values() for p in found), key=_length):
+    for start, end in sorted((p for own in places.values() for p in own), key=_length):
         longest[start:end] = [end - start] * (end - start)
 
     # For each quote, its places by preference. Each is looked at once, however often it repeats.
     tiers: dict[str, list[list[Place]]] = {quote: [[], [], [], []] for quote in places}
-    for quote, found in places.items():
-        for start, end in found:
+    for quote, own in places.items():
+        for start, end in own:
             inside, respelt = longest[start] > end - start, text[start:end] != quote
             tiers[quote][2 * inside + respelt].append((start, end))
     only_inside = {quote: not any(ranked[:2]) for quote, ranked in tiers.items()}
 
     taken = bytearray(len(text))
     cursors: dict[str, int] = {}
-    spans = []
+    spans, unplaced = [], Counter[tuple[str, str]]()
     for quote, label in sorted(quotes, key=lambda pair: only_inside[pair[0]]):
         listing = "" if one_list else label
         if place := _take(tiers[quote], cursors.get(listing, 0), taken):
             cursors[listing] = place[1]
             spans.append(Span(*place, label))
-    return sorted(spans)
+        elif nested:
+            unplaced[quote, label] += 1
+    found = set(spans)
+    for (quote, label), times in unplaced.items():
+        new = (span for place in places[quote] if (span := Span(*place, label)) not in found)
+        found.update(islice(new, times))
+    return sorted(found)
 
 
 def _take(tiers: list[list[Place]], cursor: int, taken: bytearray) -> Place | None:
@@ -82,6 +92,11 @@ def without_overlaps(spans: Iterable[Span]) -> tuple[Span, ...]:
         if not kept or span.start >= kept[-1].end:
             kept.append(span)
     return tuple(kept)
+
+
+def settled(spans: Iterable[Span], *, nested: bool) -> tuple[Span, ...]:
+    """In order, each once, and without overlaps unless the task has `nested` spans."""
+    return tuple(sorted(set(spans))) if nested else without_overlaps(spans)
 
 
 def _length(place: Place) -> int:

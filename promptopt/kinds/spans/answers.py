@@ -9,7 +9,7 @@ from promptopt.data.rows import Row, Span
 from promptopt.data.tags import spans_from_tags
 from promptopt.data.text import fold, words
 from promptopt.kinds.base import Prediction, Unusable
-from promptopt.kinds.spans.align import align, snap, without_overlaps
+from promptopt.kinds.spans.align import align, settled, snap
 
 MIN_OVERLAP = 0.3
 """Indices are believed when their words and the quoted words overlap by more than this."""
@@ -28,7 +28,9 @@ class _OfferedSpan(NamedTuple):
     indices: Any = None
 
 
-def read_spans(answer: Any, row: Row, labels: Sequence[str], *, indexed: bool) -> Prediction:
+def read_spans(
+    answer: Any, row: Row, labels: Sequence[str], *, indexed: bool, nested: bool = False
+) -> Prediction:
     known = {fold(label): label for label in labels} | {label: label for label in labels}
     if isinstance(answer, dict) and len(answer) == 1:
         [(key, inner)] = answer.items()
@@ -39,10 +41,10 @@ def read_spans(answer: Any, row: Row, labels: Sequence[str], *, indexed: bool) -
         offered, spans = len(found), [span for span in found if span.type in labels]
     else:
         given = list(_offered(answer, row.text, known, labels))
-        offered, spans = len(given), _place(given, row, indexed, isinstance(answer, list))
+        offered, spans = len(given), _place(given, row, indexed, isinstance(answer, list), nested)
     if row.given_tokens is not None:
         spans = list(snap(spans, row.given_tokens))
-    kept = without_overlaps(span for span in spans if words(row.text[span.start : span.end]))
+    kept = settled((s for s in spans if words(row.text[s.start : s.end])), nested=nested)
     return Prediction(kept, dropped=offered - len(kept))
 
 
@@ -106,7 +108,9 @@ def _quote(value: Any, text: str) -> str | None:
     raise Unusable("the answer lists a number that is not in the text")
 
 
-def _place(offered: Sequence[_OfferedSpan], row: Row, indexed: bool, one_list: bool) -> list[Span]:
+def _place(
+    offered: Sequence[_OfferedSpan], row: Row, indexed: bool, one_list: bool, nested: bool
+) -> list[Span]:
     quotes, spans = [], []
     for quote, label, indices in offered:
         if label is None:
@@ -115,7 +119,7 @@ def _place(offered: Sequence[_OfferedSpan], row: Row, indexed: bool, one_list: b
             quotes.append((quote, label))
         elif place := _indexed(quote, indices, row):
             spans.append(Span(*place, label))
-    return spans + align(row.text, quotes, one_list=one_list)
+    return spans + align(row.text, quotes, one_list=one_list, nested=nested)
 
 
 def _indexed(quote: str, indices: Any, row: Row) -> tuple[int, int] | None:

@@ -15,7 +15,7 @@ from promptopt.data.text import byte_size, fold, phrase_places, words
 from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Mistake, Prediction, Question, Unusable, closed_object
 from promptopt.kinds.counts import Counts, precision_recall_f
-from promptopt.kinds.spans.align import align, token_range, without_overlaps
+from promptopt.kinds.spans.align import align, settled, token_range
 from promptopt.kinds.spans.answers import read_spans
 from promptopt.kinds.spans.corrector import SpanCorrector
 from promptopt.kinds.spans.metrics import RELAXED, STRICT, span_counts, span_mistakes
@@ -36,11 +36,16 @@ class Spans(Kind):
     nothing: Value | None = ()
 
     def __init__(
-        self, labels: Sequence[str], *, indexed: bool = False, ordered: bool = False
+        self,
+        labels: Sequence[str],
+        *,
+        indexed: bool = False,
+        ordered: bool = False,
+        nested: bool = False,
     ) -> None:
         """Spans are listed under their types, unless `ordered` puts all in one list."""
         self.labels = self.shown_labels = tuple(labels)
-        self.indexed, self.ordered = indexed, ordered
+        self.indexed, self.ordered, self.nested = indexed, ordered, nested
         self._marked: _Marked | None = None
         self.example_schema: Mapping[str, Any] = self._lists_of(_QUOTE)
         self.schema: Mapping[str, Any] = self._lists_of(_INDEXED if indexed else _QUOTE)
@@ -52,6 +57,7 @@ class Spans(Kind):
             "labels": self.labels,
             "indexed": indexed,
             "ordered": ordered,
+            "nested": nested,
         }
 
     def _lists_of(self, entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,7 +100,9 @@ class Spans(Kind):
     def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
         if self.ordered and isinstance(answer, dict):
             answer = answer.get("spans", answer)
-        return read_spans(answer, first_input(row), self.labels, indexed=self.indexed)
+        return read_spans(
+            answer, first_input(row), self.labels, indexed=self.indexed, nested=self.nested
+        )
 
     def example(self, row: Row, value: Value) -> Any:
         mentions = self.mentions(replace(row, gold=value))
@@ -112,7 +120,7 @@ class Spans(Kind):
             shape = "list spans, each with a text and a type"
             shape = shape if self.ordered else "map types to lists of quotes"
             raise Unusable(f"its answer must {shape}; the types are {', '.join(self.labels)}")
-        spans = align(text, quotes, one_list=isinstance(answer, list))
+        spans = align(text, quotes, one_list=isinstance(answer, list), nested=self.nested)
         if len(spans) < len(quotes):
             raise Unusable("each quote in its answer must have a place of its own in its text")
         return tuple(spans)
@@ -176,14 +184,21 @@ class Spans(Kind):
     def corrected(
         self, said: Prediction, chances: Mapping[Span, float], threshold: float
     ) -> Prediction:
-        """Of the spans that reach the threshold and overlap, the likeliest stands."""
+        """Of the spans that reach the threshold and overlap, the likeliest stands.
+
+        In a task with nested spans, those that the model gave may overlap each other.
+        """
+        given = set(_spans(said.value)) if self.nested else set()
         kept: list[Span] = []
         taken: set[int] = set()
+        taken_by_others: set[int] = set()
         likely = (span for span, chance in chances.items() if chance >= threshold)
         for span in sorted(likely, key=chances.__getitem__, reverse=True):
-            if taken.isdisjoint(characters := range(span.start, span.end)):
+            characters = range(span.start, span.end)
+            if (taken_by_others if span in given else taken).isdisjoint(characters):
                 kept.append(span)
                 taken.update(characters)
+                taken_by_others.update(() if span in given else characters)
         return replace(said, value=tuple(sorted(kept)))
 
     def categories(self, value: Value) -> frozenset[str]:
@@ -213,12 +228,13 @@ class Spans(Kind):
         return tuple(_shift(s, -start) for s in _spans(value) if start <= s.start and s.end <= end)
 
     def join(self, parts: Sequence[tuple[int, int, Value]]) -> Value:
-        return without_overlaps(
+        spans = (
             _shift(span, start)
             for start, stop, value in parts
             for span in _spans(value)
             if start + span.start < stop
         )
+        return settled(spans, nested=self.nested)
 
 
 def _spans(value: Value | None) -> tuple[Span, ...]:

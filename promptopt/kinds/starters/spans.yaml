@@ -10,6 +10,8 @@ rules:
       {% if inputs %}Mark phrases of "{{ inputs[0] }}" alone: the other inputs are context. {% endif -%}
       Mark only what the text itself states.{{ "" if dense else " Many texts contain no span." }}
   boundaries:
-    one-each: Give each mention its own span, also when several stand in a list.
+    one-each: >-
+      Give each mention its own span, also when several stand in a list
+      {{- ", or one lies inside another" if nested else "" }}.
     tight: Keep the words that carry the meaning, without surrounding punctuation.
 terms: "Typical spans: {{ terms | join('; ') }}."
