@@ -78,7 +78,7 @@ def test_a_fresh_clone_has_scores_and_items_and_says_what_it_lacks(
 def test_only_a_whole_pass_that_was_made_before_gives_a_score(cli, report):
     cli.init("classify")
     page = report()
-    assert page["headline"] == {"dev": None, "test": None}
+    assert page["headline"] == {"dev": None, "cv": None, "test": None}
     assert "`promptopt eval t@v1 --split dev`" in missing(page)
     cli("eval", "t", "--limit", 59)
     assert report()["headline"]["dev"] is None

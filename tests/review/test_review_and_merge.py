@@ -15,6 +15,7 @@ from openpyxl import load_workbook
 import promptopt
 from promptopt.data.rows import Span
 from promptopt.data.span_cells import read_spans, write_spans
+from promptopt.kinds.spans.kind import Spans
 from promptopt.task.dataset import Dataset
 from promptopt.task.workspace import Workspace
 from tests.conftest import add_rule, git
@@ -315,3 +316,17 @@ def test_a_mention_is_corrected_by_the_terms_name(cli):
 )
 def test_bad_input_is_refused(cli, labelled, arguments, message):
     assert message in cli.refused(*arguments)
+
+
+def test_a_kind_that_defines_no_sheet_of_its_own_is_answered_in_json(cli, monkeypatch):
+    for name in ("questions", "cells", "read_cells", "categories", "known_categories"):
+        monkeypatch.delattr(Spans, name)
+    text = spans_file(cli)
+    cli("review", "t", "labelled.jsonl", "-o", "s.csv")
+    assert json.loads(read_sheet("s.csv")[0]["suggested_answer"]) == {"symptom": ["pain"]}
+    cli("review", "t", "labelled.jsonl", "-o", "r.csv", "--random")
+    fill("r.csv", lambda _: '{"drug": ["Zelvatin"]}', "answer")
+    found = cli.json("prevalence", "t", "labelled.jsonl", "--checked", "r.csv")["estimates"]
+    assert {estimate["label"]: estimate["share"] for estimate in found} == {"drug": 1, "symptom": 0}
+    cli("merge", "t", "r.csv")
+    assert gold()[text] == ((43, 51, "drug"),)
