@@ -76,9 +76,13 @@ async def score_both(session: Session, sides: Sequence[Side], split: str) -> Com
 def changed_rows(session: Session, diff: DiffResult) -> dict[str, list[ChangedRow]]:
     """The dev rows behind a diff's numbers, which mean something only in the data as scored."""
     if not diff["dev"]:
+        advice = (
+            f" `promptopt compare {session.task} v{diff['from']} v{diff['to']}` counts the rows "
+            "fixed and broken, but does not show their text."
+        )
         raise InputError(
             "These versions have no dev scores from the same model and data, so no rows are on "
-            f"record. `promptopt compare {session.task} A B` scores them."
+            f"record.{advice if diff['from'] != diff['to'] else ''}"
         )
     kind, rows = session.spec.build(), session.dataset.scored("dev", session.spec)
     if fingerprint(rows) != diff["dev"]["data"]:

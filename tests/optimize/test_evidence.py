@@ -168,6 +168,12 @@ def test_diff_has_no_rows_for_unscored_versions(cli):
     cli.init("spans")
     assert "no dev scores" in cli.refused("diff", "t", "--rows")
 
+    Path("prompts/t/rules.yaml").write_text("skips:\n  - {id: moods, text: Skip moods.}\n")
+    cli("submit", "t", "-m", "Moods", "--force")
+    [advice] = re.findall(r"`promptopt (.*?)`", cli.refused("diff", "t", "--rows"))
+    assert advice == "compare t v1 v2"
+    assert cli.json(*advice.split()).keys() >= {"fixed", "broken"}
+
 
 def flagged(result):
     return {s["text"]: {sign["check"] for sign in s["signs"]} for s in result["suspects"]}
