@@ -124,7 +124,7 @@ class Meter:
         return Answer(json.dumps(script(call.request)), tokens=Tokens(500, output=10))
 
 
-def play(task: Task, rounds: int) -> None:
+def time_rounds(task: Task, rounds: int) -> None:
     """With prices and a cap, as on a hosted model, so that the budget's estimates are timed too."""
     meter = Meter()
     with (
@@ -152,7 +152,7 @@ def loop(options: argparse.Namespace, folder: Path) -> None:
     os.environ |= {"SCRIPT_BASE_URL": "http://127.0.0.1/never-called", "SCRIPT_PRICES": "1,1,1"}
     sizes = {"train": options.train, "dev": options.dev, "test": options.test}
     files = generate(folder / "data", options.kind, sizes)
-    play(init("t", **files, model="script:m", workspace=folder), options.rounds)
+    time_rounds(init("t", **files, model="script:m", workspace=folder), options.rounds)
 
 
 def history(options: argparse.Namespace, folder: Path) -> None:

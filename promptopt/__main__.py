@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m promptopt`."""
+
 from promptopt.cli import run
 
 run()

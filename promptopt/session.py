@@ -33,8 +33,9 @@ log = logging.getLogger(__name__)
 
 
 class Session:
-    """Data, objective and model settings always come from the working copy's task file.
+    """One task, opened for a command.
 
+    Data, objective and model settings always come from the working copy's task file.
     `settings` are keys of that file given anew for this command, such as `model`.
     """
 
@@ -117,7 +118,7 @@ class Session:
         return dataset.scored(split, self.spec)
 
     def error_pool(self, stage: PromptStage) -> Sequence[Row]:
-        """The lessons in which errors are sought: those of a sort that the score counts."""
+        """The train rows to look for errors in: all but those that the score excludes."""
         if not (exclude := self.spec.exclude):
             return stage.train_pool.rows
         if not (rows := [row for row in stage.train_pool.rows if not is_excluded(row, exclude)]):
@@ -125,7 +126,7 @@ class Session:
         return rows
 
     def record_scoring(self, split: str, snapshot: Snapshot, model: str) -> None:
-        """Notes that a split has scored this prompt. Looking again counts once."""
+        """Notes that a split has scored this prompt. Scoring it again counts once."""
         note = self.scoring_note(split, snapshot, model)
         note.parent.mkdir(parents=True, exist_ok=True)
         note.touch()
@@ -163,7 +164,7 @@ class Session:
     async def reported_evaluation(
         self, pipeline: Pipeline, found: Evaluation, context: PredictContext
     ) -> Evaluation:
-        """An evaluation made while learning, as `eval` would give it. It needs no new answer."""
+        """An evaluation made while optimising, as `eval` would give it. It needs no new answer."""
         if not limits_llm_rows(pipeline):
             return found
         return await self.evaluate(pipeline, found.rows, replace(context, optimizing=False))

@@ -20,9 +20,9 @@ def parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     commands = top.add_subparsers(required=True)
-    playing = commands.add_parser("run", help="play the runs that have no result yet")
-    playing.set_defaults(command=run)
-    add = playing.add_argument
+    running = commands.add_parser("run", help="do the runs that have no result yet")
+    running.set_defaults(command=run)
+    add = running.add_argument
     add("results", type=Path, help="a folder for one corpus, model and start")
     add("--methods", nargs="+", choices=METHODS, default=METHODS, help="default: all")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="knn and lookup take the first")
@@ -30,12 +30,12 @@ def parser() -> argparse.ArgumentParser:
     add("--concurrency", type=count, default=16, help="calls in flight for each run")
     add("--dspy-python", help="a Python that has DSPy, optuna and scikit-learn")
 
-    add = playing.add_argument_group("model").add_argument
+    add = running.add_argument_group("model").add_argument
     add("--url", type=loopback, required=True, help="a Chat Completions server on this machine")
     add("--model", required=True, help="its true name: promptopt picks an analyst by the size")
     add("--served-as", help="its name on the server, if that differs")
 
-    add = playing.add_argument_group("task").add_argument
+    add = running.add_argument_group("task").add_argument
     add("--corpus", type=Path, required=True, help="a folder with train.*, dev.* and test.*")
     add("--instruction", required=True, help="the request that every method starts from")
     add(
@@ -49,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
     add("--positives", type=share, metavar="SHARE", help="thin positive rows to this, such as 0.1")
     add("--spare", type=Path, metavar="FILE", help="for tuning: score on its unused rows, not test")
 
-    add = playing.add_argument_group("budgets").add_argument
+    add = running.add_argument_group("budgets").add_argument
     add(
         "--max-calls",
         type=count,
@@ -138,8 +138,8 @@ def _budget(method: str, options: argparse.Namespace, test_rows: int) -> dict[st
 def run(options: argparse.Namespace) -> int:
     jobs = plan(options)
     waiting, failed = runs.unfinished(jobs), 0
-    print(f"{len(waiting)} of {len(jobs)} runs to play. Logs are in {options.results / 'work'}.")
-    for job, result in runs.play_all(waiting, options.at_once):
+    print(f"{len(waiting)} of {len(jobs)} runs to do. Logs are in {options.results / 'work'}.")
+    for job, result in runs.run_all(waiting, options.at_once):
         if isinstance(result, BaseException):
             failed += 1
             print(f"{job.name} failed: {result}", flush=True)

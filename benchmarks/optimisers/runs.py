@@ -1,4 +1,4 @@
-"""Plays the runs that have no result yet, each in a process of its own."""
+"""Does the runs that have no result yet, each in a process of its own."""
 
 import json
 import logging
@@ -22,7 +22,7 @@ FORMAT = 1
 
 Result = dict[str, Any]
 
-PLAYERS = {
+RUNNERS = {
     **dict.fromkeys(OURS, ours.run),
     **dict.fromkeys(IN_DSPY, peers.in_dspy),
     "lookup": peers.lookup,
@@ -53,43 +53,43 @@ def unfinished(jobs: Sequence[Job]) -> list[Job]:
     return [job for job in jobs if (job.method, job.seed) not in done]
 
 
-def play_all(jobs: Sequence[Job], at_once: int) -> Iterator[tuple[Job, Result | BaseException]]:
+def run_all(jobs: Sequence[Job], at_once: int) -> Iterator[tuple[Job, Result | BaseException]]:
     """As each ends. One that fails leaves no result, and the others go on."""
     pool = ThreadPoolExecutor(at_once)
     try:
-        started = {pool.submit(_play_apart, job): job for job in jobs}
+        started = {pool.submit(_run_in_process, job): job for job in jobs}
         for future in as_completed(started):
             yield started[future], future.exception() or future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _play_apart(job: Job) -> Result:
+def _run_in_process(job: Job) -> Result:
     """A shared pool of processes would break with any one, and start a queued run after Ctrl-C."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(_play_with_log, job).result()
+        return process.submit(_run_with_log, job).result()
 
 
-def _play_with_log(job: Job) -> Result:
+def _run_with_log(job: Job) -> Result:
     job.work.mkdir(parents=True, exist_ok=True)
     logging.basicConfig(
         filename=job.work / "log.txt", level="INFO", format="%(asctime)s %(message)s"
     )
     try:
-        return play(job)
+        return run_job(job)
     except Exception as error:
         logging.exception("The run failed.")
         raise RuntimeError(f"{error} ({job.work / 'log.txt'})") from None  # Sure to be picklable.
 
 
-def play(job: Job) -> Result:
+def run_job(job: Job) -> Result:
     job.work.mkdir(parents=True, exist_ok=True)
     write_text(job.work.parent / ".gitignore", "*\n")
     began = time.monotonic()
     with FileLock(job.work / ".lock", blocking=False):
         with Proxy(job.url, job.served_as, job.work.parent / "answers.sqlite", job.name) as proxy:
             aim(proxy.url("search"))
-            outcome = PLAYERS[job.method](job, proxy)
+            outcome = RUNNERS[job.method](job, proxy)
         result = _result(job, outcome, proxy) | {"seconds": round(time.monotonic() - began)}
         write_text(job.file, json.dumps(result, indent=1) + "\n")
     return result

@@ -1,4 +1,4 @@
-"""The `submit` command, which commits hand edits that raise the dev score."""
+"""The `submit` command, which commits hand edits that gain more than luck would."""
 
 from typing import Annotated
 

@@ -8,7 +8,7 @@ from promptopt.data.phrase_index import PhraseIndex
 from promptopt.data.rows import Row
 from promptopt.errors import InputError
 from promptopt.history.version import Version
-from promptopt.optimize.error_report import error_report, study_sample
+from promptopt.optimize.error_report import error_report, sample_for_errors
 from promptopt.optimize.train_views import Concordance, ErrorView
 from promptopt.results import ErrorsResult, EvalResult, SearchResult
 from promptopt.scoring.scorer import group_rows
@@ -89,7 +89,7 @@ async def errors(
     prompt = pipeline.prompt(stage) if stage else improvable(pipeline, stage)
     async with session.models() as models:
         context = PredictContext(models, session.model(session.working, session.unedited))
-        sample = await study_sample(
+        sample = await sample_for_errors(
             pipeline, prompt, session.error_pool(prompt), context, rows, seed
         )
         report = await error_report(prompt, sample, context, seed, session.spec.objective)

@@ -14,11 +14,11 @@ from promptopt.history.compare import score_key
 from promptopt.history.repository import Repository
 from promptopt.kinds.base import Kind
 from promptopt.results import CorrectedRow, MergeResult
-from promptopt.review.answers import Answer, Answers, read_answers
+from promptopt.review.answers import SheetAnswer, SheetAnswers, read_answers
 from promptopt.review.files import originals
 from promptopt.session import Session
 from promptopt.task.dataset import SPLITS, Dataset
-from promptopt.task.merges import Change, Merge, Merges, gold_hash
+from promptopt.task.merges import GoldChange, Merge, Merges, gold_hash
 
 
 def merge(session: Session, sheet: str | Path, into: str) -> MergeResult:
@@ -101,13 +101,13 @@ def _older_scores(session: Session, merges: Merges) -> int:
     return len(merges.older_scores.intersection(_score_keys(session)))
 
 
-def _was_chosen(answer: Answer) -> bool:
+def _was_chosen(answer: SheetAnswer) -> bool:
     return answer.id is not None and answer.id.purpose != "random"
 
 
-def _agreed(kind: Kind, answers: Answers, plan: _Plan) -> Iterator[Answer]:
+def _agreed(kind: Kind, answers: SheetAnswers, plan: _Plan) -> Iterator[SheetAnswer]:
     """One answer for each text. Copies of a text that were answered differently are skipped."""
-    copies: dict[str, list[Answer]] = defaultdict(list)
+    copies: dict[str, list[SheetAnswer]] = defaultdict(list)
     for answer in answers.given:
         copies[duplicate_key(answer.row.text)].append(answer)
     for first, *others in copies.values():
@@ -128,9 +128,9 @@ def _shown(kind: Kind, row: Row) -> str:
 class _Plan:
     """What each answer would add or correct."""
 
-    def __init__(self, kind: Kind, dataset: Dataset, answers: Answers, into: str) -> None:
+    def __init__(self, kind: Kind, dataset: Dataset, answers: SheetAnswers, into: str) -> None:
         self._kind, self._answers, self._into = kind, answers, into
-        self.changes: list[Change] = []
+        self.changes: list[GoldChange] = []
         self.corrections: list[CorrectedRow] = []
         self.unchanged = 0
         self._twins: dict[str, list[tuple[str, Row]]] = defaultdict(list)
@@ -144,7 +144,7 @@ class _Plan:
                 if self._group and find_column(row.columns, self._group):
                     self._splits_of_group[column_value(row, self._group)].add(split)
 
-    def place(self, answer: Answer) -> None:
+    def place(self, answer: SheetAnswer) -> None:
         try:
             if twins := self._twins.get(duplicate_key(answer.row.text)):
                 self._correct(answer, twins)
@@ -153,7 +153,7 @@ class _Plan:
         except InputError as fault:
             self._answers.skip(answer.row.where, str(fault))
 
-    def _add(self, answer: Answer) -> None:
+    def _add(self, answer: SheetAnswer) -> None:
         # Scores and prompts may name any column of the task's data, so the row needs them all.
         own = answer.row.columns
         absent = {name: "" for name in self._names if not find_column(own, name)}
@@ -165,7 +165,7 @@ class _Plan:
         change.columns, change.tokens = dict(row.columns), row.given_tokens
         self.changes.append(change)
 
-    def _correct(self, answer: Answer, twins: Sequence[tuple[str, Row]]) -> None:
+    def _correct(self, answer: SheetAnswer, twins: Sequence[tuple[str, Row]]) -> None:
         """Correcting held-out rows only where the labeller disagrees would flatter it."""
         kind, cells = self._kind, self._kind.cells(answer.row, answer.row.gold or ())
         if _was_chosen(answer):
@@ -187,8 +187,10 @@ class _Plan:
                 {"where": answer.row.where, "split": split, "before": before, "after": after}
             )
 
-    def _change(self, split: str, row: Row, answer: Answer, replaces: str | None = None) -> Change:
-        return Change(
+    def _change(
+        self, split: str, row: Row, answer: SheetAnswer, replaces: str | None = None
+    ) -> GoldChange:
+        return GoldChange(
             split=split,
             text=row.text,
             gold=self._kind.dump(row.gold or ()),

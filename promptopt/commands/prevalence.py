@@ -21,7 +21,7 @@ from promptopt.labelling.counting import Counted, Grouping, Tally
 from promptopt.labelling.labelled import LabelledFile
 from promptopt.models import Usage
 from promptopt.results import Estimate, Estimates, PrevalenceResult
-from promptopt.review.answers import UNANSWERED, Answer, read_answers
+from promptopt.review.answers import UNANSWERED, SheetAnswer, read_answers
 from promptopt.review.files import originals
 from promptopt.scoring import prevalence as estimators
 from promptopt.scoring.prevalence import FAILED, NO, YES, Checked, Shares
@@ -56,7 +56,9 @@ class _Part:
     sample: list[_Pair] = field(default_factory=list)
 
 
-class _Place(NamedTuple):
+class _FileRow(NamedTuple):
+    """A row of the labelled file: the labels that it was given, and the parts that count it."""
+
     said: frozenset[str] | None
     parts: list[_Part]
 
@@ -122,7 +124,7 @@ def saved_path(session: Session) -> Path:
 
 def _answers(
     session: Session, file: LabelledFile, sheets: Sequence[str | Path], assumptions: list[str]
-) -> list[Answer]:
+) -> list[SheetAnswer]:
     known, given = originals(session.workspace, session.task), []
     for sheet in sheets:
         answers = read_answers(sheet, file.kind, file.columns, known)
@@ -150,11 +152,11 @@ def _answers(
 
 
 def _count(
-    file: LabelledFile, grouping: Grouping, answers: Sequence[Answer]
+    file: LabelledFile, grouping: Grouping, answers: Sequence[SheetAnswer]
 ) -> tuple[_Part, dict[tuple[str, ...], _Part]]:
     """One pass, which also finds each checked row's place and prediction in the file."""
     whole, groups = _Part(), defaultdict[tuple[str, ...], _Part](_Part)
-    places: dict[str, dict[int, _Place]] = {duplicate_key(a.row.text): {} for a in answers}
+    places: dict[str, dict[int, _FileRow]] = {duplicate_key(a.row.text): {} for a in answers}
     for number, row, value in file:
         said = None if value is None else file.kind.categories(value)
         parts = [whole, *(groups[key] for key in grouping.of(row.columns, row.where))]
@@ -163,7 +165,7 @@ def _count(
         for part in parts:
             part.tally.add(said)
         if places and (key := duplicate_key(row.text)) in places:
-            places[key][number] = _Place(said, parts)
+            places[key][number] = _FileRow(said, parts)
     if file.empty:
         log.info("Left out %d rows that have no text.", file.empty)
     if not whole.tally.counted().answered:
@@ -175,10 +177,10 @@ def _count(
 
 
 def _matched(
-    file: LabelledFile, answers: Sequence[Answer], places: dict[str, dict[int, _Place]]
-) -> Iterable[tuple[Answer, _Place]]:
+    file: LabelledFile, answers: Sequence[SheetAnswer], places: dict[str, dict[int, _FileRow]]
+) -> Iterable[tuple[SheetAnswer, _FileRow]]:
     """Each row of the file counts once, though it may be on two sheets."""
-    taken: dict[int, tuple[Answer, _Place]] = {}
+    taken: dict[int, tuple[SheetAnswer, _FileRow]] = {}
     for answer in answers:
         if not (copies := places[duplicate_key(answer.row.text)]):
             raise InputError(
@@ -193,7 +195,7 @@ def _matched(
     return taken.values()
 
 
-def _require_unlearnt(session: Session, file: LabelledFile, answers: Sequence[Answer]) -> None:
+def _require_unlearnt(session: Session, file: LabelledFile, answers: Sequence[SheetAnswer]) -> None:
     """A labeller that has learnt the sample looks better on it than on the other rows."""
     texts = {answer.row.text for answer in answers}
     merges = Merges.read(session.workspace.root, session.task).merges

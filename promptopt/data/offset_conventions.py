@@ -70,8 +70,8 @@ def convention_of(spans: Sequence[tuple[str, int, int]]) -> OffsetConvention | N
     Only the spans that a convention would move are evidence for it. As they stand, at least half
     of those must miss the edges of words, and once moved, nine in ten must meet them.
     """
-    standing = [_on_word_edges(*span) for span in spans]
-    missing = [span for span, fitted in zip(spans, standing, strict=True) if not fitted]
+    on_edges = [_on_word_edges(*span) for span in spans]
+    missing = [span for span, fitted in zip(spans, on_edges, strict=True) if not fitted]
     gains = {}
     for convention in CONVENTIONS:
         # A quick test that spares most files a pass over all their spans.
@@ -80,7 +80,7 @@ def convention_of(spans: Sequence[tuple[str, int, int]]) -> OffsetConvention | N
             continue
         moved = [
             (fitted, _on_word_edges(text, *new))
-            for fitted, (text, start, end) in zip(standing, spans, strict=True)
+            for fitted, (text, start, end) in zip(on_edges, spans, strict=True)
             if (new := convention.convert(text, start, end)) != (start, end)
         ]
         before, after = sum(pair[0] for pair in moved), sum(pair[1] for pair in moved)

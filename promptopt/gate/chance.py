@@ -6,7 +6,7 @@ from promptopt.kinds.base import Prediction
 from promptopt.scoring.evaluation import Evaluation
 
 SHUFFLES, MOST_AS_GOOD = 500, 5
-"""Shuffled answers may agree with the gold as often as the real ones in one shuffle of 100."""
+"""A permutation test at 1%: at most 5 of 500 shuffles of the answers may do as well as they do."""
 BEYOND_GUESSING = 0.15
 """Where a constant answer scores 0, as with spans, guessing does not reach this score."""
 

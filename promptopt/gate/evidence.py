@@ -61,7 +61,7 @@ class Evidence:
         self.order = ordered(self.dev) + ordered(range(len(dev), len(self.rows)))[:MOST_TRAIN_ROWS]
 
     def looks(self) -> Iterator[int]:
-        """After how many rows the scores are looked at. One look falls at the end of dev."""
+        """The numbers of rows at which a race compares scores. One falls at the end of dev."""
         size, dev = min(FIRST_LOOK, len(self.order)), len(self.dev)
         while size < len(self.order):
             yield size

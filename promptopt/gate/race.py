@@ -1,7 +1,7 @@
 """Where a candidate is accepted or rejected.
 
 Candidates are compared with the current version on more and more rows, and the worse half drops out
-at each look. A winner must gain more than luck would give the best of so many, and not lose on dev.
+each time. A winner must gain more than the best of so many would by luck, and not lose on dev.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,17 +13,17 @@ from promptopt.errors import BudgetSpent
 from promptopt.gate.chance import beats_chance
 from promptopt.gate.evidence import FIRST_LOOK, Answers, Comparison, Gain
 
-FALSE_WINS = 0.1
+FALSE_WIN_RATE = 0.1
 """The chance that the best of all the candidates tried passes by luck alone."""
-EARLY = 1.0
+EARLY_WIN_Z = 1.0
 """In standard errors: how much more a win needs while most rows are still unasked."""
-HOPE = 1.64
+FUTILITY_Z = 1.64
 """A candidate stays in while the unasked rows give it one chance in twenty of passing."""
-BEHIND = 2.0
+BEHIND_LEADER_Z = 2.0
 """In standard errors: a candidate so far behind the leader drops out at once."""
-SPREAD = 0.04
+PRIOR_SD = 0.04
 """How far a change's true gain lies from what that kind of change usually gains."""
-DOUBLING = 0.002
+GAIN_PER_DOUBLED_COST = 0.002
 """The gain that is worth twice the cost of labelling. It settles ties for the cheaper prompt."""
 TOLERANCE = 1e-9
 UNMEASURED = Gain(0, 0, 0)
@@ -43,12 +43,12 @@ class Candidate:
     gain: Gain = UNMEASURED
     won: bool = False
     why: str = ""
-    """Scores only, never a row's text."""
+    """The reason for its verdict. It holds scores only, never a row's text."""
 
 
 def required_z(tried: int, confidence: float | None = None) -> float:
     """The standard errors that a gain must exceed, once this many candidates have been tried."""
-    return NormalDist().inv_cdf(max(1 - FALSE_WINS / max(tried, 1), confidence or 0))
+    return NormalDist().inv_cdf(max(1 - FALSE_WIN_RATE / max(tried, 1), confidence or 0))
 
 
 def dev_veto(dev: Comparison) -> str | None:
@@ -114,10 +114,10 @@ class _Judge:
             candidate.why = f"{veto}; it gained {gain}"
             return False
         asked = gain.rows / len(rows)
-        # Too few rows would fail `beats_chance` and end a default's run before it began.
+        # `beats_chance` often fails on few rows, so a default faces it only once all are in.
         z = 0 if candidate.default and asked < 1 else await self._z(candidate)
-        hoped = gain.value + HOPE * gain.error * sqrt(1 - asked)
-        if hoped > z * gain.error * sqrt(asked) + TOLERANCE:
+        best_case = gain.value + FUTILITY_Z * gain.error * sqrt(1 - asked)
+        if best_case > z * gain.error * sqrt(asked) + TOLERANCE:
             return True
         verdict = "could be luck" if gain.value > TOLERANCE else "did not help"
         candidate.why = f"it {verdict}: {gain}"
@@ -131,7 +131,7 @@ class _Judge:
         gain, rows = leader.gain, len(leader.answers.shared_with(self.current))
         if gain.rows < len(self.current.evidence.dev):
             return None
-        z = await self._z(leader) + (0 if last else EARLY * sqrt(1 - gain.rows / rows))
+        z = await self._z(leader) + (0 if last else EARLY_WIN_Z * sqrt(1 - gain.rows / rows))
         if gain.value <= z * gain.error + TOLERANCE:
             return None
         leader.won, leader.why = True, f"it gained {gain}"
@@ -147,10 +147,14 @@ class _Judge:
 
 def _ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
     """By the gain that was measured, drawn towards the expected one while it is unsure."""
-    trust = SPREAD**2 / (SPREAD**2 + fmean(each.gain.error**2 for each in candidates))
+    trust = PRIOR_SD**2 / (PRIOR_SD**2 + fmean(each.gain.error**2 for each in candidates))
 
     def worth(each: Candidate) -> float:
-        return trust * each.gain.value + (1 - trust) * each.expected - DOUBLING * log2(each.cost)
+        return (
+            trust * each.gain.value
+            + (1 - trust) * each.expected
+            - GAIN_PER_DOUBLED_COST * log2(each.cost)
+        )
 
     return sorted(candidates, key=worth, reverse=True)
 
@@ -159,7 +163,9 @@ def _better_half(candidates: Sequence[Candidate], fewest: int) -> list[Candidate
     if not candidates:
         return []
     best = max(each.gain.value for each in candidates)
-    near = [each for each in candidates if best - each.gain.value <= BEHIND * each.gain.error]
+    near = [
+        each for each in candidates if best - each.gain.value <= BEHIND_LEADER_Z * each.gain.error
+    ]
     kept = _ranked(near)[: max(fewest, ceil(len(candidates) / 2))]
     _drop([each for each in candidates if each not in kept])
     return kept

@@ -28,6 +28,6 @@ def micro_and_macro(counts: Counts, beta: float = 1.0) -> dict[str, Counts]:
     return {**{f"micro_{name}": value for name, value in micro.items()}, "macro_f1": macro}
 
 
-def flawless(counts: Counts) -> Counts:
+def perfect_counts(counts: Counts) -> Counts:
     """The counts if all the gold, and nothing else, had been predicted."""
     return np.repeat(counts[..., 2::3], 3, axis=-1)

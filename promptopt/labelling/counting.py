@@ -22,6 +22,8 @@ _UNIX_TIME = re.compile(r"(\d{9,10})(?:\d{3}|\.\d+)?")
 
 
 class Counted[Found](NamedTuple):
+    """The totals of a `Tally`. `with_any` counts the rows that hold at least one thing."""
+
     found: Counter[Found]
     answered: int
     failed: int

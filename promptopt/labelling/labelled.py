@@ -21,6 +21,8 @@ from promptopt.task.spec import TaskSpec
 
 
 class Labelled(NamedTuple):
+    """One row of a labelled file, with its number and its prediction."""
+
     number: int
     row: Row
     value: Value | None

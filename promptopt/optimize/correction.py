@@ -44,7 +44,7 @@ class Answered:
 
 
 async def correct(state: RunState) -> None:
-    """Once for each prompt. With no budget left, it makes do with the rows already answered."""
+    """Runs once for each prompt. With no budget left, it fits to the rows already answered."""
     run, stage = state.run, state.stage
     step = f"{CORRECTION} {stage.wording}"
     if step in run.steps or not _is_correctable(state):

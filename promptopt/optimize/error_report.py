@@ -21,12 +21,14 @@ from promptopt.task.sampling import balanced
 
 SHOWN_CASES = 24
 ROWS_A_LABEL = 3
-"""With fewer in a sample, no confusion between two of many classes can show twice."""
+"""A sample has at least this many rows for each label, so that a confusion can show twice."""
 SHOWN_CHARACTERS = 500
 PAGE_CHARACTERS = 16_000
 
 
 class Case(NamedTuple):
+    """One row, its prediction, and how that differs from the gold."""
+
     row: Row
     prediction: Prediction
     mistakes: list[Mistake]
@@ -34,13 +36,15 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class ErrorReport:
+    """A prompt stage's predictions for a sample of train, and the mistakes among them."""
+
     stage: PromptStage
     evaluation: Evaluation
     seed: int
 
     @cached_property
     def cases(self) -> list[Case]:
-        """Dealt in turn from each category and class, so that any first few are varied."""
+        """The wrong rows, taken in turn from each category and class so that the first few vary."""
         pairs = zip(self.evaluation.rows, self.evaluation.predictions, strict=True)
         cases = (case_of(self.stage.kind, row, prediction) for row, prediction in pairs)
         wrong = (case for case in cases if case.mistakes)
@@ -68,7 +72,7 @@ class ErrorReport:
         }
 
 
-async def study_sample(
+async def sample_for_errors(
     pipeline: Pipeline,
     stage: PromptStage,
     pool: Sequence[Row],
@@ -77,7 +81,7 @@ async def study_sample(
     seed: int,
     turn: int = 0,
 ) -> list[Row]:
-    """Pool rows of the sort that reach the stage, as the stages around it hand them over."""
+    """A sample of `pool` to look for errors in, as the stages around this one would pass it on."""
     pick = partial(_sample, stage, size, seed, turn)
     context = replace(context, on_train=True, optimizing=True)
     return await pipeline.root.sample_train_rows(stage.name, pool, pick, context)
@@ -110,7 +114,7 @@ async def error_report(
     seed: int,
     objective: str | None = None,
 ) -> ErrorReport:
-    """By the objective's metric, pooled, as the sample is small. A filter has its own."""
+    """Labels the rows, and scores them as one group since they are few. A filter has its own F1."""
     metric = objective.partition("/")[0] if objective and not stage.spec.asks else None
     predictions = await stage.predict(rows, replace(context, on_train=True))
     return ErrorReport(stage, Evaluation(Scorer(stage.kind, rows, metric), predictions), seed)

@@ -11,7 +11,7 @@ from promptopt.gate.evidence import FIRST_LOOK
 from promptopt.gate.race import planned_rows
 from promptopt.kinds.base import Prediction
 from promptopt.models import Usage
-from promptopt.optimize.error_report import ErrorReport, study_sample
+from promptopt.optimize.error_report import ErrorReport, sample_for_errors
 from promptopt.optimize.options import RunOptions
 from promptopt.optimize.proposers import guideline
 from promptopt.optimize.proposers.analyst.suggestions import PROPOSALS
@@ -32,7 +32,7 @@ ADDITIONS = 4
 
 
 def least(pipeline: Pipeline, dev: Sequence[Row], context: PredictContext, costs: Costs) -> Usage:
-    """Dev for the present prompt and one candidate, a call to size that, and the test passes."""
+    """The usage of scoring dev, sizing and racing one candidate, and scoring test."""
     beyond_dev = max(0, FIRST_LOOK - len(dev))  # Both prompts are asked these train rows.
     candidate = costs.of_rows(pipeline, dev, times=1 + (1 + 2 * beyond_dev) / len(dev))
     return pipeline.estimate(dev, context) + candidate + costs.reserve(pipeline)
@@ -41,7 +41,7 @@ def least(pipeline: Pipeline, dev: Sequence[Row], context: PredictContext, costs
 async def most(
     session: Session, options: RunOptions, lineup: Lineup, context: PredictContext, costs: Costs
 ) -> Usage:
-    """With the dearest examples winning, every round played, and every race taking every row."""
+    """The usage if the costliest examples win, all rounds run, and each race takes every row."""
     current = session.pipeline(session.working)
     stage, evidence = current.prompt(options.stage), evidence_of(session, current)
     rows, dev = len(evidence.order), len(evidence.dev)
@@ -74,7 +74,7 @@ async def most(
     if analyst := lineup.analyst:
         pool, size = session.error_pool(stage), options.train_rows
         dry = replace(context, dry_run=True)
-        sample = await study_sample(current, stage, pool, dry, size, options.seed)
+        sample = await sample_for_errors(current, stage, pool, dry, size, options.seed)
         all_wrong = Evaluation(Scorer(stage.kind, sample), [Prediction(None)] * len(sample))
         usage += scaled(analyst.estimate(ErrorReport(stage, all_wrong, 0)), options.rounds)
         usage += analyst.model.estimate([guideline.request(stage)[0]], cached=False)

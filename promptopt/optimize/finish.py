@@ -22,7 +22,7 @@ from promptopt.training.registry import FOLLOW_PROMPTS, train_stages
 log = logging.getLogger(__name__)
 
 POWER = (1.96 + 0.84) / 1.96
-"""A gain is shown four times in five once it is this many half-widths of its interval."""
+"""For 80% power, a true gain must be this many times the half-width of its 95% interval."""
 
 
 async def refit(state: RunState) -> None:

@@ -75,7 +75,7 @@ class Status:
     def seconds_left(self) -> float | None:
         """At the pace of the whole rounds so far, until the nearer limit.
 
-        The close counts as one more round. A plateau ends the run sooner.
+        Scoring test counts as one more round. A plateau ends the run sooner.
         """
         if len(starts := self._starts[:]) < 2:
             return None

@@ -7,7 +7,7 @@ from functools import partial
 from promptopt.data.rows import Row
 from promptopt.errors import BudgetSpent, CheckFailed, InputError
 from promptopt.gate.evidence import Gain
-from promptopt.optimize.error_report import ErrorReport, error_report, study_sample
+from promptopt.optimize.error_report import ErrorReport, error_report, sample_for_errors
 from promptopt.optimize.proposers.analyst.tools import DRAFT_ROWS
 from promptopt.optimize.proposers.base import ProposerContext
 from promptopt.optimize.record import Notebook, Trial
@@ -17,7 +17,7 @@ from promptopt.program.render import as_json
 from promptopt.session import limits_llm_rows
 from promptopt.stages.prompt.stage import TOO_LONG
 
-STUDIED_FOLDS, FEWEST_STUDIED = 2, 48
+ERROR_FOLDS, FEWEST_ERROR_ROWS = 2, 48
 """Errors are sought in this many of train's folds, if they hold that many rows."""
 
 
@@ -54,8 +54,8 @@ async def _report_errors(state: RunState) -> ErrorReport:
     """Labels the coming round's sample of train, and keeps the report in the run's folder."""
     run, stage, context = state.run, state.stage, state.context
     size, seed, round = state.options.train_rows, state.options.seed, run.rounds + 1
-    pipeline, pool = state.current.pipeline, _rows_to_study(state)
-    sample = await study_sample(pipeline, stage, pool, context, size, seed, turn=run.rounds)
+    pipeline, pool = state.current.pipeline, _rows_to_sample(state)
+    sample = await sample_for_errors(pipeline, stage, pool, context, size, seed, turn=run.rounds)
     objective = state.session.spec.objective
     report = await error_report(stage, sample, context, seed * 1000 + round, objective)
     run.keep_evaluation(f"rounds/{round:02}/train", report.evaluation)
@@ -63,13 +63,13 @@ async def _report_errors(state: RunState) -> ErrorReport:
     return report
 
 
-def _rows_to_study(state: RunState) -> Sequence[Row]:
-    """Part of train, so that the rest can judge what is made of its errors."""
+def _rows_to_sample(state: RunState) -> Sequence[Row]:
+    """Errors are sought in part of train, so that the rest can judge the edits they lead to."""
     stage, rows = state.stage, state.session.error_pool(state.stage)
     if limits_llm_rows(state.current.pipeline):
-        return rows  # A route leaves its arbiter few, and its first stage has learnt the others.
-    part = [row for row in stage.unseen(rows) if (stage.train_pool.fold(row) or 0) < STUDIED_FOLDS]
-    return part if len(part) >= FEWEST_STUDIED else rows
+        return rows  # Few train rows reach a route's arbiter, so none can be spared.
+    part = [row for row in stage.unseen(rows) if (stage.train_pool.fold(row) or 0) < ERROR_FOLDS]
+    return part if len(part) >= FEWEST_ERROR_ROWS else rows
 
 
 async def _try_draft(state: RunState, notebook: Notebook, edits: Sequence[Edit]) -> Gain:

@@ -66,7 +66,7 @@ class Trial(BaseModel, extra="allow"):
     tokens_per_row: int | None = None
     calls: int = 0
     cost: float | None = None
-    """With `calls`, the run's total when the verdict fell."""
+    """With `calls`, the run's total at the time of the verdict."""
 
     @property
     def is_raced(self) -> bool:
@@ -81,7 +81,7 @@ class Notebook(BaseModel):
 
     notes: str = ""
     read: list[str] = []
-    """The train rows that it has studied, by the hash of their text. They cannot judge it."""
+    """The train rows that it has read, by the hash of their text. They cannot judge its edits."""
 
     def note_reading(self, keys: Iterable[str]) -> None:
         self.read = sorted({*self.read, *keys})
@@ -102,7 +102,7 @@ class RunRecord(BaseModel, extra="allow"):
     format: int = FORMAT
     id: str
     basis: dict[str, Any]
-    """All that decides the run's course, its limits aside. A change here makes a new run."""
+    """The settings and data that decide the run's result. A change here starts a new run."""
     first: int
     first_hash: str
     limits: RunLimits = RunLimits()
@@ -137,7 +137,7 @@ class RunRecord(BaseModel, extra="allow"):
         if latest.run != self.id:
             return not made and (self.first, self.first_hash) == (latest.number, latest.hash)
         if latest.trial is not None and (trial := self.trials[latest.trial]).verdict is None:
-            # Killed between the commit and the note of it.
+            # The run was killed after the commit, and before it saved the verdict.
             trial.verdict, trial.version = "accepted", latest.number
             return True
         return max(made, default=None) == latest.number

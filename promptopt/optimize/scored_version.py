@@ -20,11 +20,11 @@ class ScoredVersion:
     pipeline: Pipeline
     answers: Answers
     dev: Evaluation
-    """As the gate sees them. A route sends its arbiter more rows while a prompt is improved."""
+    """Dev as the gate sees it. A route sends its arbiter more rows while a prompt is improved."""
     reported: Evaluation
-    """As `eval` gives them."""
+    """Dev as `eval` scores it."""
     record: Score
-    """Of `reported`."""
+    """The score of `reported`, as history stores it."""
     repeats: float
     """Extra calls on dev, for each one planned."""
 

@@ -1,4 +1,4 @@
-"""All that is settled before a run spends anything: version, models, caps, and whether it fits."""
+"""Starts or resumes a run: settles its version, models and caps before anything is spent."""
 
 import logging
 from dataclasses import replace
@@ -24,7 +24,8 @@ from promptopt.stages.base import PredictContext
 
 log = logging.getLogger(__name__)
 
-_DECISIVE = ("seed", "train_rows", "only", "analyst_mode", "confidence")
+_OPTIONS_OF_BASIS = ("seed", "train_rows", "only", "analyst_mode", "confidence")
+"""A change to one of these starts a new run."""
 
 
 class Launch:
@@ -110,9 +111,9 @@ class Launch:
             "objective": self.objective,
             "stage": self.stage.name,
             "data": fingerprint([*self.session.dataset.train, *self.dev]),
-            **{name: getattr(self.options, name) for name in _DECISIVE},
+            **{name: getattr(self.options, name) for name in _OPTIONS_OF_BASIS},
         }
-        if exclude := self.session.spec.exclude:  # It may touch train alone.
+        if exclude := self.session.spec.exclude:  # It may change no dev row, so `data` can miss it.
             basis["exclude"] = {column: list(values) for column, values in exclude.items()}
         if (price := self.options.max_cost_per_1000) is not None:
             basis["max_cost_per_1000"] = price

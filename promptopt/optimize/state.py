@@ -70,7 +70,7 @@ class RunState:
         return answers_of(pipeline, self.evidence, self.context, read)
 
     def reason_to_stop(self, *, has_analyst: bool) -> str | None:
-        """Asked before each round, so that a resumed run stops where an unbroken one would."""
+        """Checked before each round, so that a resumed run stops where an unbroken one would."""
         if (stopped := self.run.reason_to_stop()) or self.run.waiting:
             return stopped
         if why := self.dead_end():
@@ -85,7 +85,7 @@ class RunState:
         return None
 
     def edited(self, edits: Sequence[Edit]) -> Snapshot:
-        """Never written to the working copy unless it is accepted."""
+        """The current version with these edits, in memory. The working copy is not touched."""
         return self.current.pipeline.snapshot.with_program(apply(self.stage.prompt.program, *edits))
 
     def build(self, edits: Sequence[Edit], settings: dict[str, Any] | None = None) -> Pipeline:
@@ -151,7 +151,7 @@ class RunState:
                 trial.dev = (await answers.ask(dev)).score
             if not candidate.won:
                 self._note(trial, candidate.why, "rejected")
-        run.save()  # All at once, or a resumed run would race a different field.
+        run.save()  # All verdicts at once, or a resumed run would race only some candidates.
         if winner:
             await self.accept(*entered[winner], winner.why)
 
@@ -197,7 +197,7 @@ class RunState:
         return version.scored(scored.record)
 
     def affordable(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Of the trials that are new, as many as the caps can pay to race, the first for choice."""
+        """As many of the new trials as the caps can pay to race, the earlier ones first."""
         trials = [trial for trial in trials if not self.run.earlier(trial)]
         if not self.context.models.budget.capped:
             return trials

@@ -38,7 +38,7 @@ class Concordance:
     corpus: PhraseIndex
 
     def search(self, phrase: str, page: int, size: int) -> dict[str, Any]:
-        """The rows are dealt in turn from each treatment, so that one page shows the contrast."""
+        """Rows with the phrase, taken in turn from each way of labelling it, to contrast them."""
         if not words(phrase):
             raise InputError("Search for a phrase with at least one word.")
         total, treated = self._treated(phrase)
@@ -118,7 +118,7 @@ class ErrorView:
         return {"matching": len(cases), **paging, "errors": shown}
 
     def shown(self, case: Case, size: int = SHOWN_CHARACTERS) -> dict[str, Any]:
-        """Each mistake says how all of train treats its phrase, which tells habit from slip."""
+        """With each mistake, how train labels its phrase, which shows if the gold is unusual."""
         shown = shown_case(self.train.kind, case, size)
         for said, mistake in zip(shown["mistakes"], case.mistakes, strict=False):
             if is_term(phrase := mistake.gold_phrase or mistake.predicted_phrase):
@@ -129,7 +129,7 @@ class ErrorView:
     def habits(self) -> dict[str, Any]:
         """What recurs across the errors, which no single page shows."""
         rows = Counter(pair for case in self.report.cases for pair in self._suspects(case))
-        recurring = islice(_without_echoes(rows), HABITS)
+        recurring = islice(_recurring_phrases(rows), HABITS)
         shares = self.train.shares()
         stratum = self.train.kind.stratum
         sampled = Counter(stratum(row.gold or ()) for row in self.report.evaluation.rows)
@@ -169,7 +169,7 @@ def shown_row(
     }
 
 
-def _without_echoes(rows: Counter[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], int]]:
+def _recurring_phrases(rows: Counter[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], int]]:
     """Those that recur, the commonest first, less words that are only part of a listed phrase."""
     told: set[tuple[str, str, int]] = set()
     for (category, phrase), count in rows.most_common():

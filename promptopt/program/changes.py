@@ -7,6 +7,8 @@ from promptopt.program.items import Entry, Program
 
 
 class Change(NamedTuple):
+    """What happened to one item between two programs."""
+
     action: Literal["added", "removed", "changed", "moved"]
     id: str
     before: Entry | None

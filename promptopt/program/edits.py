@@ -11,6 +11,8 @@ from promptopt.program.layout import Layout
 
 
 class Add(BaseModel, frozen=True):
+    """Puts a new item at the end of a group."""
+
     action: Literal["add"] = "add"
     section: Section
     group: str = ""
@@ -25,6 +27,8 @@ class Replace(BaseModel, frozen=True):
 
 
 class Remove(BaseModel, frozen=True):
+    """Removes the item with this id."""
+
     action: Literal["remove"] = "remove"
     id: str
 

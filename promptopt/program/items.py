@@ -82,6 +82,8 @@ _GROUPS = TypeAdapter(dict[str, list[Item] | None])
 
 @dataclass(frozen=True)
 class Program:
+    """The files of one prompt, and the items that they hold."""
+
     folder: str
     files: Mapping[str, str]
     """The text of each file, by its name in the folder. Only the template must exist."""

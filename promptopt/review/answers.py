@@ -22,7 +22,9 @@ from promptopt.review.sheet import AGREE, ID, SUGGESTED, TEXT, RowId
 UNANSWERED = "not filled in"
 
 
-class Answer(NamedTuple):
+class SheetAnswer(NamedTuple):
+    """One row of a sheet that a person has answered."""
+
     row: Row
     """With the person's answer as its gold, and its place in the sheet as `where`."""
     id: RowId | None
@@ -31,8 +33,10 @@ class Answer(NamedTuple):
 
 
 @dataclass
-class Answers:
-    given: list[Answer] = field(default_factory=list)
+class SheetAnswers:
+    """What a sheet holds: the rows that were answered, and those skipped with their reasons."""
+
+    given: list[SheetAnswer] = field(default_factory=list)
     skipped: list[SkippedRow] = field(default_factory=list)
 
     def skip(self, where: str, reason: str) -> None:
@@ -41,11 +45,11 @@ class Answers:
 
 def read_answers(
     source: str | Path, kind: Kind, columns: Columns, known: Mapping[RowId, Original]
-) -> Answers:
+) -> SheetAnswers:
     """A row that cannot be understood is skipped with its reason, and never guessed at."""
     records = _records(source, kind)
     reader = _Reader(kind, columns, known, _answer_columns(source, records, kind, columns))
-    answers = Answers()
+    answers = SheetAnswers()
     for record in records:
         try:
             answers.given.append(reader.answer(record))
@@ -56,14 +60,14 @@ def read_answers(
     return answers
 
 
-def _with_lost_ids(given: list[Answer], known: Mapping[RowId, Original]) -> list[Answer]:
+def _with_lost_ids(given: list[SheetAnswer], known: Mapping[RowId, Original]) -> list[SheetAnswer]:
     """If most rows were on a sheet, this is that sheet with its id column deleted."""
     by_key = {id.key: id for id in known}
     ids = [by_key.get(duplicate_key(answer.row.text)) for answer in given]
     if 2 * ids.count(None) >= len(ids):
         return given
     return [
-        Answer(answer.row, id, known[id].drawn_from) if id else answer
+        SheetAnswer(answer.row, id, known[id].drawn_from) if id else answer
         for answer, id in zip(given, ids, strict=True)
     ]
 
@@ -94,6 +98,8 @@ def _answer_columns(
 
 
 class _Reader:
+    """Reads the rows of one sheet, and matches each to the row that `review` listed."""
+
     def __init__(
         self,
         kind: Kind,
@@ -105,12 +111,12 @@ class _Reader:
         self._known = known
         self._by_key = {(id.purpose, id.key): id for id in known}
 
-    def answer(self, record: Record) -> Answer:
+    def answer(self, record: Record) -> SheetAnswer:
         cells = self._cells(record)
         row, id = self._identified(record)
         drawn_from = self._known[id].drawn_from if id and id in self._known else ""
         row = replace(row, where=record.where)
-        return Answer(replace(row, gold=self._kind.read_cells(cells, row)), id, drawn_from)
+        return SheetAnswer(replace(row, gold=self._kind.read_cells(cells, row)), id, drawn_from)
 
     def _cells(self, record: Record) -> dict[str, object]:
         values, where = record

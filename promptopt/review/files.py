@@ -21,6 +21,8 @@ FORMAT = 1
 
 
 class Original(NamedTuple):
+    """A row as `review` listed it."""
+
     row: Row
     drawn_from: str
     """A hash of the predictions in the file that the row came from."""

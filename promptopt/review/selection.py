@@ -36,6 +36,8 @@ WEIGHTS = {
 
 
 class _Candidate(NamedTuple):
+    """A row that might be listed, with the signs that its label is wrong."""
+
     labelled: Labelled
     unsure: float | None
     disputed: bool

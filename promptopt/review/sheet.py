@@ -51,6 +51,8 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
+    """The rows that a person is to check, and the columns that they are shown in."""
+
     kind: Kind
     columns: Columns
     purpose: Purpose

@@ -11,7 +11,7 @@ import numpy as np
 from promptopt.data.rows import Row
 from promptopt.data.text import digest
 from promptopt.kinds.base import Prediction
-from promptopt.kinds.counts import Counts, flawless
+from promptopt.kinds.counts import Counts, perfect_counts
 from promptopt.results import ColumnScores, Scores
 from promptopt.scoring.scorer import (
     Scorer,
@@ -52,7 +52,9 @@ class Evaluation:
     @cached_property
     def wrong(self) -> list[int]:
         """The indices of the rows that are not exactly right."""
-        differs = (self.counts != flawless(self.counts)).reshape(len(self.rows), -1).any(axis=1)
+        differs = (
+            (self.counts != perfect_counts(self.counts)).reshape(len(self.rows), -1).any(axis=1)
+        )
         return [int(index) for index in np.flatnonzero(differs)]
 
     @property

@@ -21,6 +21,8 @@ _Z = 1.959964
 
 
 class Shares(NamedTuple):
+    """Each label's estimated share, with the ends of its 95% interval."""
+
     share: Counts
     low: Counts
     high: Counts

@@ -20,12 +20,14 @@ _REMEMBERED = 20_000
 # A search costs the same for a few more rows, which a later candidate may want.
 _DEPTH = 32
 
-
 FOLDS = 5
 
 
 class TrainPool:
-    """`withheld` are near-duplicates of dev or test rows. `cache` keeps the search for copies."""
+    """The train rows as one stage sees them, with their folds and a search for similar rows.
+
+    `withheld` are near-duplicates of dev or test rows. `cache` keeps the search for duplicates.
+    """
 
     def __init__(
         self,
@@ -75,7 +77,7 @@ class TrainPool:
         return {duplicate_key(row.text): row for row in reversed(self.rows)}
 
     def leakage_keys(self, row: Row) -> set[tuple[str, str]]:
-        """Rows that share any of these are one row's windows, copies, or of one group."""
+        """Two rows that share a key are duplicates, windows of one row, or of one group."""
         group = column_value(row, self._group) if self._group and row.columns else ""
         keys = {("text", duplicate_key(row.text)), ("row", row.where), ("group", group)}
         copies = {("copy", key) for key in self._copy_keys.get(row.where or row.text, ())}
@@ -97,9 +99,9 @@ class TrainPool:
     def nearest(
         self, rows: Sequence[Row], count: int, *, leave_out: bool, by: str | None = None
     ) -> list[list[Row]]:
-        """For each row, the train rows most like it, the likest last.
+        """For each row, the train rows most like it, the most similar last.
 
-        Likeness is by character TF-IDF, unless `by` names an embedding model.
+        Similarity is by character TF-IDF, unless `by` names an embedding model.
         """
         if len(self._found) > _REMEMBERED:
             self._found.clear()
@@ -120,15 +122,15 @@ class TrainPool:
         step = max(1, _PAIRS // len(self.rows))
         for start in range(0, len(rows), step):
             batch = rows[start : start + step]
-            likeness = self._likeness([*map(_subject, batch)], by)
-            likeness[:, self._repeats] = -1
-            for row, scores in zip(batch, likeness, strict=True):
+            similarity = self._similarity([*map(_subject, batch)], by)
+            similarity[:, self._repeats] = -1
+            for row, scores in zip(batch, similarity, strict=True):
                 for key in self.leakage_keys(row) if leave_out else ():
-                    scores[self._by_kin.get(key, [])] = -1
+                    scores[self._by_leakage_key.get(key, [])] = -1
                 found.append([self.rows[i] for i in _best(scores, count)])
         return found
 
-    def _likeness(self, texts: Sequence[str], by: str | None) -> Any:
+    def _similarity(self, texts: Sequence[str], by: str | None) -> Any:
         """From 0 up, with a line for each text and a column for each train row."""
         if by is None:
             vectorizer, index = self._index
@@ -157,12 +159,12 @@ class TrainPool:
         from scipy.cluster.hierarchy import DisjointSet
 
         linked = DisjointSet(range(len(self.rows)))
-        for first, *others in self._by_kin.values():
+        for first, *others in self._by_leakage_key.values():
             for other in others:
                 linked.merge(first, other)
         sets = sorted(linked.subsets(), key=lambda s: min(digest(self.rows[at].text) for at in s))
         folds = {at: number % FOLDS for number, members in enumerate(sets) for at in members}
-        return {key: folds[members[0]] for key, members in self._by_kin.items()}
+        return {key: folds[members[0]] for key, members in self._by_leakage_key.items()}
 
     @cached_property
     def _repeats(self) -> list[int]:
@@ -170,7 +172,7 @@ class TrainPool:
         return [index for index, row in enumerate(self.rows) if id(row) not in first]
 
     @cached_property
-    def _by_kin(self) -> dict[tuple[str, str], list[int]]:
+    def _by_leakage_key(self) -> dict[tuple[str, str], list[int]]:
         members: dict[tuple[str, str], list[int]] = {}
         for index, row in enumerate(self.rows):
             for key in self.leakage_keys(row):
@@ -179,7 +181,7 @@ class TrainPool:
 
 
 def _subject(row: Row) -> str:
-    """A mention's passage would drown it, and bring the other mentions of that passage."""
+    """The text to compare. Of a mention it is the phrase, which its passage would outweigh."""
     return Mention.of(row.text).phrase
 
 

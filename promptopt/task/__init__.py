@@ -1,1 +1,1 @@
-"""Task files, snapshots, evaluation, frozen files and batch labelling."""
+"""What a task is: its task file, data, recipes, snapshots, pipeline and frozen files."""

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 
 
-class Change(BaseModel):
+class GoldChange(BaseModel):
     """A new row, or new gold for the rows of a split that have this text."""
 
     split: str
@@ -39,9 +39,11 @@ class Change(BaseModel):
 
 
 class Merge(BaseModel):
+    """The changes that one sheet made to the gold."""
+
     sheet: str
     created: str
-    changes: list[Change]
+    changes: list[GoldChange]
 
 
 class Merges(BaseModel):

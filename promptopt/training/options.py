@@ -16,7 +16,7 @@ class TrainOptions:
     translator: str | None = None
     translate_into: Sequence[str] = ()
     distil: Sequence[str] = ()
-    """With the two above, the task file's `extra:` block. They are committed with the fit."""
+    """This and the translation options set the task file's `extra:` block, which is committed."""
     final: bool = False
     """Refit on train and dev together, keeping what dev chose."""
     seed: int = 0

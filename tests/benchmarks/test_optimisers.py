@@ -27,16 +27,16 @@ def jobs(url, *options):
 
 
 def test_a_repeat_counts_once_a_phase_and_a_replay_counts_the_same(tmp_path):
-    def play(run="one"):
+    def send(run="one"):
         with Proxy(fake.url, "m", tmp_path / "journal", run) as proxy:
             said = [ask(proxy, "search", "a", temperature) for temperature in (0, 0, 1, 1)]
             return [*said, ask(proxy, "test", "a")], proxy.tally("search"), proxy.tally("test")
 
     numbers = iter("12345")
     with FakeServer(lambda *_: next(numbers)) as fake:
-        said, search, test = first = play()
-        assert play() == first
-        assert play("other") == (["1", "1", "4", "5", "1"], search, test)
+        said, search, test = first = send()
+        assert send() == first
+        assert send("other") == (["1", "1", "4", "5", "1"], search, test)
     assert said == ["1", "1", "2", "3", "1"]
     assert (search["calls"], search["sampled"], test["calls"]) == (3, 2, 1)
     assert search["input"] == 3 * test["input"] > 0
@@ -95,15 +95,15 @@ def test_a_run_that_lost_its_server_resumes_to_the_same_result(workspace, monkey
     options += ("--start", "bare")
     with FakeServer(reply) as fake:
         [job], limit = jobs(fake.url, *options), 10**6
-        whole = runs.play(job)
+        whole = runs.run_job(job)
         asked = [json.dumps(seen.messages) for seen in fake.requests]
         (workspace / "results").rename(workspace / "whole")
         limit = len(asked) + 40
         with pytest.raises(Stopped):
-            runs.play(job)
+            runs.run_job(job)
         assert runs.unfinished([job]) == [job]
         limit = 10**6
-        resumed = runs.play(job)
+        resumed = runs.run_job(job)
         assert not runs.unfinished([job])
         with pytest.raises(InputError, match="differ in: start"):
             runs.unfinished(jobs(fake.url, *options, "--start", "init"))

@@ -12,7 +12,7 @@ from promptopt.api.task import Task
 from promptopt.errors import BudgetSpent, Stopped
 from promptopt.gate.evidence import Gain
 from promptopt.models import Budget, record_consent
-from promptopt.optimize.error_report import error_report, study_sample
+from promptopt.optimize.error_report import error_report, sample_for_errors
 from promptopt.optimize.proposers.analyst import Analyst, agent
 from promptopt.optimize.proposers.analyst.tools import DRAFTS
 from promptopt.optimize.proposers.base import ProposerContext
@@ -26,12 +26,12 @@ from tests.optimize.scripts import EVERY_SYMPTOM, files_of, small, trials
 
 
 class Bench:
-    """Plays an analyst's answers in turn. Each is a value, or a function of the conversation."""
+    """Gives an analyst's answers in turn. Each is a value, or a function of the conversation."""
 
     def __init__(self, server):
         self.server, self.asked, self.drafted = server, [], []
 
-    def play(self, *answers):
+    def script(self, *answers):
         def reply(messages, schema):
             if "rules" in schema["properties"]:
                 return json.dumps({"rules": []})
@@ -46,7 +46,7 @@ class Bench:
 
     def run(self, *answers, mode="auto", model="fake:big", earlier=(), budget=None):
         """One round, with no loop around it. Each draft is said to gain the same."""
-        self.play(*answers)
+        self.script(*answers)
         record_consent(model)
         return asyncio.run(self._run(model, mode, earlier, budget))
 
@@ -56,7 +56,7 @@ class Bench:
         stage, self.notebook = pipeline.prompt(), Notebook()
         async with session.models() as models:
             context = PredictContext(models, "fake:m")
-            rows = await study_sample(pipeline, stage, stage.train_pool.rows, context, 16, 0)
+            rows = await sample_for_errors(pipeline, stage, stage.train_pool.rows, context, 16, 0)
             self.report = await error_report(stage, rows, context, 0)
 
         async def errors():
@@ -122,7 +122,7 @@ def test_it_searches_and_browses_and_each_row_that_it_sees_is_noted(bench):
 
 def test_optimize_scores_drafts_on_unread_rows_and_commits_the_better_proposal(cli, bench):
     rivals = [rule(f"Mark {DECOY}.")], [rule(EVERY_SYMPTOM)]
-    bench.play(calls(draft(f"Mark {DECOY}."), draft(EVERY_SYMPTOM)), proposals(*rivals))
+    bench.script(calls(draft(f"Mark {DECOY}."), draft(EVERY_SYMPTOM)), proposals(*rivals))
     result = cli.json("optimize", "t", "--only", "analyst", "--rounds", 1, "--train-rows", 16)
     assert re.findall(r"it gained ([+-])0.* on (\d+) rows", bench.told(1)) == [
         ("-", "36"),
@@ -136,13 +136,13 @@ def test_optimize_scores_drafts_on_unread_rows_and_commits_the_better_proposal(c
 def test_its_notes_last_between_rounds_and_runs(cli, bench):
     command = ("optimize", "t", "--only", "analyst", "--train-rows", 12)
     look = calls({"tool": "errors"})
-    bench.play(look, proposals(notes="Ruled out moods."), look, proposals(notes="Next, doses."))
+    bench.script(look, proposals(notes="Ruled out moods."), look, proposals(notes="Next, doses."))
     cli(*command, "--rounds", 2)
     assert ["Ruled out moods." in asked[1]["content"] for asked, _ in bench.asked[::2]] == [
         False,
         True,
     ]
-    bench.play(look, proposals())
+    bench.script(look, proposals())
     cli(*command, "--rounds", 1, "--seed", 1)
     assert "Next, doses." in bench.asked[0][0][1]["content"]
 

@@ -47,7 +47,7 @@ def test_earlier_searches_do_not_change_later_ones(monkeypatch):
         assert used.nearest(ROWS[::-1] * 2, count, leave_out=leave_out) == fresh[::-1] * 2
 
 
-def test_rows_on_one_line_of_a_json_array_are_not_kin(tmp_path):
+def test_rows_on_one_line_of_a_json_array_share_no_leakage_key(tmp_path):
     path = tmp_path / "rows.json"
     path.write_text(json.dumps([{"text": text, "label": "y"} for text in TEXTS[2:]]))
     rows = list(read_rows(path, Columns()))

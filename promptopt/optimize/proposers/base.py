@@ -1,4 +1,4 @@
-"""What a proposer is, and all that it can reach. No dev or test text is among that."""
+"""The `Proposer` protocol, and what a proposer is given, which holds no dev or test text."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -36,4 +36,4 @@ class Proposer(Protocol):
     def name(self) -> str: ...
 
     async def propose(self, context: ProposerContext) -> list[Trial]:
-        """The most promising first. The same context must give the same, so that runs resume."""
+        """Trials, the most promising first. For runs to resume, they must follow from `context`."""

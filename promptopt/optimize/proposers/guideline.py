@@ -25,7 +25,7 @@ FEWEST_ROWS = 24
 
 @dataclass(frozen=True)
 class Guideline:
-    """The rows that it reads cannot judge it, so on a small corpus only dev does."""
+    """Proposes a guideline. Only dev and the train rows that it has not read can judge it."""
 
     model: Model
     name = GROUP

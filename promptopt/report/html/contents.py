@@ -9,7 +9,7 @@ from promptopt.history.version import Version
 from promptopt.report.html.cascade import cascades
 from promptopt.report.html.prevalence import prevalence
 from promptopt.report.html.prompts import Prompts
-from promptopt.report.html.record import Record, listed
+from promptopt.report.html.record import TaskRecords, listed
 from promptopt.report.html.results import Results
 from promptopt.report.html.sent import SentPrompts
 from promptopt.report.html.trajectory import search, steps
@@ -25,7 +25,7 @@ _ORIGIN = {"hash", "created", "proposer", "gate", "analyst", "gain"}
 
 def contents(session: Session, version: Version, *, text: bool, test_rows: bool) -> dict[str, Any]:
     """Versions refer to each other, and to the pools of items and errors, by index."""
-    record = Record(session, text)
+    record = TaskRecords(session, text)
     shown, prompts = record.versions.index(version), Prompts(record)
     sent = SentPrompts(record)
     results = {name: Results(record, name, shown, name == "dev" or test_rows) for name in SPLITS}
@@ -74,7 +74,7 @@ def contents(session: Session, version: Version, *, text: bool, test_rows: bool)
     }
 
 
-def _sizes(record: Record) -> dict[str, int]:
+def _sizes(record: TaskRecords) -> dict[str, int]:
     """The labelled rows of each split today. Train is less those withheld."""
     if not (dataset := record.dataset):
         return {}

@@ -14,7 +14,7 @@ from promptopt.errors import InputError, PromptoptError
 from promptopt.history.version import Score, Version
 from promptopt.kinds.base import Mistake, Prediction
 from promptopt.optimize.error_report import case_of
-from promptopt.report.html.record import Record
+from promptopt.report.html.record import TaskRecords
 from promptopt.scoring.evaluation import Evaluation, fingerprint
 from promptopt.scoring.scorer import Scorer
 from promptopt.session import score_record
@@ -38,11 +38,15 @@ class Said(NamedTuple):
 
 
 class Pass(NamedTuple):
+    """One version's predictions for a split, and the score on record for them."""
+
     score: Score
     said: Sequence[Said]
 
 
 class _Line(BaseModel):
+    """One line of a predictions file that a run kept."""
+
     predicted: Value | None
     error: str | None
     stage: str
@@ -51,7 +55,7 @@ class _Line(BaseModel):
 class Split:
     """Today's rows of dev or test. Predictions count only if they give the score on record."""
 
-    def __init__(self, record: Record, dataset: Dataset, name: str) -> None:
+    def __init__(self, record: TaskRecords, dataset: Dataset, name: str) -> None:
         self._record, self._session, self.name = record, record.session, name
         self.kind, self.rows = dataset.spec.build(), dataset.scored(name, dataset.spec)
         self.data = fingerprint(self.rows)

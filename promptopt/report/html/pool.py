@@ -5,6 +5,8 @@ from typing import Any
 
 
 class Pool:
+    """A list of distinct values, which the page refers to by index."""
+
     def __init__(self) -> None:
         self.values: list[Any] = []
         self._places: dict[Hashable, int] = {}

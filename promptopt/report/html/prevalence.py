@@ -5,7 +5,7 @@ from typing import Any
 
 from promptopt.commands.prevalence import FORMAT, saved_path
 from promptopt.errors import InputError
-from promptopt.report.html.record import Record
+from promptopt.report.html.record import TaskRecords
 from promptopt.util.files import check_format, read_text
 
 MOST_LABELS = 50
@@ -13,7 +13,7 @@ MOST_LABELS = 50
 _SHOWN = ("made", "version", "basis", "basis_rows", "rows", "by", "assumptions")
 
 
-def prevalence(record: Record) -> dict[str, Any] | None:
+def prevalence(record: TaskRecords) -> dict[str, Any] | None:
     if not (path := saved_path(record.session)).exists():
         return None
     try:
@@ -25,7 +25,7 @@ def prevalence(record: Record) -> dict[str, Any] | None:
         return None
 
 
-def _shown(saved: dict[str, Any], record: Record) -> dict[str, Any] | None:
+def _shown(saved: dict[str, Any], record: TaskRecords) -> dict[str, Any] | None:
     """Terms, and the values of any column but a date, are drawn from the corpus."""
     kind = record.session.spec.build()
     if not (record.text or kind.known_categories):

@@ -11,7 +11,7 @@ from promptopt.history.versions import item_hashes
 from promptopt.program.items import SECTIONS, Entry, Item
 from promptopt.program.references import expand, look_up, phrase_references
 from promptopt.report.html.pool import Pool
-from promptopt.report.html.record import Record
+from promptopt.report.html.record import TaskRecords
 from promptopt.task.snapshot import Snapshot, splits_path
 
 _MADE_UP_ID = re.compile(r".*/(terms-\d+|\w+-[0-9a-f]{5})")
@@ -21,7 +21,9 @@ _ITEM_FILES = tuple(f"/{section}.yaml" for section in SECTIONS)
 
 
 class Prompts:
-    def __init__(self, record: Record) -> None:
+    """Collects the items and files of every version for the page."""
+
+    def __init__(self, record: TaskRecords) -> None:
         self._record = record
         self.items, self.files = Pool(), Pool()
         self._phrases: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""All that is known about a task without asking a model, and what is not."""
+"""Reads what Git and `runs/` hold about a task, for its report. No model is asked."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -18,7 +18,9 @@ from promptopt.task.snapshot import Snapshot
 
 
 @dataclass
-class Record:
+class TaskRecords:
+    """The versions, runs and spending of a task, and notes on whatever of them is missing."""
+
     session: Session
     text: bool
     """Whether the page may hold corpus text, or words that were drawn from it."""

@@ -6,7 +6,7 @@ from promptopt.errors import InputError
 from promptopt.history.version import Score
 from promptopt.report.html.errors import Errors
 from promptopt.report.html.passes import Pass, Split
-from promptopt.report.html.record import Record, listed
+from promptopt.report.html.record import TaskRecords, listed
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.stages.languages import language_column
 from promptopt.task.dataset import CROSS_VALIDATED
@@ -15,7 +15,7 @@ from promptopt.task.dataset import CROSS_VALIDATED
 class Results:
     """Versions are named by their index. `shown` is the one that the page is about."""
 
-    def __init__(self, record: Record, name: str, shown: int, by_row: bool) -> None:
+    def __init__(self, record: TaskRecords, name: str, shown: int, by_row: bool) -> None:
         self._record, self._name, self._shown = record, name, shown
         self.split = _split(record, name)
         self.errors = Errors(self.split, text=record.text) if self.split and by_row else None
@@ -99,7 +99,7 @@ class Results:
         }
 
 
-def _split(record: Record, name: str) -> Split | None:
+def _split(record: TaskRecords, name: str) -> Split | None:
     if name == CROSS_VALIDATED:  # Its rows depend on the version, so only its scores are shown.
         return None
     try:

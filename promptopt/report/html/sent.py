@@ -6,14 +6,14 @@ from promptopt.data.rows import Row
 from promptopt.errors import PromptoptError
 from promptopt.program.render import as_json
 from promptopt.report.html.pool import Pool
-from promptopt.report.html.record import Record
+from promptopt.report.html.record import TaskRecords
 from promptopt.stages.prompt.stage import PromptStage
 
 
 class SentPrompts:
     """Versions share most of their lines, so a message is a list of places in `lines`."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: TaskRecords) -> None:
         self._record, self.lines = record, Pool()
 
     def of(self, at: int) -> list[dict[str, Any]] | None:

@@ -7,12 +7,12 @@ from promptopt.models import Usage
 from promptopt.optimize.record import RunRecord, Trial
 from promptopt.program.edits import Add, Replace
 from promptopt.report.html.prompts import Prompts
-from promptopt.report.html.record import Record
+from promptopt.report.html.record import TaskRecords
 
 type Step = dict[str, Any]
 
 
-def steps(record: Record, prompts: Prompts) -> list[Step]:
+def steps(record: TaskRecords, prompts: Prompts) -> list[Step]:
     """Only `optimize` counts its calls, so any other version stands where the last run ended."""
     found: list[Step] = []
     made = {(version.run, version.trial): at for at, version in enumerate(record.versions)}
@@ -32,7 +32,7 @@ def steps(record: Record, prompts: Prompts) -> list[Step]:
     return found
 
 
-def search(record: Record, shown: int) -> dict[str, Any]:
+def search(record: TaskRecords, shown: int) -> dict[str, Any]:
     """The candidates and spending that led to the version at this index, and nothing later."""
     number, trials, spent = record.versions[shown].number, list[Trial](), Usage()
     runs = [run for run in record.runs.values() if run.first <= number]
@@ -62,7 +62,7 @@ def _until(trial: Trial) -> Usage:
     return Usage(trial.calls, cost=trial.cost)
 
 
-def _total(record: Record, run: RunRecord) -> Usage:
+def _total(record: TaskRecords, run: RunRecord) -> Usage:
     """As `optimize` printed it, test scores included. With no cache, up to the last verdict."""
     totals = [record.spending.get(run.id, Usage()), *map(_until, run.trials)]
     return max(totals, key=lambda usage: usage.calls)
@@ -80,7 +80,7 @@ def _why(trial: Trial) -> str:
     return f"it did not help enough: {trial.why}" if too_few else trial.why
 
 
-def _candidate(record: Record, prompts: Prompts, trial: Trial) -> Step:
+def _candidate(record: TaskRecords, prompts: Prompts, trial: Trial) -> Step:
     """A refused candidate may hold held-out text, and the refusal may quote train."""
     refused = trial.verdict == "refused"
     worded = record.text and not refused

@@ -74,7 +74,7 @@ def winner(votes: Votes) -> Value | None:
 
 
 def settled(votes: Votes, left: int) -> bool:
-    """Whether the winner stands even if all the members left should side with one rival."""
+    """Whether the leading answer wins even if all the members left give one other answer."""
     if (leader := winner(votes)) is None or votes.count(leader) < left:
         return False
     return all(winner([*votes, *[rival] * left]) == leader for rival in set(votes))

@@ -21,7 +21,7 @@ class TrainMention(BaseModel):
     short: str = ""
     codes: tuple[str, ...]
     kin: tuple[str, ...]
-    """Its leakage keys: hashes that it shares with its duplicates and its group."""
+    """Hashes that it shares with its duplicates and its group. Files store them under this name."""
 
 
 class TrainMentions(BaseModel):

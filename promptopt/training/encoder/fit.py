@@ -26,7 +26,7 @@ from promptopt.util.files import read_text, write_text
 CHECKS_PER_EPOCH = 2
 
 _CPU_TOKENS = 1024
-"""In one piece of a batch, padding included."""
+"""The most tokens in one pass on a CPU, padding included. A larger batch takes several."""
 
 
 @whole_gpu()
@@ -85,7 +85,7 @@ def tune(
             spec, [examples[at].target for batch in plan for at in batch], outputs
         ),
     )
-    # The rate follows the whole plan, also where training stops short of it.
+    # The learning rate is scheduled over all planned steps, even if training stops earlier.
     trainer.lr_scheduler = transformers.get_scheduler(
         "linear", trainer.create_optimizer(), warmup, len(plan)
     )

@@ -7,7 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 MOST_REPEATS = 4
-"""Of one example in an epoch. Without it, a language with a dozen positives is learnt by heart."""
+"""The most draws of one example in an epoch, so that a few positives are not learnt by heart."""
 
 NEGATIVES_PER_POSITIVE = 70 / 30
 _SORTED_BATCHES = 16

@@ -25,7 +25,7 @@ def sweep(scorer: Scorer, predictions: Sequence[Prediction]) -> GridSearch:
 def fit_thresholds(
     scorer: Scorer, predictions: Sequence[Prediction], languages: Sequence[str]
 ) -> tuple[float, dict[str, float]]:
-    """Each is kept only if it holds up in cross-validation, on the score over all the rows."""
+    """A threshold is kept only if it raises the cross-validated score over all the rows."""
     every = sweep(scorer, predictions)
     shared = every.better_than(every.counts(_HALF)) or _HALF
     own = {}

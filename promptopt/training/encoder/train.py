@@ -110,7 +110,7 @@ async def _examples(
 
 
 def _score(spec: EncoderSpec, fit: EncoderFit, scorer: Scorer, classifier: Classifier) -> float:
-    """At its best threshold, since sampling and class weights shift where that lies."""
+    """The score at the best threshold, since sampling and class weights move that threshold."""
     posts = [windows_of(spec, row) for row in scorer.rows]
     found = classifier.probabilities([text for post in posts for text in post])
     predictions = decide(spec, scorer.kind, fit, scorer.rows, posts, found)

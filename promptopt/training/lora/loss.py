@@ -28,7 +28,7 @@ class TokenizedExample(NamedTuple):
 
     @property
     def read(self) -> Ids:
-        """The last token is only predicted."""
+        """The last token is predicted, but never read."""
         return (self.prompt + self.answer)[:-1]
 
 

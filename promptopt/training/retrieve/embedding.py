@@ -36,7 +36,7 @@ class MentionExample(NamedTuple):
     phrase: str
     terms: tuple[int, ...]
     itself: int = -1
-    """A name that must find its term by another of the term's names."""
+    """If the phrase is a dictionary name, its index. It must match the term's other names."""
 
 
 class EmbeddingTuner:

@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 HELD_OUT = 0.2
 FEWEST_TO_TUNE = 100
-"""Train mentions. With fewer, the held-out slice could not say how far to trust the result."""
+"""With fewer train mentions, too few are held out to fit the fusion to a tuned embedding."""
 MOST_FITTED = 2000
 
 type Cases = list[tuple[CandidateScores, Array]]

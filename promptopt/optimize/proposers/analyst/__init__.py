@@ -1,4 +1,4 @@
-"""Has a language model study train and the labeller's errors, and revise the prompt."""
+"""Has a language model read train and the labeller's errors, and revise the prompt."""
 
 import logging
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Analyst:
-    """Works with tools over several turns, or in one request if it cannot or `mode` says so."""
+    """The proposer that asks a model: as an agent with tools, or else in a single request."""
 
     model: Model
     mode: Literal["auto", "agent", "single"]
@@ -26,7 +26,8 @@ class Analyst:
         report, notebook = await context.errors(), context.notebook
         if not report.cases:
             return []
-        # The right rows too: leaving out only errors would count against any edit.
+        # The whole sample is marked as read. If only its errors were, the rows left to judge an
+        # edit would be those that the current prompt gets right, which no edit can gain on.
         notebook.note_reading(digest(row.text) for row in report.evaluation.rows)
         trials = await self._ask(report, context)
         if trials is None:

@@ -40,7 +40,7 @@ TOKENS = 50_000
 ANSWER_TOKENS = 5000
 NOTE_CHARACTERS = 2000
 CHARACTERS = 1200
-"""Room for a decision tree."""
+"""The longest text of an item, which is enough for a decision tree."""
 SLIPS = 2
 """Turns that break the protocol before the model counts as unable to follow it."""
 
@@ -49,7 +49,7 @@ _OPENING = {
     "calls": [{"tool": "errors", "category": "", "label": "", "page": 1}],
     "proposals": [],
 }
-"""Made on the agent's behalf. It saves a turn, and shows the form of one."""
+"""The agent's first turn is written for it. That saves a call, and shows it the format."""
 
 
 @dataclass
@@ -122,7 +122,8 @@ def typical(report: ErrorReport) -> list[Request]:
     view = view_of(report)
     talk = Conversation.opening(report.stage, briefing(view))
     page = Message("user", say("errors", **view.errors("", "", 1, ERRORS_A_PAGE)))
-    # All in the user's role, or the estimate would size each answer by the tiny opening one.
+    # The estimate sizes answers by earlier assistant messages, and the opening one is tiny. So
+    # every message is given the user's role.
     prefix = (*talk.prefix[:-1], Message("user", talk.prefix[-1].content))
     reply = Message("user", " " * ANSWER_TOKENS)
     return [

@@ -19,7 +19,8 @@ _CAUSES = {
     "Corpus text": "it copied a passage, a name or a number from a training text",
     "it would pass the limit": "the prompt is at its size limit, so merge or remove first",
 }
-"""By how a verdict's explanation starts. The explanation itself may be about held-out text."""
+"""What the analyst is told of a refusal, by how its message starts. The message itself is never
+shown, since it may be about held-out text."""
 
 
 def say(block: str, **values: Any) -> str:
