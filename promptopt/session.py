@@ -22,6 +22,7 @@ from promptopt.program.render import MissingRows
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, is_excluded, metrics
 from promptopt.stages.base import PredictContext
+from promptopt.stages.compose.vote import Vote
 from promptopt.stages.prompt.stage import PromptStage
 from promptopt.task.dataset import CROSS_VALIDATED, Dataset
 from promptopt.task.pipeline import Pipeline
@@ -221,6 +222,9 @@ def improvable(pipeline: Pipeline, name: str | None) -> PromptStage:
         )
     if not stage.train_pool.rows:
         raise InputError(f"Train has no gold answers for the stage {stage.name!r} to learn from.")
+    for outer in pipeline.root.walk():
+        if isinstance(outer, Vote):
+            outer.require_voting(stage.name)
     return stage
 
 

@@ -117,17 +117,20 @@ class Vote(Stage):
         if not self.selected:
             raise self.untrained()
 
-    async def sample_train_rows(
-        self, name: str, rows: Sequence[Row], pick: Pick, context: PredictContext
-    ) -> list[Row]:
+    def require_voting(self, name: str) -> None:
         """A fine-tuned stage need not be selected yet, since it is trained before that."""
         voting = {stage.name for own in self.selected for stage in self.candidates[own].walk()}
         tuned = {stage.name for stage in self.walk() if getattr(stage, "tuning", None)}
-        if voting and name not in voting | tuned:
+        if voting and name in {stage.name for stage in self.walk()} - voting - tuned:
             raise InputError(
                 f"`train` left {name!r} out of the vote {self.name!r}, so no edit to it could "
                 "change a label. Name another --stage."
             )
+
+    async def sample_train_rows(
+        self, name: str, rows: Sequence[Row], pick: Pick, context: PredictContext
+    ) -> list[Row]:
+        self.require_voting(name)
         return await super().sample_train_rows(name, rows, pick, context)
 
     def variants(self) -> Iterator[Variant]:
