@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from promptopt.api.labeller import Labeller as load
     from promptopt.api.task import Task, init, score
     from promptopt.errors import PromptoptError
+    from promptopt.scoring.user_metrics import register as metric
 
-__all__ = ["Labeller", "PromptoptError", "Task", "init", "load", "score", "summarize"]
+__all__ = ["Labeller", "PromptoptError", "Task", "init", "load", "metric", "score", "summarize"]
 
 _HOMES = {
     "Labeller": "api.labeller.Labeller",
@@ -17,6 +18,7 @@ _HOMES = {
     "Task": "api.task.Task",
     "init": "api.task.init",
     "load": "api.labeller.Labeller",
+    "metric": "scoring.user_metrics.register",
     "score": "api.task.score",
     "summarize": "api.labeller.summarize",
 }

@@ -279,6 +279,7 @@ class WrongRow(ShownRow):
     predicted: Any
     error: str | None
     mistakes: list[dict[str, Any]]
+    feedback: NotRequired[str]
 
 
 class ErrorsResult(UsageReport):

@@ -34,10 +34,11 @@ from promptopt.results import (
 )
 from promptopt.scoring.evaluation import Evaluation
 from promptopt.scoring.scorer import Scorer, group_rows, is_excluded, note_unmatched
+from promptopt.scoring.user_metrics import objective_name
 from promptopt.stages.base import PredictContext
 from promptopt.task.options import DataFrameLike
 from promptopt.task.workspace import is_in_workspace
-from promptopt.util.arguments import by_column, keywords_of, several
+from promptopt.util.arguments import Objective, by_column, keywords_of, several
 from promptopt.util.sync import result_of
 
 log = logging.getLogger(__name__)
@@ -156,7 +157,7 @@ class Labeller:
         gold: str | Path | Rows | DataFrameLike,
         *,
         by: str | None = None,
-        objective: str | None = None,
+        objective: Objective = None,
         exclude: Mapping[str, Sequence[str]] | None = None,
         limit: int | None = None,
         pack: int = 1,
@@ -179,7 +180,7 @@ class Labeller:
             raise InputError("There are no labelled rows to score.")
         if by:
             group_rows(rows, by)  # A wrong column is refused before anything is spent.
-        scorer = Scorer(chain.kind, rows, objective)
+        scorer = Scorer(chain.kind, rows, objective_name(objective))
         with self._using(spending=True):
             self._make_cache()
             return result_of(self._score(scorer, LabelOptions(pack=pack).pack, by, check_cache))

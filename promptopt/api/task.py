@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Coroutine, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,7 +18,7 @@ from promptopt.task.merges import Merges
 from promptopt.task.options import Source, TaskOptions
 from promptopt.task.workspace import Workspace
 from promptopt.training.options import TrainOptions
-from promptopt.util.arguments import by_column, keywords_of, several
+from promptopt.util.arguments import Objective, by_column, keywords_of, several
 
 if TYPE_CHECKING:
     from promptopt.session import Session
@@ -41,7 +41,7 @@ def init(name: str, options: TaskOptions) -> Task:
     from promptopt.commands.init import init as create
 
     _choose(options.model, *_models_in(options.settings))
-    inferred = create(name, options)
+    inferred = create(name, replace(options, objective=_objective(options.objective)))
     task = Task(name, options.workspace)
     task.inferred = inferred
     return task
@@ -57,7 +57,7 @@ def score(
     level: str | None = None,
     span_types: Sequence[str] = (),
     by: str | None = None,
-    objective: str | None = None,
+    objective: Objective = None,
     exclude: Exclude | None = None,
     columns: Mapping[str, str | Sequence[str] | None] | None = None,
     input_format: PerFile = None,
@@ -87,7 +87,7 @@ def score(
         label_columns=several((columns or {}).get("label") or ()),
         labels=several(labels),
         positive=None if positive is None else str(positive),
-        objective=objective,
+        objective=_objective(objective),
         exclude=by_column(exclude),
         terms=files.get("terms"),
         level=level,
@@ -144,7 +144,7 @@ class Task:
         *,
         split: str = "dev",
         model: str | None = None,
-        objective: str | None = None,
+        objective: Objective = None,
         exclude: Exclude | None = None,
         limit: int | None = None,
         by: str | None = None,
@@ -223,7 +223,7 @@ class Task:
         *,
         split: str = "dev",
         model: str | None = None,
-        objective: str | None = None,
+        objective: Objective = None,
         exclude: Exclude | None = None,
     ) -> results.CompareResult:
         """Each side is `vN`, `working`, `PROVIDER:MODEL` or `vN@PROVIDER:MODEL`."""
@@ -455,11 +455,15 @@ class Task:
         return History(self.workspace, self.name)
 
     def _session(
-        self, model: str | None = None, objective: str | None = None, exclude: Exclude | None = None
+        self, model: str | None = None, objective: Objective = None, exclude: Exclude | None = None
     ) -> Session:
         from promptopt.session import Session
 
-        settings = {"model": model, "objective": objective, "exclude": by_column(exclude)}
+        settings = {
+            "model": model,
+            "objective": _objective(objective),
+            "exclude": by_column(exclude),
+        }
         return Session(self._history(), settings)
 
 
@@ -481,6 +485,14 @@ def _models_in(settings: Mapping[str, Any]) -> list[str]:
     keys = (key for key in settings if key.endswith((".model", ".models", ".teacher")))
     named = (name for key in keys for name in several(settings[key]))
     return [name for name in named if re.match(r"[\w-]{2,}:", name)]
+
+
+def _objective(given: Objective) -> str | None:
+    if given is None:
+        return None
+    from promptopt.scoring.user_metrics import objective_name
+
+    return objective_name(given)
 
 
 def _choose(*names: str | None) -> None:

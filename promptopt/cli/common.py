@@ -34,7 +34,9 @@ TrainRows = Annotated[
 ]
 Objective = Annotated[
     str | None,
-    typer.Option(help="A metric, an F-beta such as f2, or a mean over a column: f1/language."),
+    typer.Option(
+        help="A metric, an F-beta (f2), a mean over a column (f1/language) or FILE.py:FUNCTION."
+    ),
 ]
 Exclude = Annotated[
     list[str] | None,

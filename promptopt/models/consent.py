@@ -6,11 +6,11 @@ Only naming a model is consent. A key in the environment, or a name in a file, i
 import hashlib
 import json
 import logging
-import os
 from pathlib import Path
 
 from promptopt.errors import InputError
 from promptopt.models.endpoints import ENGINES, Endpoint, check_name
+from promptopt.util.files import config_folder
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +49,5 @@ def check_chosen(endpoint: Endpoint) -> None:
 
 def _record(endpoint: Endpoint) -> Path:
     """Each choice has its own file, so processes cannot overwrite each other's."""
-    config = Path(os.environ.get("XDG_CONFIG_HOME", ""))
-    if not config.is_absolute():  # A relative path could lead into someone else's workspace.
-        config = Path.home() / ".config"
     digest = hashlib.sha256(f"{endpoint.name}\n{endpoint.url}".encode()).hexdigest()
-    return config / "promptopt" / "chosen-v1" / f"{digest[:32]}.json"
+    return config_folder() / "chosen-v1" / f"{digest[:32]}.json"

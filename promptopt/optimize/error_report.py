@@ -32,6 +32,8 @@ class Case(NamedTuple):
     row: Row
     prediction: Prediction
     mistakes: list[Mistake]
+    feedback: str = ""
+    """What the user's own metric said of the row."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,16 @@ class ErrorReport:
     def cases(self) -> list[Case]:
         """The wrong rows, taken in turn from each category and class so that the first few vary."""
         pairs = zip(self.evaluation.rows, self.evaluation.predictions, strict=True)
-        cases = (case_of(self.stage.kind, row, prediction) for row, prediction in pairs)
+        cases = (self._judged(case_of(self.stage.kind, row, said)) for row, said in pairs)
         wrong = (case for case in cases if case.mistakes)
         return balanced(wrong, lambda case: case.mistakes[0][:3], Random(self.seed))
+
+    def _judged(self, case: Case) -> Case:
+        """A user's own metric decides which rows are wrong, whatever the kind makes of them."""
+        if not (judged := self.evaluation.scorer.judgement(case.row, case.prediction.value)):
+            return case
+        mistakes = [] if judged.score == 1 else case.mistakes or [Mistake("low_score")]
+        return case._replace(mistakes=mistakes, feedback=judged.feedback)
 
     @property
     def mistakes(self) -> list[Mistake]:
@@ -127,7 +136,7 @@ def case_of(kind: Kind, row: Row, prediction: Prediction) -> Case:
 
 
 def shown_case(kind: Kind, case: Case, size: int = SHOWN_CHARACTERS) -> dict[str, Any]:
-    row, prediction, mistakes = case
+    row, prediction, mistakes, feedback = case
     phrase = mistakes[0].gold_phrase or mistakes[0].predicted_phrase if mistakes else ""
     return {
         "row": digest(row.text),
@@ -136,6 +145,7 @@ def shown_case(kind: Kind, case: Case, size: int = SHOWN_CHARACTERS) -> dict[str
         "predicted": None if prediction.value is None else kind.example(row, prediction.value),
         "error": prediction.error or None,
         "mistakes": [{k: v[:120] for k, v in m._asdict().items() if v} for m in mistakes[:6]],
+        **({"feedback": excerpt(feedback)} if feedback else {}),
     }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from promptopt.errors import InputError
-from promptopt.util.arguments import require_at_least
+from promptopt.util.arguments import Objective, require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class RunOptions:
     """Is shown each edit that has won, and says whether to commit it."""
     force: bool = False
     """Start from hand edits even though `submit` rejected them."""
-    objective: str | None = None
+    objective: Objective = None
     exclude: Mapping[str, Sequence[str]] | None = None
     dry_run: bool = False
     status: Status | None = None

@@ -52,6 +52,8 @@ class Evaluation:
     @cached_property
     def wrong(self) -> list[int]:
         """The indices of the rows that are not exactly right."""
+        if self.scorer.is_users:  # These are on record, and a report holds them to the kind's.
+            return Evaluation(Scorer(self.scorer.kind, self.rows), self.predictions).wrong
         differs = (
             (self.counts != perfect_counts(self.counts)).reshape(len(self.rows), -1).any(axis=1)
         )
@@ -70,7 +72,7 @@ class Evaluation:
     def official_counts(self) -> SparseCounts:
         """As `counts`, but a failed row is no prediction and gets no penalty."""
         values = [prediction.value for prediction in self.predictions]
-        if None not in values:
+        if None not in values and not self.scorer.is_users:
             return self._sparse
         return SparseCounts.of(map(self.scorer.kind.counts, self.rows, values, strict=True))
 

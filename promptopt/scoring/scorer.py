@@ -14,6 +14,7 @@ from promptopt.errors import InputError, suggestion
 from promptopt.kinds.base import Kind
 from promptopt.kinds.counts import Counts, ratio
 from promptopt.results import Interval
+from promptopt.scoring import user_metrics
 from promptopt.scoring.sparse_counts import SparseCounts
 
 log = logging.getLogger(__name__)
@@ -31,14 +32,16 @@ class Scorer:
     """Scores predictions for a fixed list of gold rows.
 
     An objective is a metric (`strict_f1`), an F-beta (`f2`, `relaxed_f0.5`), or either as a mean
-    over a column's values (`f1/language`).
+    over a column's values (`f1/language`). With a user's own metric, a row's counts are its
+    score out of one.
     """
 
     def __init__(self, kind: Kind, rows: Sequence[Row], objective: str | None = None) -> None:
         self.kind, self.rows = kind, rows
         self.objective = objective or kind.default_metric
         metric, _, column = self.objective.partition("/")
-        self._metric, self._beta = self._parse(metric)
+        self._own = user_metrics.find(metric) if metric.startswith(user_metrics.PREFIX) else None
+        self._metric, self._beta = ("", 1.0) if self._own else self._parse(metric)
         groups = group_rows(rows, column) if column else {"": list(range(len(rows)))}
         self._groups = [np.array(members, dtype=int) for members in groups.values()]
 
@@ -52,13 +55,24 @@ class Scorer:
             raise InputError(
                 f"Unknown objective {name!r}{suggestion(name, known)}. Choose from "
                 f"{', '.join(known)}, or an F-beta such as f2. Add /COLUMN for a mean over that "
-                "column's values."
+                "column's values. For your own metric, give --objective FILE.py:FUNCTION."
             )
         return metric, beta
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the objective is a user's own metric, whose counts are not the kind's."""
+        return self._own is not None
+
+    def judgement(self, row: Row, value: Value | None) -> user_metrics.Judgement | None:
+        """What the user's metric, if there is one, makes of a prediction."""
+        return self._own.judge(self.kind, row, value) if self._own else None
 
     def row_counts(self, index: int, value: Value | None) -> Counts:
         """What one row adds to the objective, a failure's penalty included."""
         row = self.rows[index]
+        if judged := self.judgement(row, value):
+            return np.array([[judged.score, 1, 1]], dtype=np.float64)
         counts = self.kind.counts(row, value)
         return counts + self.kind.failure_penalty(row) if value is None else counts
 
@@ -109,6 +123,8 @@ class Scorer:
         return (counts[group] if len(self._groups) > 1 else counts for group in self._groups)
 
     def _of(self, summed: Counts) -> Counts:
+        if self._own:
+            return ratio(summed[..., 0, 0], summed[..., 0, 2])
         return self.kind.metrics(summed, self._beta)[self._metric]
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from promptopt.data.data_file import PerFile
+from promptopt.util.arguments import Objective
 
 
 class DataFrameLike(Protocol):
@@ -53,7 +54,7 @@ class TaskOptions:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Changes to the recipe, by `STAGE.KEY`."""
     model: str | None = None
-    objective: str | None = None
+    objective: Objective = None
     exclude: Mapping[str, Sequence[str]] = field(default_factory=dict)
     local_only: bool = False
     text_column: str | Sequence[str] | None = None

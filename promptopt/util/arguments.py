@@ -8,6 +8,9 @@ from typing import Any, Concatenate, Protocol, overload
 
 from promptopt.errors import InputError, suggestion
 
+type Objective = str | Callable[..., Any] | None
+"""A metric's name, `FILE.py:FUNCTION`, or a function that scores one row."""
+
 
 class _Decorator[**Fields, Options](Protocol):
     """Tells type checkers what `keywords_of` does, for one to three leading arguments."""

@@ -100,3 +100,11 @@ def check_format(found: object, known: int, name: object) -> None:
             f"{name}: its format is {found!r}, and this release reads format {known}. "
             "If a newer promptopt wrote it, upgrade."
         )
+
+
+def config_folder() -> Path:
+    """Where this user's choices are remembered."""
+    config = Path(os.environ.get("XDG_CONFIG_HOME", ""))
+    if not config.is_absolute():  # A relative path could lead into someone else's workspace.
+        config = Path.home() / ".config"
+    return config / "promptopt"

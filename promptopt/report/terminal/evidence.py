@@ -26,6 +26,8 @@ def show_errors(result: Result) -> None:
         categories = ", ".join(dict.fromkeys(mistake["category"] for mistake in case["mistakes"]))
         show_row(categories, f"row {case['row']}", case)
         say(f"  predicted  {case['error'] or _json(case['predicted'])}")
+        if "feedback" in case:
+            say(f"  feedback   {_json(case['feedback'])}")
         for mistake in (mistake for mistake in case["mistakes"] if "train" in mistake):
             phrase = mistake.get("gold_phrase") or mistake["predicted_phrase"]
             say(plain(f"  in train   {_json(phrase)}: {_tally(mistake['train'])}", "dim"))
