@@ -234,7 +234,7 @@ class Task:
         return _wait(score_both(self._session(model, objective, exclude), sides, split))
 
     def submit(self, why: str, *, model: str | None = None, force: bool = False) -> SubmitResult:
-        """Commits the working copy if it passes the checks and raises the dev score."""
+        """Commits the working copy if it passes the checks and gains more than luck would."""
         from promptopt.commands.submit import submit
 
         _choose(model)
@@ -291,7 +291,8 @@ class Task:
         context = {name: f"<{name}>" for name in prompt.spec.context}
         row = prompt.prompt.row_of([text or first_name, *others], context)
         seen = {
-            name: rows for name, _, rows in pipeline.spec.pipeline.train_pool(pipeline.kind, [row])
+            name: rows
+            for name, _, rows in pipeline.spec.pipeline.rows_by_stage(pipeline.kind, [row])
         }
         first, *later = (
             [m._asdict() for m in r.messages] for r in prompt.requests(seen[prompt.name] or [row])

@@ -104,27 +104,27 @@ def _with_programs(
     # An adapter learns from all of train, and each step would read the examples again.
     tuned = {own.name for own, *_ in spec.pipeline.walk(kind, []) if getattr(own, "lora", None)}
     schema = stated_schema(options.schema)
-    kinds = {stage: own_kind for stage, own_kind, _ in spec.pipeline.train_pool(kind, [])}
+    kinds = {stage: own_kind for stage, own_kind, _ in spec.pipeline.rows_by_stage(kind, [])}
     # A filter or a judge asks a question of its own.
-    asking = [
+    takes_prompt = [
         stage
         for stage, own_kind in kinds.items()
         if (own_kind.name, own_kind.labels) == (kind.name, kind.labels)
         and not prompts.get(stage, Wording()).template
     ]
-    if prompt and not asking:
+    if prompt and not takes_prompt:
         raise InputError("No stage of this recipe would send --prompt. Choose another --recipe.")
     for stage, own_kind in kinds.items():
         program = starter_program(
             program_folder(task, stage),
             own_kind,
-            dataset.train_pool(spec)[stage],
+            dataset.train_pools(spec)[stage],
             own=prompts.get(stage, Wording(guideline=True, from_train=stage not in tuned)),
             task=task,
             question=options.question,
             gold_column=spec.data.columns.gold,
             guideline=guideline,
-            prompt=prompt if stage in asking else "",
+            prompt=prompt if stage in takes_prompt else "",
             inputs=spec.data.columns.inputs,
             descriptions=schema.descriptions() if schema else {},
             seed=options.seed,

@@ -137,7 +137,7 @@ class Checks:
         dataset = self._dataset
         if not dataset.near_copies:
             return
-        pools = dataset.train_pool(dataset.spec)
+        pools = dataset.train_pools(dataset.spec)
         for stage in sorted(pools.keys() & snapshot.stages):
             program, pool = snapshot.program(stage), pools[stage]
             for key, (section, _, item) in program.entries.items():

@@ -18,7 +18,7 @@ from promptopt.errors import suggestion
 from promptopt.kinds.classify import Classify
 from promptopt.kinds.link.kind import Link
 from promptopt.kinds.multilabel import MultiLabel
-from promptopt.kinds.record.kind import Record, record_kind
+from promptopt.kinds.record.kind import RecordKind, record_kind
 from promptopt.kinds.record.spec import FieldSpec
 from promptopt.kinds.spans.kind import Spans
 
@@ -170,7 +170,7 @@ class RecordSpec(_Spec):
         fields = keys.get("fields")
         return {**keys, "labels": [*fields] if fields and isinstance(fields, Mapping) else [""]}
 
-    def build(self) -> Record:
+    def build(self) -> RecordKind:
         return record_kind(self.fields)
 
 

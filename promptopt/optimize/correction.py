@@ -89,7 +89,7 @@ async def _answered(state: RunState, indices: Sequence[int]) -> list[Answered]:
     await pipeline.predict(whole, replace(context, on_rows=asked.append))
     gold = {
         (row.where, row.text): row.gold
-        for name, _, rows in pipeline.spec.pipeline.train_pool(pipeline.kind, whole)
+        for name, _, rows in pipeline.spec.pipeline.rows_by_stage(pipeline.kind, whole)
         for row in rows
         if name == stage.name
     }

@@ -77,7 +77,7 @@ class Costs:
         Only the first call pays to write the prefix to the provider's cache.
         """
         usage = Usage()
-        for stage, seen in result_of(pipeline.rehearse(rows, self._context)):
+        for stage, seen in result_of(pipeline.dry_run(rows, self._context)):
             sample = stage.planned(seen[:: max(1, len(seen) // SAMPLE)], self._context)
             estimate = partial(stage.model(self._context).estimate, cached=False)
             first, some = estimate(sample[:1]), estimate(sample)

@@ -30,7 +30,7 @@ type Findings = dict[str, list[dict[str, Any]]]
 
 @dataclass(frozen=True)
 class PredictContext:
-    """How one pass over some rows asks its models."""
+    """The models and settings for one pass of a pipeline over some rows."""
 
     models: Models
     model: str
@@ -44,11 +44,11 @@ class PredictContext:
     on_train: bool = False
     """The rows are train rows, which must not be shown to themselves as examples."""
     optimizing: bool = False
-    """A prompt is being improved, so a stage that rations its rows should be generous."""
+    """A prompt is being improved, so a route sends its arbiter more rows than usual."""
     dry_run: bool = False
-    """No language model is asked: each prompt stage only says `unasked`."""
+    """No language model is asked: each prompt stage fails its rows as `UNASKED`."""
     on_rows: Callable[[Asked], None] = lambda asked: None
-    """Is told of all the rows that reach a prompt stage."""
+    """Is called with each prompt stage and the rows that reach it."""
     on_status: Callable[[str], None] = lambda doing: None
     """Sets the line of progress, for slow work such as building an index."""
 
@@ -63,6 +63,8 @@ class Variant(NamedTuple):
 
 
 class Stage(ABC):
+    """One step of a pipeline. It predicts a value for each row, alone or through inner stages."""
+
     kind: Kind
     name = ""
     inner: Sequence[Stage] = ()
@@ -96,9 +98,9 @@ class Stage(ABC):
     async def sample_train_rows(
         self, name: str, rows: Sequence[Row], pick: Pick, context: PredictContext
     ) -> list[Row]:
-        """A sample of the lessons of the prompt stage `name`, as that stage would be handed them.
+        """A sample of train rows for the prompt stage `name`, as they would reach that stage.
 
-        A holder may narrow `rows` before `pick` draws from them, or add columns to the sample.
+        An outer stage may narrow `rows` before `pick` draws from them, or add columns afterwards.
         """
         for stage in self.inner:
             if any(inner.name == name for inner in stage.walk()):
@@ -149,7 +151,7 @@ class BuildContext:
     """What stages are built from, by stage name."""
 
     program: Callable[[str], Program]
-    train_pool: Mapping[str, TrainPool]
+    train_pools: Mapping[str, TrainPool]
     phrases: Mapping[str, str]
     thresholds: Mapping[str, Threshold]
     corrections: Mapping[str, Correction]
@@ -162,7 +164,7 @@ class BuildContext:
 
 
 class StageNode(NamedTuple):
-    """A stage in its pipeline: its kind there, and gold rows as it sees and should label them."""
+    """A stage in its pipeline: its spec, its kind there, and the gold rows as it sees them."""
 
     spec: StageSpec
     kind: Kind
@@ -185,13 +187,13 @@ class StageSpec(BaseModel):
 
     def walk(self, kind: Kind, rows: Sequence[Row]) -> Iterator[StageNode]:
         """The stages inside at any depth, and then this one."""
-        for place in self.inner(kind, rows):
-            yield from place.spec.walk(place.kind, place.rows)
+        for node in self.inner(kind, rows):
+            yield from node.spec.walk(node.kind, node.rows)
         yield StageNode(self, kind, rows)
 
-    def train_pool(
+    def rows_by_stage(
         self, kind: Kind, rows: Sequence[Row]
     ) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
-        """The name, kind and rows of each prompt stage."""
-        for place in self.inner(kind, rows):
-            yield from place.spec.train_pool(place.kind, place.rows)
+        """The name and kind of each prompt stage, and the rows as that stage sees them."""
+        for node in self.inner(kind, rows):
+            yield from node.spec.rows_by_stage(node.kind, node.rows)

@@ -213,8 +213,8 @@ class Dataset:
             raise InputError(f"The task has no labelled {split} rows to score.")
         return rows
 
-    def train_pool(self, spec: TaskSpec) -> dict[str, TrainPool]:
-        """By stage. Built once, so that every candidate shares one retrieval index."""
+    def train_pools(self, spec: TaskSpec) -> dict[str, TrainPool]:
+        """Each stage's pool. Built once, so that every candidate shares one retrieval index."""
         key = spec.pipeline.model_dump_json()
         if key not in self._pools:
             withheld = _rows_by_stage(spec, self.near_copies)
@@ -229,7 +229,7 @@ def _rows_by_stage(spec: TaskSpec, rows: Sequence[Row]) -> dict[str, Sequence[Ro
     """The rows as each stage sees them: whole, in windows, or as mentions."""
     kind, pipeline = spec.build(), spec.pipeline
     return {node.spec.name: node.rows for node in pipeline.walk(kind, rows)} | {
-        name: own for name, _, own in pipeline.train_pool(kind, rows)
+        name: own for name, _, own in pipeline.rows_by_stage(kind, rows)
     }
 
 

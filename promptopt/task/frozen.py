@@ -84,12 +84,12 @@ class Frozen:
             content = _Content.model_validate(document)
         except ValidationError:
             raise foreign from None
-        train_pool = {
+        train_pools = {
             stage: TrainPool([Row(**dict(example)) for example in examples])
             for stage, examples in content.examples.items()
         }
         snapshot = Snapshot(content.task, content.files)
-        pipeline = Pipeline(snapshot, train_pool, content.phrases, weights)
+        pipeline = Pipeline(snapshot, train_pools, content.phrases, weights)
         model = _asked(pipeline, content.model or pipeline.spec.model)
         return cls(pipeline, content.version, model, content.scores, stated, text)
 

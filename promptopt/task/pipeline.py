@@ -28,7 +28,7 @@ class Pipeline:
     def __init__(
         self,
         snapshot: Snapshot,
-        train_pool: Mapping[str, TrainPool] | None = None,
+        train_pools: Mapping[str, TrainPool] | None = None,
         phrases: Mapping[str, str] | None = None,
         weights: Path = Path(),
     ) -> None:
@@ -36,10 +36,10 @@ class Pipeline:
         spec, path = self.spec, task_path(snapshot.task)
         self.kind = spec.build()
         self.phrases, self.weights = phrases or {}, WeightStore(weights)
-        names = Counter(place.spec.name for place in spec.pipeline.walk(self.kind, []))
+        names = Counter(node.spec.name for node in spec.pipeline.walk(self.kind, []))
         if twice := [name for name, count in names.items() if name and count > 1]:
             raise InputError(f"{path}: two stages have the same name, {twice[0]!r}")
-        specs = (place.spec for place in spec.pipeline.walk(self.kind, []))
+        specs = (node.spec for node in spec.pipeline.walk(self.kind, []))
         if spec.dictionary and not any(isinstance(own, RetrieveSpec) for own in specs):
             raise InputError(
                 f"{path}: only a retrieve stage can search the dictionary. Use the recipe link, "
@@ -47,7 +47,7 @@ class Pipeline:
             )
         parts = BuildContext(
             snapshot.program,
-            {name: TrainPool([]) for name in names} | dict(train_pool or {}),
+            {name: TrainPool([]) for name in names} | dict(train_pools or {}),
             self.phrases,
             spec.thresholds,
             spec.corrections,
@@ -72,7 +72,7 @@ class Pipeline:
         references = {r for s in snapshot.stages for r in phrase_references(snapshot.program(s))}
         phrases = look_up(references, [*dataset.train, *dataset.near_copies])
         weights = Workspace(dataset.root).weights
-        return cls(snapshot, dataset.train_pool(snapshot.spec), phrases, weights)
+        return cls(snapshot, dataset.train_pools(snapshot.spec), phrases, weights)
 
     async def predict(self, rows: Sequence[Row], context: PredictContext) -> list[Prediction]:
         return await self.root.predict(rows, context)
@@ -100,7 +100,7 @@ class Pipeline:
         """The train rows that no stage has learnt from."""
         return self.root.unseen(rows)
 
-    async def rehearse(self, rows: Sequence[Row], context: PredictContext) -> list[Asked]:
+    async def dry_run(self, rows: Sequence[Row], context: PredictContext) -> list[Asked]:
         """The rows that each prompt stage would get at most. No language model is asked."""
         asked: list[Asked] = []
         if self.prompts:
@@ -109,13 +109,13 @@ class Pipeline:
 
     def calls(self, rows: Sequence[Row], context: PredictContext) -> int:
         """The most model calls that these rows could take, at one a row for each prompt stage."""
-        return sum(len(seen) for _, seen in result_of(self.rehearse(rows, context)))
+        return sum(len(seen) for _, seen in result_of(self.dry_run(rows, context)))
 
     def estimate(
         self, rows: Sequence[Row], context: PredictContext, *, cached: bool = True
     ) -> Usage:
         """The tokens and cost of labelling these rows, less the cached answers if `cached`."""
-        return estimated(result_of(self.rehearse(rows, context)), context, cached=cached)
+        return estimated(result_of(self.dry_run(rows, context)), context, cached=cached)
 
     def _check_columns(self) -> None:
         gold = [*self.spec.data.columns.gold_names, "label", "labels", "ner_tags", "spans"]

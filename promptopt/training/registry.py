@@ -26,7 +26,7 @@ FOLLOW_PROMPTS = ("route",)
 
 def needs_training(pipeline: Pipeline) -> bool:
     """A prompt stage does only if it is to be fine-tuned."""
-    specs = (place.spec for place in pipeline.spec.pipeline.walk(pipeline.kind, []))
+    specs = (node.spec for node in pipeline.spec.pipeline.walk(pipeline.kind, []))
     return any(getattr(spec, "lora", getattr(spec, "type", "") in TRAINERS) for spec in specs)
 
 
@@ -37,11 +37,11 @@ async def train_stages(
     spec = job.snapshot.spec
     scored = job.dataset.scored("dev", spec) if job.dataset.splits["dev"] else []
     splits = job.dataset.train, scored, extra
-    places = [list(spec.pipeline.walk(spec.build(), rows)) for rows in splits]
-    names = {place.spec.name for place in places[0]}
+    nodes = [list(spec.pipeline.walk(spec.build(), rows)) for rows in splits]
+    names = {node.spec.name for node in nodes[0]}
     job.snapshot = job.snapshot.with_fits({n: f for n, f in spec.fitted.items() if n in names})
     summaries = {}
-    for train, dev, more in zip(*places, strict=True):
+    for train, dev, more in zip(*nodes, strict=True):
         if (stage_type := getattr(train.spec, "type", "")) in types:
             job.on_status(f"training {train.spec.name}")
             trainee = Trainee(train.spec, train.kind, train.rows, dev.rows, more.rows)

@@ -17,6 +17,7 @@ from promptopt.task.spec import parse_task
 
 SOURCE = Path(promptopt.__file__).parent
 KIND_CLASSES = {"Classify", "Spans", "Link", "Events", "Naming", "Describing"}
+KIND_CLASSES |= {"MultiLabel", "RecordKind", "CorrectableRecord"}
 KIND_CLASSES |= {spec.__name__ for spec in KINDS.values()}
 
 

@@ -24,7 +24,7 @@ from promptopt.kinds.spans.answers import read_spans
 _ROOM_FOR_ITEMS = 4
 
 
-class Origin(NamedTuple):
+class ValueOrigin(NamedTuple):
     """Where a value comes from, which decides how strictly it is read."""
 
     row: Row
@@ -54,7 +54,7 @@ class Field:
     def described(self) -> str:
         return self.words + ", or null" * self.spec.optional
 
-    def read(self, value: Any, origin: Origin) -> Any:
+    def read(self, value: Any, origin: ValueOrigin) -> Any:
         """Raises Unusable, with words that follow the field's name."""
         if not is_empty(value):
             return self.parse(value, origin)
@@ -62,7 +62,7 @@ class Field:
             return None
         raise Unusable("is empty")
 
-    def parse(self, value: Any, origin: Origin) -> Any:
+    def parse(self, value: Any, origin: ValueOrigin) -> Any:
         raise NotImplementedError
 
     def answer(self, value: Any) -> Any:
@@ -98,7 +98,7 @@ class ClassField(Field):
         self.room = 4 + max(map(byte_size, spec.labels))
         self._known = {fold(x): x for x in spec.labels} | {x: x for x in spec.labels}
 
-    def parse(self, value: Any, origin: Origin) -> str:
+    def parse(self, value: Any, origin: ValueOrigin) -> str:
         label = canonical_label(value)
         if known := self._known.get(label) or self._known.get(fold(label)):
             return known
@@ -114,11 +114,11 @@ class BooleanField(Field):
         super().__init__(spec)
         self.form, self.words = {"type": "boolean"}, "true or false"
 
-    def read(self, value: Any, origin: Origin) -> Any:
+    def read(self, value: Any, origin: ValueOrigin) -> Any:
         unticked = is_empty(value) and origin.source == "gold" and not self.spec.optional
         return False if unticked else super().read(value, origin)
 
-    def parse(self, value: Any, origin: Origin) -> bool:
+    def parse(self, value: Any, origin: ValueOrigin) -> bool:
         if (said := flag(value)) is None:
             raise Unusable("is neither true nor false")
         return said
@@ -136,7 +136,7 @@ class NumberField(Field):
         self.form = {"type": spec.type}
         self.words = "a whole number" if spec.type == "integer" else "a number"
 
-    def parse(self, value: Any, origin: Origin) -> float:
+    def parse(self, value: Any, origin: ValueOrigin) -> float:
         if (number := as_number(value)) is None:
             raise Unusable("is not a number")
         return number
@@ -151,7 +151,7 @@ class TextField(Field):
         super().__init__(spec)
         self.form, self.words = {"type": "string"}, "a short text"
 
-    def parse(self, value: Any, origin: Origin) -> str:
+    def parse(self, value: Any, origin: ValueOrigin) -> str:
         if isinstance(value, list | Mapping):
             raise Unusable("is not a text")
         return as_text(value).strip()
@@ -179,7 +179,7 @@ class RecordField(Field):
         self.room = sum(4 + byte_size(name) // 2 + own.room for name, own in self.fields.items())
         self.quotes = any(own.quotes for own in self.fields.values())
 
-    def parse(self, value: Any, origin: Origin) -> dict[str, Any]:
+    def parse(self, value: Any, origin: ValueOrigin) -> dict[str, Any]:
         if not isinstance(value := decoded(value, origin.row.where), Mapping):
             raise Unusable("is not an object")
         record, names = {}, [*map(str, value)]
@@ -229,7 +229,7 @@ class ListField(Field):
         self.words = f"a list, in which each item is {item.words}"
         self.room, self.quotes = _ROOM_FOR_ITEMS * item.room, item.quotes
 
-    def read(self, value: Any, origin: Origin) -> list[Any]:
+    def read(self, value: Any, origin: ValueOrigin) -> list[Any]:
         value = decoded(value, origin.row.where)
         if isinstance(value, str) and self.spec.type == "classes" and value not in self.spec.labels:
             separator = next((each for each in SEPARATORS if each in value), None)
@@ -273,7 +273,7 @@ class SpansField(Field):
             f'and its "type", one of {to_json(spec.labels)}'
         )
 
-    def read(self, value: Any, origin: Origin) -> list[Any]:
+    def read(self, value: Any, origin: ValueOrigin) -> list[Any]:
         row, labels = first_input(origin.row), self.spec.labels
         if is_empty(value):
             return []
@@ -334,7 +334,7 @@ def as_number(value: object) -> float | None:
     return int(number) if number.is_integer() else number
 
 
-class Match(NamedTuple):
+class FieldMatch(NamedTuple):
     """One field of one row, with its predicted items paired one to one with its gold items."""
 
     gold: int
@@ -346,14 +346,14 @@ class Match(NamedTuple):
     """The pairs that are not exact, as gold and prediction. None stands for no partner."""
 
 
-def match(field: Field, gold: Any, said: Any) -> Match:
+def match(field: Field, gold: Any, said: Any) -> FieldMatch:
     wanted, given = field.items(gold), field.items(said)
     missed, spare = _without(field, wanted, given), _without(field, given, wanted)
     exact = len(wanted) - len(missed)
     pairs, credit = _likest(field, missed, spare)
     wrong = [(item, spare[pairs[at]] if at in pairs else None) for at, item in enumerate(missed)]
     wrong += [(None, item) for at, item in enumerate(spare) if at not in pairs.values()]
-    return Match(len(wanted), len(given), exact, exact + credit, wrong)
+    return FieldMatch(len(wanted), len(given), exact, exact + credit, wrong)
 
 
 def _without(field: Field, items: Sequence[Any], others: Sequence[Any]) -> list[Any]:

@@ -30,6 +30,8 @@ type Stated = dict[str, Any]
 
 
 class _Cell(NamedTuple):
+    """One gold value, with the row that it comes from."""
+
     value: Any
     row: Row
 

@@ -16,7 +16,7 @@ from promptopt.errors import InputError
 from promptopt.kinds.base import Kind, Mistake, Prediction, Unusable
 from promptopt.kinds.counts import Counts, micro_and_macro, precision_recall_f
 from promptopt.kinds.label_set_corrector import LabelSetCorrector
-from promptopt.kinds.record.fields import Match, Origin, RecordField, match
+from promptopt.kinds.record.fields import FieldMatch, RecordField, ValueOrigin, match
 from promptopt.kinds.record.spec import FieldSpec
 
 _EXACT, _RELAXED = slice(0, 3), slice(3, 6)
@@ -25,7 +25,7 @@ _STRATUM_FIELDS = 3
 """With more, most rows would be alone in their stratum."""
 
 
-class Record(Kind):
+class RecordKind(Kind):
     """The kind whose value has named fields, all of which one call answers."""
 
     name = "record"
@@ -44,7 +44,7 @@ class Record(Kind):
             "forms": {name: field.described for name, field in self._fields.items()},
         }
 
-    def _read(self, value: Any, origin: Origin) -> Fields:
+    def _read(self, value: Any, origin: ValueOrigin) -> Fields:
         try:
             return Fields.of(self._whole.parse(value, origin))
         except Unusable as fault:
@@ -60,7 +60,7 @@ class Record(Kind):
     def fit(self, row: Row) -> Row:
         if row.gold is None:
             return row
-        return replace(row, gold=self._read(_record(row.gold), Origin(row, "gold")))
+        return replace(row, gold=self._read(_record(row.gold), ValueOrigin(row, "gold")))
 
     def stratum(self, value: Value) -> str:
         record, marks = _record(value), []
@@ -82,7 +82,7 @@ class Record(Kind):
     def read(self, answer: Any, row: Row, probabilities: Mapping[str, float] | None) -> Prediction:
         if isinstance(answer, dict) and not answer.keys() & self._fields.keys():
             raise Unusable("the answer has none of the fields")
-        return Prediction(self._read(answer, Origin(row, "answer")))
+        return Prediction(self._read(answer, ValueOrigin(row, "answer")))
 
     def example(self, row: Row, value: Value) -> Any:
         return self.answer(row, value)
@@ -90,9 +90,9 @@ class Record(Kind):
     def read_example(self, answer: Any, text: str) -> Value:
         if isinstance(answer, dict) and (unknown := answer.keys() - self._fields.keys()):
             raise Unusable(f"{min(map(str, unknown))!r} is not one of: {', '.join(self.labels)}")
-        return self._read(answer, Origin(Row(text), "answer"))
+        return self._read(answer, ValueOrigin(Row(text), "answer"))
 
-    def _matches(self, row: Row, value: Value | None) -> Iterator[tuple[str, Match]]:
+    def _matches(self, row: Row, value: Value | None) -> Iterator[tuple[str, FieldMatch]]:
         gold, said = _record(row.gold), _record(value)
         for name, field in self._fields.items():
             yield name, match(field, gold.get(name), said.get(name))
@@ -163,7 +163,7 @@ class Record(Kind):
         return {"predicted_record": None if value is None else _record(value)}
 
     def read_output(self, cell: object, row: Row) -> Value:
-        return self._read(cell, Origin(row, "output"))
+        return self._read(cell, ValueOrigin(row, "output"))
 
     def categories(self, value: Value) -> frozenset[str]:
         """`FIELD=CLASS` for each class, and the name of each other field that is true or filled."""
@@ -184,8 +184,8 @@ class Record(Kind):
         return [f"{name}={x}" for x in spec.labels] if spec.type in ("class", "classes") else [name]
 
 
-class CorrectableRecord(Record):
-    """A record with classes or booleans, which can be corrected from train. The rest stands."""
+class CorrectableRecord(RecordKind):
+    """A record with classes or booleans, which alone can be corrected from train."""
 
     def __init__(self, fields: Mapping[str, FieldSpec]) -> None:
         super().__init__(fields)
@@ -216,8 +216,8 @@ class CorrectableRecord(Record):
         return replace(said, value=Fields.of(record))
 
 
-def record_kind(fields: Mapping[str, FieldSpec]) -> Record:
-    return (CorrectableRecord if any(map(_is_choice, fields.values())) else Record)(fields)
+def record_kind(fields: Mapping[str, FieldSpec]) -> RecordKind:
+    return (CorrectableRecord if any(map(_is_choice, fields.values())) else RecordKind)(fields)
 
 
 def _is_choice(spec: FieldSpec) -> bool:

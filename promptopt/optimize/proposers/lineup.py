@@ -35,7 +35,7 @@ class Lineup:
         cls, labeller: Model, analyst: Model | None, options: RunOptions, spec: TaskSpec
     ) -> Lineup:
         mines, size = options.only != "analyst", "small" if is_small(labeller.name) else "large"
-        draws = mines and spec.limits.nearest > 0  # The way to keep train out of frozen files.
+        draws = mines and spec.limits.nearest > 0  # `nearest: 0` keeps train out of frozen files.
         embeddings = spec.embedding_model
         # Unless the labeller needs torch anyway, embeddings would add it to every `label` job.
         if labeller.in_process and find_spec("sentence_transformers"):
@@ -49,8 +49,8 @@ class Lineup:
         mode = options.analyst_mode
         if analyst and mode == "auto" and is_small(analyst.name):
             mode = "single"
-        studies = Analyst(analyst, mode) if analyst else None
-        return cls(examples, additions, studies, draws, size == "small")
+        reviser = Analyst(analyst, mode) if analyst else None
+        return cls(examples, additions, reviser, draws, size == "small")
 
 
 def is_small(name: str) -> bool:

@@ -19,7 +19,7 @@ def cascades(spec: TaskSpec, dev: Split | None, made: Pass | None) -> Iterator[d
             fit = None
         used = None
         if fit and dev and made and route is spec.pipeline:
-            arbiters = {place.spec.name for place in route.arbiter.walk(kind, [])}
+            arbiters = {node.spec.name for node in route.arbiter.walk(kind, [])}
             # As in the curve, rows in a language that train lacks are outside the share.
             sent = sum(
                 said.stage in arbiters and not in_unknown_language(fit, row)

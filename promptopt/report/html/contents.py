@@ -85,4 +85,4 @@ def _sizes(record: TaskRecords) -> dict[str, int]:
 
 def _has_prompt(snapshot: Snapshot) -> bool:
     spec = snapshot.spec
-    return any(spec.pipeline.train_pool(spec.build(), []))
+    return any(spec.pipeline.rows_by_stage(spec.build(), []))

@@ -81,7 +81,7 @@ class Prompts:
             return {}
         spec, labels = dataset.spec, dataset.spec.build().labels
         train = [*dataset.near_copies, *dataset.train]
-        seen = spec.pipeline.train_pool(spec.build(), train)
+        seen = spec.pipeline.rows_by_stage(spec.build(), train)
         pieces = [row for _, kind, rows in seen if kind.labels == labels for row in rows]
         return {digest(row.text): row for row in (*pieces, *train)}
 

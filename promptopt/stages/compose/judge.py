@@ -61,11 +61,11 @@ class JudgeSpec(PromptSpec):
             raise InputError(f"The judge {self.name!r} checks classes, not a {kind.name} answer.")
         yield StageNode(self.stage, kind, rows)
 
-    def train_pool(
+    def rows_by_stage(
         self, kind: Kind, rows: Sequence[Row]
     ) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
         """Examples need a provisional label too. About half are given a wrong one."""
-        yield from StageSpec.train_pool(self, kind, rows)
+        yield from StageSpec.rows_by_stage(self, kind, rows)
         wrong = (int(digest(row.text), 16) % 2 == 1 for row in rows)
         mocked = [mock(kind, row, wrong=flip) for row, flip in zip(rows, wrong, strict=True)]
         yield self.name, kind, mocked

@@ -103,7 +103,7 @@ class EncoderSpec(StageSpec):
     def build(self, kind: Kind, parts: BuildContext) -> Encoder:
         from promptopt.stages.encoder.stage import Encoder
 
-        category_prompts = [place.spec.build(kind, parts) for place in self.inner(kind, ())]
+        category_prompts = [node.spec.build(kind, parts) for node in self.inner(kind, ())]
         return Encoder(self, kind, parts, category_prompts)
 
     def inner(self, kind: Kind, rows: Sequence[Row]) -> Iterator[StageNode]:

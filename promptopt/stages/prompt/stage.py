@@ -53,6 +53,8 @@ _FAULTS = {
 
 
 class PromptSpec(StageSpec):
+    """A `prompt` stage as a task file states it."""
+
     type: Literal["prompt"]
     name: str = Field(MAIN, pattern=NAME)
     asks: KindSpec | None = None
@@ -61,7 +63,7 @@ class PromptSpec(StageSpec):
     context: tuple[str, ...] = ()
     """Columns that the template may show beside the text."""
     lora: Lora | None = None
-    """Set, the model answers through an adapter that `train` fits to this very prompt."""
+    """If set, the model answers through an adapter that `train` fits to this very prompt."""
 
     def own_kind(self, kind: Kind) -> Kind:
         return self.asks.build() if self.asks else kind
@@ -70,7 +72,7 @@ class PromptSpec(StageSpec):
         return self.prompt_stage(kind, parts)
 
     def prompt_stage(self, kind: Kind, parts: BuildContext) -> PromptStage:
-        train_pool = parts.train_pool[self.name]
+        train_pool = parts.train_pools[self.name]
         program = parts.program(self.name)
         prompt = Prompt(
             program,
@@ -90,13 +92,15 @@ class PromptSpec(StageSpec):
         )
         return PromptStage(self, prompt, train_pool, tuning=tuning)
 
-    def train_pool(
+    def rows_by_stage(
         self, kind: Kind, rows: Sequence[Row]
     ) -> Iterator[tuple[str, Kind, Sequence[Row]]]:
         yield self.name, self.own_kind(kind), rows
 
 
 class PromptStage(Stage):
+    """Builds each row's request from a prompt, asks a model, and reads and corrects the answer."""
+
     def __init__(
         self,
         spec: PromptSpec,
@@ -110,7 +114,7 @@ class PromptStage(Stage):
         self.spec, self.prompt, self.train_pool = spec, prompt, train_pool
         self.name, self.kind, self.columns = spec.name, prompt.kind, spec.context
         self.billed_as = spec.name
-        """Its name in accounts of usage."""
+        """Its name in the breakdown of usage."""
         if correction and not train_pool.rows:
             raise MissingRows(f"The correction of the stage {spec.name!r} needs all of train.")
         self._rendered: dict[int, tuple[Message, Message]] = {}
@@ -213,7 +217,7 @@ class PromptStage(Stage):
         return f"{note}\n{question}"
 
     def planned(self, rows: Sequence[Row], context: PredictContext) -> list[Request]:
-        """What `predict` would send, if every first answer served."""
+        """What `predict` would send, if every first answer were usable."""
         rows = [row for row in rows if row.text.strip()]
         asked = self.requests(rows, adapter=self._adapter(context, or_none=True))
         if context.attempt:
@@ -229,7 +233,7 @@ class PromptStage(Stage):
         return [pack(group) if len(group) > 1 else group[0] for group in groups]
 
     def shows(self, row: Row) -> bool:
-        """Whether this train row is a fixed example, or akin to one."""
+        """Whether this train row is a fixed example, or shares a leakage key with one."""
         return not self._shown.isdisjoint(self.train_pool.leakage_keys(row))
 
     def unseen(self, rows: Sequence[Row]) -> list[Row]:
@@ -376,7 +380,7 @@ class PromptStage(Stage):
 
 
 def _needed_more_room(request: Request, answer: Answer) -> bool:
-    """Then the model made a second, larger call for it."""
+    """Whether the request was sent again with a higher limit on output tokens."""
     visible = answer.tokens.output - answer.tokens.reasoning
     return answer.finish == "cut_off" or visible > request.max_tokens
 

@@ -83,7 +83,7 @@ class Retrieve(Stage):
                 raise stage.untrained()
             return FittedRetrieval.load(fitted, fit, parts.weights)
 
-        stage = cls(spec, kind, prompts, parts.train_pool[spec.name], trained)
+        stage = cls(spec, kind, prompts, parts.train_pools[spec.name], trained)
         stage._has_fit = spec.name in parts.fitted
         return stage
 

@@ -42,7 +42,7 @@ async def extra_rows(job: TrainingContext) -> tuple[list[Row], Summary]:
 
 
 def _has_learner(job: TrainingContext) -> bool:
-    specs = (place.spec for place in job.snapshot.spec.pipeline.walk(job.pipeline.kind, []))
+    specs = (node.spec for node in job.snapshot.spec.pipeline.walk(job.pipeline.kind, []))
     return any(isinstance(spec, EncoderSpec) or getattr(spec, "lora", None) for spec in specs)
 
 
