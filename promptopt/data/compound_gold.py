@@ -63,7 +63,11 @@ class _Table:
     def __init__(self, source: str | Path, given: Columns) -> None:
         self._source, self._given = source, given
         with collect_notes():  # They are made again when the rows are read.
-            self._records = list(read_texts(source, labelled=True, gold=given.gold))
+            records = read_texts(source, labelled=True, gold=given.gold)
+            # A partly labelled file may hold a whole corpus, which says nothing about the gold.
+            self._records = [
+                r for r in records if not (given.label and is_empty(r.values.get(given.label)))
+            ]
         self._names = list(dict.fromkeys(name for r in self._records for name in r.values))
 
     def with_gold(self, gold: Mapping[str, Any]) -> Columns:

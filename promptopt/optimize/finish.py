@@ -101,7 +101,8 @@ def _no_better_than(evaluation: Evaluation) -> Constant | None:
     if evaluation.scorer.gain_interval(constant.counts, evaluation.counts)[0] > 0:
         return None
     answer = constant.predictions[0].value
-    return {"answer": answer if isinstance(answer, str) else None, "score": constant.score}
+    named = sorted(evaluation.scorer.kind.categories(answer)) if answer else ()
+    return {"answer": ", ".join(named) or None, "score": constant.score}
 
 
 def _tried(trial: Trial) -> Tried:

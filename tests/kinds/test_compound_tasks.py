@@ -1,6 +1,7 @@
 """Tasks with several labels or a record for each row, from `init` to `label`."""
 
 import json
+import runpy
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -281,3 +282,44 @@ def test_label_scores_are_those_of_scikit_learn():
 def test_an_answer_that_cannot_be_read_is_never_taken_for_nothing(kind, answer):
     with pytest.raises(Unusable):
         kind.read(decode(answer), Row("a"), None)
+
+
+def test_a_labeller_that_ignores_the_text_is_called_a_constant(cli, server):
+    init(cli, "lists.jsonl")
+    answering(server, lambda post: {"labels": ["symptom"]})
+    run = cli.json("optimize", "t", "--only", "miner")
+    assert run["version"] == 1
+    assert "symptom" in run["no_better_than"]["answer"]
+
+
+def test_a_blank_beside_empty_lists_is_unlabelled(cli):
+    rows = [{"text": post["text"], "labels": labels_of(post)} for post in posts("train")]
+    rows += [{"text": post["text"], "labels": None} for post in posts("dev")]
+    made = cli.json("init", "t", "--train", write_rows("t.jsonl", rows))
+    assert made["pool"]["rows"] == SIZES["dev"]
+    assert sum(split["rows"] for split in made["splits"].values()) == SIZES["train"]
+
+
+def test_the_analyst_sees_a_records_mistakes_and_a_script_sends_its_request(cli, server):
+    init(cli, "fields.jsonl")
+    answering(server, lambda post: record_of(post) | {"reactions": []})
+    labeller, briefings = server.reply, []
+
+    def reply(messages, schema):
+        if "reactions" in schema["properties"]:
+            return labeller(messages, schema)
+        briefings.append(json.dumps(messages))
+        return "{}"
+
+    server.reply = reply
+    cli("optimize", "t", "--only", "analyst", "--rounds", "1")
+    assert any("false_negative: gold reactions" in briefing for briefing in briefings)
+
+    text = posts("dev")[1]["text"] * 40
+    cli("freeze", "t", "-o", "t.json")
+    cli("label", "t.json", write_rows("new.csv", [{"text": text}]), "-o", "out.csv")
+    cli("export", "t", "-o", "t.py")
+    script = runpy.run_path("t.py")
+    with script["CLIENT"]:
+        script["label"](text)
+    assert server.requests[-1].body == server.requests[-2].body
