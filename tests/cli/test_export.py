@@ -20,6 +20,7 @@ def label(cli, server, **columns):
     return server.requests[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "provider"), [("classify", "openai"), ("spans", "fake"), ("spans", "anthropic")]
 )

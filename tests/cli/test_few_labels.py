@@ -54,6 +54,7 @@ def test_blanks_that_may_be_negatives_are_refused(cli, kind, column):
     assert not list(Path().glob("tasks/*"))
 
 
+@pytest.mark.slow
 def test_few_rows_are_cross_validated_until_there_is_a_test_split(cli, server):
     rows = rows_of("classify", "train")
     train = write_rows("few.csv", rows)

@@ -23,6 +23,7 @@ def start(cli, text, *options, status=0):
     return cli("init", "t", *corpus, "--prompt", "mine.txt", *options, status=status)
 
 
+@pytest.mark.slow
 def test_the_prompt_alone_is_v1_and_may_be_edited(cli):
     said = start(cli, PROMPT, "--model", "fake:m").err
     assert "mine.txt:3 states an output format" in said
