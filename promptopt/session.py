@@ -254,7 +254,7 @@ def ignore_data(history: History, data: DataSpec) -> None:
 
 
 def adopt(session: Session, *, force: bool) -> Version:
-    """The version that a run starts from. Hand edits become one, without the dev comparison."""
+    """The version that a run starts from. Hand edits become one, without a race."""
     session.pipeline(session.working)
     ignore_data(session.history, session.spec.data)
     if version := session.unedited:

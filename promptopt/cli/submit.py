@@ -13,11 +13,11 @@ def submit(
     why: Annotated[str, typer.Option("--message", "-m", help="Why the edit should help.")],
     model: ModelName = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Skip the dev comparison; marked as forced.")
+        bool, typer.Option("--force", help="Skip the comparison; marked as forced.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Check your edits, and commit them if they raise the dev score. Exits 1 if not.
+    """Check your edits, and commit them if they beat the latest version. Exits 1 if not.
 
     Example: promptopt submit ade -m "Lack of efficacy is no adverse event"
     """

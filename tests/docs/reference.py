@@ -69,7 +69,7 @@ def section(context, shared):
     about = " ".join(context.command.help.split("Example:")[0].split())
     usage = " ".join([context.command_path, *context.command.collect_usage_pieces(context)])
     body = f"{usage}\n{listing(context, [record for record in records if record not in shared])}"
-    if names := [record[0].split()[0] for record in records if record in shared]:
+    if names := [record[0].split()[0].rstrip(",") for record in records if record in shared]:
         body += fill(f"Shared: {' '.join(names)}", "  ") + "\n"
     return f"\n## {context.info_name}\n\n{fill(about)}\n```text\n{body}```\n"
 
