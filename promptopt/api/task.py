@@ -321,7 +321,7 @@ class Task:
 
     def restore(self, version: VersionName | None = None) -> results.RestoreResult:
         """Brings an earlier version back, as a new one."""
-        from promptopt.commands.submit import restore
+        from promptopt.commands.restore import restore
 
         with self.workspace.lock(self.name):
             history = self._history()
