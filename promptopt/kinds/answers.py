@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from promptopt.kinds.base import Unusable
-from promptopt.util.answer_text import without_reasoning
+from promptopt.util.answer_text import is_json_object, without_reasoning
 
 # Repair is slow on long input, and only a model that ignored its schema needs it.
 REPAIR_LIMIT = 20_000
@@ -18,13 +18,15 @@ _PARTS = re.compile(r'"(?:[^"\\]|\\.)*+"|["{}\[\]]', re.DOTALL)
 def decode(text: str) -> Any:
     """The JSON value in an answer, or the bare text if it holds none."""
     try:
-        return json.loads(text, object_pairs_hook=_object)
+        value = json.loads(text, object_pairs_hook=_object)
     except Unusable:
         raise
     except ValueError:
         return _unwrap(text)
     except RecursionError:
         raise Unusable("the answer is nested too deeply") from None
+    is_encoded_twice = isinstance(value, str) and is_json_object(value)
+    return decode(value) if is_encoded_twice else value
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

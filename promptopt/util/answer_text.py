@@ -3,15 +3,18 @@
 import json
 import re
 
-_TAGS = "think|thinking|thought|reasoning|seed:think"
+_TAGS = "think|thinking|thought|reasoning|seed:think|analysis|scratchpad|reflection"
 _REASONING_START = re.compile(
-    rf"\s*(<({_TAGS})>|\[THINK\]|◁think▷|<\|channel\|?>|<\|begin_of_thought\|>|analysis(?=[A-Z]))"
+    rf"\s*((?i:<({_TAGS})>)|\[THINK\]|◁think▷|<\|channel\|?>|<\|begin_of_thought\|>"
+    r"|<\|START_THINKING\|>|<unused94>|analysis(?=[A-Z]))"
 )
 _REASONING_END = re.compile(
-    rf"</({_TAGS})>|\[/THINK\]|◁/think▷|<channel\|>|<\|end_of_thought\|>"
+    rf"(?i:</({_TAGS})>)|\[/THINK\]|◁/think▷|<channel\|>|<\|end_of_thought\|>"
+    r"|<\|END_THINKING\|>|<unused95>"  # Cohere's, and MedGemma's.
     # The final channel of gpt-oss, with its special tokens and without them.
     r"|<\|channel\|>final.{0,40}?<\|message\|>|assistantfinal"
 )
+_FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL | re.IGNORECASE)
 
 
 def without_reasoning(text: str) -> str:
@@ -21,8 +24,17 @@ def without_reasoning(text: str) -> str:
     """
     ends = [match.end() for match in _REASONING_END.finditer(text)]
     if ends and not is_json_object(text):  # An answer may quote such a tag from its row.
-        text = text[ends[-1] :].lstrip()
+        rest, end = text[ends[-1] :].lstrip(), _first_object_end(text)
+        comes_first = not rest and end and _REASONING_START.match(text.strip(), end)
+        text = text.strip()[:end] if comes_first else rest
     return "" if _REASONING_START.match(text) else text
+
+
+def object_in_reasoning(reasoning: str) -> str:
+    """The answer, if a server took it for reasoning. One that is only mused on does not count."""
+    text = without_reasoning(reasoning)
+    text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
+    return text.strip() if is_json_object(text) else ""
 
 
 def is_json_object(text: str) -> bool:

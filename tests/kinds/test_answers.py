@@ -31,6 +31,7 @@ def spans(text, kind=QUOTES):
         *('"Yes."', "Yes.", "**YES**", "Label: yes", '["yes"]', "1", "1.0", '{"label": 1}'),
         *('{"Label": "Yes"}', "{'label': 'yes'}", '{"label": "yes",}', "{label: yes}"),
         '{"label": "yes"} So: {"label": "yes"}',
+        *(r'"{\"label\": \"yes\"}"', '{"label": "yes"}<think>That will do.</think>'),
         *(wrap % '{"label": "yes"}' for wrap in WRAPS),
     ],
 )
@@ -106,6 +107,10 @@ def test_a_number_is_a_quote_as_the_text_spells_it():
         ("<think>", "</think>"),
         ("[THINK]", "[/THINK]"),
         ("<thought>", "</thought>"),
+        ("<THINK>", "</THINK>"),
+        ("<scratchpad>", "</scratchpad>"),
+        ("<unused94>thought\n", "<unused95>"),
+        ("<|START_THINKING|>", "<|END_THINKING|>"),
         ("<|channel>thought\n", "<channel|>"),
         ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
         ("analysis", "assistantfinal"),

@@ -107,6 +107,8 @@ def test_reasoning_in_the_text_is_given_room_and_replayed(server, cache, tokens)
     ("reply", "finish"),
     [
         (Reply(reasoning_text='{"label": "no"}'), "stop"),
+        (Reply(reasoning_text='```json\n{"label": "no"}\n```'), "stop"),
+        (Reply(reasoning_text='{"label": "yes"}? Hm.</think>{"label": "no"}'), "stop"),
         (Reply(reasoning_text='Perhaps {"label": "no"}'), "invalid"),
         (Reply(reasoning_text='{"label": "no"}', finish="cut_off"), "cut_off"),
         (Reply('{"label": "no"}', reasoning_text='{"label": "yes"}'), "stop"),

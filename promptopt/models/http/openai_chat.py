@@ -12,11 +12,12 @@ from promptopt.models.http.logprobs import alternatives_wanted, label_probabilit
 from promptopt.models.http.negotiation import HttpCall, efforts_from
 from promptopt.models.http.schemas import within_enum_limit, without_bounds
 from promptopt.models.request import Answer, Finish, Message, Tokens
-from promptopt.util.answer_text import is_json_object, without_reasoning
+from promptopt.util.answer_text import object_in_reasoning, without_reasoning
 
 # Gateways pass on the finish reasons of the service behind them.
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("", "stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("complete", "completed"), "stop"),
     **dict.fromkeys(("length", "model_length", "max_tokens"), "cut_off"),
     **dict.fromkeys(("content_filter", "refusal"), "refused"),
 }
@@ -144,8 +145,7 @@ def _text(message: Mapping[str, Any], *, finished: bool) -> str:
         # A schema can keep a model from ever writing `</think>`. The server's parser then takes
         # the whole answer for reasoning.
         reasoning = message.get("reasoning_content") or message.get("reasoning")
-        if isinstance(reasoning, str) and is_json_object(reasoning):
-            return reasoning
+        return object_in_reasoning(reasoning) if isinstance(reasoning, str) else ""
     return without_reasoning(content)
 
 
