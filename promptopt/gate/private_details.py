@@ -1,7 +1,8 @@
 """Finds a row's private details in other text: contacts, long numbers, names and rare words.
 
 A quotation of train is found by its word order. These survive a rewording, so they are sought one
-by one. A name is known by its capital letter or its title, since no list holds every name.
+by one. A name is known by its capital letter or by the words beside it, since no list holds
+every name.
 """
 
 import re
@@ -41,12 +42,25 @@ _SENTENCE = re.compile(r"(?:[^.!?。！？\n]|[.!?](?=\w))+")
 _QUOTED = re.compile(r'"[^"\n]{1,60}"')
 _AFTER_WORD = regex.compile(r"(?<=[\p{L}\p{N}] )")
 _AFTER_TITLE = regex.compile(r"(?i)(?<=\b(?:dr|doctor|nurse|prof|mrs?|ms|miss|herr|frau|mme)\.? )")
+# These show that a word is a name even where its row has no capitals, or has them on every noun.
+_AFTER_PERSON = regex.compile(
+    r"(?i)(?<=\b(?:dr\.?|mrs?\.?|name is|wife|husband|daughter|son|sister|brother|mother"
+    r"|father|friend|schwester|bruder|tochter|sohn|mutter|vater|freundin|freund) )"
+)
+_AFTER_I_AM = regex.compile(r"(?i)(?<=\b(?:i['’]?m|i am|this is) )")
+_BEFORE_SPEECH = re.compile(r" (?:says|said|told)\b")
+_NAME_CASE = regex.compile(r"(?:\p{Lu}[\p{Ll}\p{M}]+){1,2}")  # Also "McAllister".
 _IN_ADDRESS = regex.compile(r"(?<=[@/]\S{0,40})|\S{0,40}@")
 _HONORIFIC = re.compile(r"さん|様|氏|先生|くん|ちゃん")
 # Brand names have capitals too, and are ordinary words of this field.
 _AFTER_TAKING = regex.compile(
     r"(?i)(?<=\b(?:tak(?:e|es|en|ing)|took|on|off|prescribed|started|stopped|tried|added|using"
     r"|(?:\d* ?mgs?|doses?|effects) of|(?:switch|chang|withdraw)\w* (?:\w+ ){0,2}(?:from|to)) )"
+)
+# So are the people after whom a disease or a scale is named.
+_EPONYM = regex.compile(
+    r"(?:[-– ]\p{Lu}\p{L}+){0,2}(?:['’]s)? (?i:(?:\w+ )?(?:syndrome|scale)|disease|score|criteria"
+    r"|algorithm|palsy|sarcoma|lymphoma|phenomenon|thyroiditis|encephalopathy)\b"
 )
 _DOSE = re.compile(r" \(?\d[\d.,]* ?(?:mg|mcg|ml)\b", re.I)
 _GERMAN = re.compile(r"\b(?:und|ich|nicht|der|das|ist|habe|hatte|mit|nach|eine?|mir|von|seit)\b")
@@ -55,6 +69,7 @@ _PUBLIC_NAMES = frozenset(
     monday tuesday wednesday thursday friday saturday sunday january february march april june july
     august september october november december christmas english french german spanish russian
     japanese chinese twitter reddit facebook google youtube covid god doc dr mr mrs ms
+    united states kingdom europe european america american african asian caucasian hispanic
     """.split()  # noqa: SIM905
 )
 
@@ -77,6 +92,10 @@ class _Use(NamedTuple):
     end: int
 
     @property
+    def phrase(self) -> str:
+        return self.row.text[self.start : self.end]
+
+    @property
     def capitalised(self) -> bool:
         return self.row.text[self.start].isupper()
 
@@ -93,15 +112,25 @@ class _Use(NamedTuple):
         return bool(after_title or _HONORIFIC.match(text, self.end))
 
     @property
-    def could_be_name(self) -> bool:
-        """German gives every noun a capital, so there a capital says nothing."""
+    def introduced(self) -> bool:
         text = self.row.text
-        return text[self.start : self.end].istitle() and not _GERMAN.search(text)
+        speaks = self.capitalised and _BEFORE_SPEECH.match(text, self.end)
+        return bool(speaks or _AFTER_PERSON.match(text, self.start))
 
     @property
-    def medicine(self) -> bool:
+    def could_be_name(self) -> bool:
+        """German gives every noun a capital, so there a capital says nothing."""
+        return bool(_NAME_CASE.fullmatch(self.phrase)) and not _GERMAN.search(self.row.text)
+
+    @property
+    def eponym(self) -> bool:
+        return bool(_EPONYM.match(self.row.text, self.end))
+
+    @property
+    def medical(self) -> bool:
         text = self.row.text
-        return bool(_AFTER_TAKING.match(text, self.start) or _DOSE.match(text, self.end))
+        is_medicine = _AFTER_TAKING.match(text, self.start) or _DOSE.match(text, self.end)
+        return bool(is_medicine or self.eponym)
 
     def is_inside(self, ranges: Sequence[tuple[int, int]]) -> bool:
         return any(start <= self.start and self.end <= end for start, end in ranges)
@@ -148,7 +177,7 @@ class PrivateDetails:
         for word in found:
             uses = self._proper_uses(word[0])
             named = [use for use in uses if use.titled]
-            if self._is_rare(uses) and not any(use.medicine for use in uses):
+            if self._is_rare(uses) and not any(use.medical for use in uses):
                 # Any word may have a capital at the start of a sentence or of a list entry.
                 inside = word[0].istitle() and _AFTER_WORD.match(text, word.start())
                 named += [
@@ -156,15 +185,27 @@ class PrivateDetails:
                     for use in uses
                     if use.could_be_name and (inside or _AFTER_WORD.match(use.row.text, use.start))
                 ]
+            if word[0][0].isupper() and self._is_introduced(word[0]):
+                named += self._uses(word[0])
             yield from (_detail(word.span(), use) for use in named[:1])
         # Both parts of a full name may be common, while the two together are rare.
-        for first, last in pairwise(found):
+        for first, last in pairwise(_WORD.finditer(text)):
             name = text[first.start() : last.end()]
             parts = first[0], last[0]
-            if name == " ".join(parts) and all(map(self._proper_uses, parts)):
-                uses = self._uses(name)
-                if self._is_rare(uses) and uses[0].row.text[uses[0].start : uses[0].end].istitle():
-                    yield _detail((first.start(), last.end()), uses[0])
+            proper = all(map(self._proper_uses, parts))
+            if name != " ".join(parts) or not (proper or name.istitle()):
+                continue
+            if self._is_rare(uses := self._uses(name)) and not (use := uses[0]).eponym:
+                introduced = name.istitle() and (
+                    self._is_introduced(first[0]) or _AFTER_I_AM.match(use.row.text, use.start)
+                )
+                if introduced or (proper and use.phrase.istitle()):
+                    yield _detail((first.start(), last.end()), use)
+
+    def _is_introduced(self, word: str) -> bool:
+        """Whether it is rare, and every row that has it speaks of a person there."""
+        uses = self._uses(word)
+        return self._is_rare(uses) and all(use.introduced for use in uses)
 
     def _retold(self, text: str) -> Iterator[Detail]:
         """The rare words of each sentence that is mostly made of one row's words."""
@@ -180,7 +221,7 @@ class PrivateDetails:
                 names = [
                     (place, use)
                     for word, (place, use) in rare.items()
-                    if text[slice(*place)].istitle() and use.could_be_name and not use.medicine
+                    if text[slice(*place)].istitle() and use.could_be_name and not use.medical
                     if self._proper_uses(word)
                 ]
                 places = sorted(place for place, _ in rare.values())
