@@ -23,12 +23,15 @@ from promptopt.util.files import write_text
 EDITED, EXTENDED = (2 / 3, 2 / 3), (0.78, 0.35)
 """What two copies have in common weighs at least these shares of the shorter and of the longer:
 the first if words were changed, the second if words were added."""
-LEAST_SHARED = 2.5
-"""It also weighs as much as this many word pairs that no third text has: a stock phrase is less."""
+LEAST_SHARED, LEAST_SHARED_IF_COMMON = 2.5, 4
+"""It also weighs as much as this many word pairs that no third text has. The second holds if none
+of it is rare, since distinct texts often share a stock phrase such as "please help me get"."""
+RARE_TEXTS = 4
+"""A word pair is rare if at most this many texts have it."""
 CACHED_FROM = 5000
 """Texts. A search of fewer is too quick to be worth a file."""
 
-_METHOD = 1  # Part of the cache key. Raise it when a change here moves any result.
+_METHOD = 2  # Part of the cache key. Raise it when a change here moves any result.
 _HASHES, _LEAST_AGREEMENT = 128, 0.15
 _BATCH = 5000
 _LINKS_AND_HANDLES = re.compile(r"(?:https?://|www\.)[!-~]+|(?:\bRT )?@\w+", re.ASCII | re.I)
@@ -100,12 +103,15 @@ def _word_pairs(wordings: Sequence[str]) -> Any:
 def _copies(matrix: Any) -> Iterator[Any]:
     """Arrays of two rows, in which each column is the numbers of two texts that are copies."""
     texts = matrix.shape[0]
-    weights = np.log((texts + 1) / np.bincount(matrix.indices).clip(min=2))
-    totals, least = matrix @ weights, LEAST_SHARED * np.log((texts + 1) / 2)
+    holders = np.bincount(matrix.indices)
+    weights = np.log((texts + 1) / holders.clip(min=2))
+    totals, heaviest = matrix @ weights, np.log((texts + 1) / 2)
     candidates = _candidates(_signatures(matrix))
     for start in range(0, candidates.shape[1], _BATCH):
         pairs = candidates[:, start : start + _BATCH]
-        shared = matrix[pairs[0]].multiply(matrix[pairs[1]]) @ weights
+        both = matrix[pairs[0]].multiply(matrix[pairs[1]])
+        shared, has_rare = both @ weights, both @ (holders <= RARE_TEXTS)
+        least = heaviest * np.where(has_rare, LEAST_SHARED, LEAST_SHARED_IF_COMMON)
         shares = (shared / np.sort(totals[pairs], axis=0)).T
         alike = (shares >= EDITED).all(axis=1) | (shares >= EXTENDED).all(axis=1)
         yield pairs[:, alike & (shared >= least)]

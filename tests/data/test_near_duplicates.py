@@ -48,6 +48,11 @@ def test_a_shared_disclaimer_makes_no_copies():
     assert len(set(near_duplicate_keys([f"{t} {disclaimer}" for t in texts(100, 6)]))) == 100
 
 
+def test_short_texts_that_share_only_a_stock_phrase_are_not_copies():
+    asked = [f"{opening} my {word}" for opening in texts(8, 4) for word in WORDS[:8]]
+    assert len(set(near_duplicate_keys([*asked, *texts(300)]))) == 364
+
+
 def test_the_order_of_texts_does_not_matter():
     given = [*texts(30), *map(COPIES["word"], texts(30))]
     assert near_duplicate_keys(given) == near_duplicate_keys(given[::-1])[::-1]
