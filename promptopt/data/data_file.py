@@ -12,6 +12,12 @@ type PerFile = str | Mapping[str, str] | None
 ALL_FILES = "*"
 """In a `PerFile` mapping, the key for the files that it does not name."""
 
+IF_MISREAD = (
+    "If the file is unchanged, and is numbered CoNLL or a table of tokens, then release 0.1.0 "
+    "misread it: make a new task with `init`."
+)
+"""Ends a message about rows that a task no longer finds in its file."""
+
 # These seldom come from the program that saved the rows, so only their own setting applies.
 _OWN_FORMAT, _OWN_ENCODING = ("terms", "guideline"), ("guideline",)
 
@@ -26,6 +32,8 @@ class DataFile(str):
     file that no option reaches."""
     in_task = False
     """Whether its settings come from a task file, and not from this command's options."""
+    gold_column: str | None = None
+    """Where it is known. A table's first row is its header if it has this name."""
     accepted_only = True
     """Whether rows that the annotator rejected are left out. Tasks from 0.1.0 keep them."""
 

@@ -56,7 +56,8 @@ CONVENTIONS = (
 )
 
 _FEWEST_SHIFTED = 5
-"""A span or two that stop a letter short of their word may be meant so, as in "headache|s"."""
+"""A span or two may well be meant to stop a letter short of their word."""
+_FEWEST_REPEATED = 3
 
 
 @lru_cache(maxsize=len(CONVENTIONS))  # Each span of a text asks in turn.
@@ -72,11 +73,14 @@ def convention_of(spans: Sequence[tuple[str, int, int]]) -> OffsetConvention | N
     """
     on_edges = [_on_word_edges(*span) for span in spans]
     missing = [span for span, fitted in zip(spans, on_edges, strict=True) if not fitted]
+    # Annotators may leave out a plural's ending, as in "headache|s", which is no sign of a shift.
+    shifted = sum(text[end : end + 1] != "s" for text, _, end in missing)
+    may_be_shifted = 2 * len(missing) >= len(spans) and 4 * shifted >= len(missing)
     gains = {}
     for convention in CONVENTIONS:
         # A quick test that spares most files a pass over all their spans.
         mended = sum(_on_word_edges(span[0], *convention.convert(*span)) for span in missing)
-        if not mended or (convention.width is None and 2 * len(missing) < len(spans)):
+        if not mended or (convention.width is None and not may_be_shifted):
             continue
         moved = [
             (fitted, _on_word_edges(text, *new))
@@ -87,7 +91,22 @@ def convention_of(spans: Sequence[tuple[str, int, int]]) -> OffsetConvention | N
         enough = len(moved) >= (1 if convention.width else _FEWEST_SHIFTED)
         if enough and before <= 0.5 * len(moved) and after >= 0.9 * len(moved):
             gains[convention] = after - before
-    return max(gains, key=gains.__getitem__, default=None)
+    by_edges = max(gains, key=gains.__getitem__, default=None)
+    return by_edges or (CONVENTIONS[0] if _repeats_in_utf16(spans) else None)
+
+
+def _repeats_in_utf16(spans: Sequence[tuple[str, int, int]]) -> bool:
+    """Scripts without spaces show no word edges, but their annotators mark the same phrases often.
+
+    So spans that follow an emoji should say what those with no emoji before them say.
+    """
+    wide = {text for text in {span[0] for span in spans} if max(text, default="") > "\uffff"}
+    placed = [(s, CONVENTIONS[0].convert(*s) if s[0] in wide else s[1:]) for s in spans]
+    known = {text[start:end] for (text, start, end), new in placed if new == (start, end)}
+    moved = [(span, new) for span, new in placed if new != span[1:]]
+    before = sum(text[start:end] in known for (text, start, end), _ in moved)
+    after = sum(span[0][slice(*new)] in known for span, new in moved)
+    return after >= _FEWEST_REPEATED * (before + 1)
 
 
 def counts_tokens(spans: Sequence[tuple[Row, int, int]]) -> bool:

@@ -18,12 +18,15 @@ class InMemory(DataFile):
     records: Sequence[Record] = ()
 
 
-def read_records(source: str | Path, *, labelled: bool = False) -> Iterator[Record]:
+def read_records(
+    source: str | Path, *, labelled: bool = False, gold_column: str | None = None
+) -> Iterator[Record]:
     """`labelled` says that gold is wanted, so the names of a folder's subfolders are classes."""
     if isinstance(source, InMemory):
         yield from source.records
         return
-    file = DataFile.of(source)
+    file = DataFile.of(source).at(source)
+    file.gold_column = gold_column
     try:
         yield from READERS[input_format(file, labelled=labelled)](file)
     except OSError as error:

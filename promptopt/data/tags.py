@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 from promptopt.data.cells import as_list, is_empty, shown
@@ -13,6 +13,8 @@ from promptopt.errors import InputError
 
 _TAG = re.compile(r"O|[BIESLUM][-_]\S.*|[BIES]")
 _AS_BIOES = {"L": "E", "U": "S", "M": "I"}
+_FEATURES = re.compile(r"\w\w+=")
+_TAG_IN_FEATURES = re.compile(r"(?:^|\|)(?:ner?|name)=([^|]+)", re.IGNORECASE)
 _UNTYPED = "entity"
 """The type of a span whose tags are a bare B and I."""
 
@@ -21,8 +23,27 @@ def is_tag(tag: object) -> bool:
     return isinstance(tag, str) and _TAG.fullmatch(tag.strip()) is not None
 
 
-def are_tags(column: Sequence[str]) -> bool:
-    """Whether a column with one value for each token holds tags. A few may be mistyped."""
+type TagSpelling = Callable[[str], str]
+"""Rewrites a file's tag in the usual way, as B-ADR."""
+
+
+def tag_spelling(column: Sequence[str]) -> TagSpelling | None:
+    """For a column with one value for each token. None if it holds no tags."""
+    respelt = [*map(_respelt, column)]
+    # Without a single entity, a column of underscores or of features is just that.
+    is_marked = any(tag != "O" and is_tag(tag) for tag in respelt) or "O" in column
+    return _respelt if is_marked and _are_tags(respelt) else None
+
+
+def bare_type_spelling(column: Sequence[str]) -> TagSpelling | None:
+    """For a column that marks tokens with O or with a type alone, such as ADR."""
+    if 3 * column.count("O") <= len(column) or any(map(str.isdigit, column)):
+        return None
+    return lambda tag: tag if tag == "O" or "-" in tag[1:2] else f"I-{tag}"
+
+
+def _are_tags(column: Sequence[str]) -> bool:
+    """A few may be mistyped."""
     others = [value for value in column if value != "O"]
     tags = list(filter(is_tag, others))
     # Letters alone may be words, and mistakes in a column of tags are fewer than its tags.
@@ -30,14 +51,17 @@ def are_tags(column: Sequence[str]) -> bool:
     return is_marked and 2 * len(tags) >= len(others)
 
 
-def are_bare_types(column: Sequence[str]) -> bool:
-    """Whether a column marks tokens with O or with a type alone, such as ADR."""
-    return 3 * column.count("O") > len(column) and not any(map(str.isdigit, column))
-
-
-def with_prefix(tag: str) -> str:
-    """The tag for a bare type."""
-    return tag if tag == "O" or "-" in tag[1:2] else f"I-{tag}"
+def _respelt(tag: str) -> str:
+    """Reads `_` and `o` as O, and `b-ADR`, `ADR-B` and CoNLL-U's `NER=B-ADR` as B-ADR."""
+    if is_tag(tag):
+        return tag
+    if _FEATURES.match(tag):
+        return found[1] if (found := _TAG_IN_FEATURES.search(tag)) else "O"
+    if tag in ("_", "o"):
+        return "O"
+    if tag[:2] in ("b-", "i-", "e-", "s-"):
+        return tag[0].upper() + tag[1:]
+    return f"{tag[-1]}-{tag[:-2]}" if tag[-2:] in ("-B", "-I", "-E", "-S") else tag
 
 
 def check_tag(tag: object, where: str) -> None:

@@ -1,18 +1,18 @@
 """A sheet as tasks for Label Studio, and the annotations in its JSON export."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from promptopt.data.cells import as_text
-from promptopt.data.records import Record
+from promptopt.data.layouts.label_studio import is_task, task_answers
+from promptopt.data.records import Record, read_records
 from promptopt.data.span_cells import NONE, SEPARATOR, read_spans
-from promptopt.errors import InputError
 from promptopt.kinds.base import Question
 from promptopt.review.sheet import ID, TEXT, WHY, Listed, Sheet
-from promptopt.util.files import read_text
 
 DISPUTED = "review_disputed"
 """Set in a record whose annotators gave different answers."""
@@ -69,35 +69,22 @@ def _regions(question: Question, cell: str, text: str) -> Iterator[tuple[str, di
 
 def read_export(path: Path, questions: Sequence[Question]) -> list[Record] | None:
     """A record for each task, with its answers as columns. None if the file is no such export."""
-    try:
-        tasks = json.loads(read_text(path))
-    except ValueError, RecursionError:
-        return None
-    if not (isinstance(tasks, list) and tasks and all(map(_is_task, tasks))):
-        return None
-    return [_record(task, questions, f"{path}, task {at}") for at, task in enumerate(tasks, 1)]
+    tasks = list(read_records(path))
+    return [_answered(task, questions) for task in tasks] if all(map(is_task, tasks)) else None
 
 
-def _is_task(task: object) -> bool:
-    return isinstance(task, dict) and isinstance(task.get("data"), dict)
-
-
-def _record(task: Mapping[str, Any], questions: Sequence[Question], where: str) -> Record:
+def _answered(task: Record, questions: Sequence[Question]) -> Record:
     """Predictions are never read: only what a person has submitted is an answer."""
-    try:
-        submitted = [a for a in task.get("annotations") or () if not a.get("was_cancelled")]
-        given = [{q.name: _answer(q, own["result"]) for q in questions} for own in submitted]
-    except AttributeError, LookupError, TypeError:
-        raise InputError(f"{where}: its annotations are not in Label Studio's form.") from None
-    answers = given[0] if given else dict.fromkeys(question.name for question in questions)
-    disputed = {DISPUTED: True} if any(other != answers for other in given) else {}
-    return Record({**task["data"], **answers, **disputed}, where)
+    given = [
+        {question.name: _cell(question, answers.get(question.name, [])) for question in questions}
+        for answers in task_answers(task, Counter())
+    ]
+    cells = given[0] if given else dict.fromkeys(question.name for question in questions)
+    disputed = {DISPUTED: True} if any(other != cells for other in given) else {}
+    return Record(task.values["data"] | cells | disputed, task.where)
 
 
-def _answer(question: Question, results: Sequence[Mapping[str, Any]]) -> object:
-    values = [result["value"] for result in results if result.get("from_name") == question.name]
+def _cell(question: Question, answer: Any) -> object:
     if question.span_types:
-        # Each span's text goes along, so that offsets which do not fit it are caught.
-        spans = ({k: v[k] for k in ("start", "end", "labels", "text") if k in v} for v in values)
-        return sorted(spans, key=lambda span: (span["start"], span["end"])) or NONE
-    return SEPARATOR.join(said for v in values for said in v.get("choices") or v["text"])
+        return sorted(answer, key=as_text) or NONE
+    return SEPARATOR.join(answer.splitlines() if isinstance(answer, str) else map(as_text, answer))

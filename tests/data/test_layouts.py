@@ -64,6 +64,16 @@ def tokens(line, tags="O O B-ADR I-ADR", between="\n", before=""):
         ("a.conll", tokens("{word} NN B-NP {tag}")),
         ("a.conll", tokens("{word}\t{n}\t{n}\t{tag}")),
         ("a.conll", "word tag\n" + tokens("{word} {tag}")),
+        ("a.conll", tokens("t{s}_{n}\t{word}\t{tag}")),
+        ("a.conll", tokens("{tag}\t{n}\t{n}\t{word}")),
+        ("a.conll", tokens("{word} {tag}", before="# id=4\n")),
+        ("a.conll", tokens("{word} {tag}", "O O ADR-B ADR-I")),
+        ("a.conll", tokens("{n}\t{word}\t{tag}", "_ _ B-ADR I-ADR").replace("\tO", "\t_")),
+        ("a.conll", tokens("{word} {tag}", "o o b-ADR i-ADR")),
+        ("a.conllu", tokens("{n}\t{word}\t_\tCase=Nom\tSpaceAfter=No|NER={tag}")),
+        ("a.conll", tokens("{n}\t{word}\t{tag}", between="")),
+        ("a.conll", tokens("{s}\t{word}\t{tag}", between="")),
+        ("a.csv", "doc,word,label\n" + tokens("{s},{word},{tag}", "O O ADR ADR", between="")),
         ("a.bmes", tokens("{word} {tag}", "O O B-ADR M-ADR")),
         ("a.conll", tokens("{word} {tag}", "O O B_ADR E_ADR")),
         ("a.tsv", tokens("{word}\t{tag}", "O O ADR ADR")),
@@ -225,6 +235,8 @@ def test_label_studio_gives_each_annotators_row_unless_one_is_the_ground_truth(s
         ("a.txt", "", "{0}\t{1}"),
         ("a.csv", "Posts of March\n\n", "{0},{1},"),
         ("a.txt", "text;label\n", "{0};{1}"),
+        ("a.txt", "text|label\n", "{0}|{1}"),
+        ("a.csv", "Saved 3 May, 2026\ntext,label\n", "{0},{1}"),
         ("a.data", "", '{{"text": "{0}", "label": "{1}"}}'),
     ],
 )
@@ -233,8 +245,26 @@ def test_classes_in_text_files(saved, name, head, line):
     assert read(saved(name, head + "".join(line.format(*row) + "\n" for row in rows))) == rows
 
 
-def test_a_header_that_its_column_repeats_is_still_a_header(saved):
-    assert read(saved("a.csv", "Beitrag,ADE\nSore gums today,ADE\n"), text="Beitrag", label="ADE")
+@pytest.mark.parametrize("name", ["Beitrag", "Text of the post"])
+def test_a_header_that_its_column_repeats_is_still_a_header(saved, name):
+    path = saved("a.csv", f"{name},ADE\nSore gums today,ADE\n")
+    assert read(path, text=name, label="ADE") == [("Sore gums today", "ADE")]
+
+
+def test_label_studio_reads_the_annotators_choice_and_not_an_imported_label(saved):
+    typed = {"from_name": "why", "type": "textarea", "value": {"text": ["It says so"]}}
+    tree = {"from_name": "verdict", "type": "taxonomy", "value": {"taxonomy": [["bad", "gums"]]}}
+    task = studio("Sore", [typed, tree])
+    task["data"]["category"] = "good"
+    assert read(saved("a.json", json.dumps([task]))) == [("Sore", "bad > gums")]
+    with pytest.raises(InputError, match="has labels or choices"):
+        read(saved("a.json", json.dumps([studio("Sore", [typed])])))
+
+
+def test_prodigys_yes_or_no_question_may_show_spans_as_hints(saved):
+    rows = [{"text": a, "label": "ADR", "spans": [], "answer": a} for a in ("accept", "reject")]
+    found = read(saved("a.jsonl", jsonl(*rows)), label="label")
+    assert found == [("accept", "ADR"), ("reject", "not ADR")]
 
 
 def test_a_folder_for_each_class(saved):
@@ -273,6 +303,7 @@ def test_a_named_encoding(saved, encoding):
     ("content", "message"),
     [
         ("text,rash,itch\na,0,1\nb,1,0\n", "'rash', 'itch' each say yes or no"),
+        ("#FORMAT=WebAnno TSV 3.3\n\n1-1\t0-4\tSore\t_\n", "Export the project as CoNLL"),
         ('{"rows": [{"text": "a"}]}', "save them as an array of objects"),
         ('{"x": {"text": "a"}}\n{"x": {}}', "keys inside 'x' are not columns"),
     ],
@@ -310,7 +341,8 @@ def test_offsets_in_other_conventions(saved, count, shift, quoted):
 @pytest.mark.parametrize(
     ("text", "phrase", "copies"),
     [
-        ("headaches again", "headache", 2),
+        ("headaches again", "headache", 9),
+        ("feverish again", "feveris", 2),
         ("😣 두통이 심해요", "두통", 9),
         ("😣 頭痛がひどい", "頭痛", 9),
     ],
@@ -338,6 +370,16 @@ def test_right_offsets_are_never_moved(tmp_path_factory, parts, data):
 def test_offsets_beside_tokens_may_count_tokens(saved, spans):
     row = {"tokens": SPANS[0][0].split(), "entities": [[*span, "X"] for span in spans]}
     assert read(saved("a.jsonl", jsonl(row)))[0][1] == [("Woke", "X"), ("sore gums", "X")]
+
+
+@pytest.mark.parametrize("emoji_width", [1, 2])
+def test_repeated_phrases_show_how_an_unspaced_script_is_counted(saved, emoji_width):
+    starts = [(n, n * emoji_width + 2) for n in range(4)]
+    rows = [
+        {"text": "😣" * n + "朝は頭痛がとてもひどい", "spans": [[at, at + 2, "ADR"]]}
+        for n, at in starts
+    ]
+    assert [spans for _, spans in read(saved("a.jsonl", jsonl(*rows)))] == [[("頭痛", "ADR")]] * 4
 
 
 def test_padded_spans_are_trimmed(saved):

@@ -24,7 +24,7 @@ def prodigy(reading: Reading, records: Iterator[Record]) -> Iterator[Record] | N
     if not (is_export and reading.labelled) or answer_is_gold:
         return None
     if reading.source.accepted_only:
-        return _accepted(reading.source, list(records))
+        return _accepted(reading, list(records))
     log.warning(
         "%s: rows whose answer is reject or ignore count as gold. To leave them out, add "
         "`accepted_only: true` under `data` in the task file.",
@@ -37,11 +37,14 @@ def _answer(values: object) -> str:
     return plain(as_text(cell(values, "answer"))) if isinstance(values, dict) else ""
 
 
-def _accepted(source: str, records: list[Record]) -> Iterator[Record]:
+def _accepted(reading: Reading, records: list[Record]) -> Iterator[Record]:
+    source = reading.source
     names = {name for record in records for name in record.values}
     labels = {as_text(record.values.get("label")) for record in records}
     # Where every row proposes the same class, the annotator answered a yes/no question.
-    is_yes_no = len(labels) == 1 and labels != {""} and not names & {"spans", "accept"}
+    # Spans may then be the matches of a pattern, shown as a hint.
+    other_gold = {"accept"} if reading.gold_column == "label" else {"accept", "spans"}
+    is_yes_no = len(labels) == 1 and labels != {""} and not names & other_gold
     if is_yes_no:
         note(f"{source}: read accepted rows as {min(labels)!r}, and rejected ones as not that.")
     left_out = Counter[str]()

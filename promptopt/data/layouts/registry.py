@@ -22,7 +22,7 @@ def read_texts(
     source: str | Path, *, labelled: bool, gold: str | None = None, tokens: str | None = None
 ) -> Iterator[Record]:
     """One record for each text. `gold` and `tokens` are those columns' names, where known."""
-    rest = read_records(source, labelled=labelled)
+    rest = read_records(source, labelled=labelled, gold_column=gold)
     first = list(islice(rest, SAMPLE_RECORDS))
     reading = Reading(DataFile.of(source), first, labelled, gold, tokens)
     records = chain(first, rest)

@@ -9,7 +9,7 @@ from promptopt.data.column_names import candidates, find_column
 from promptopt.data.layouts import Reading
 from promptopt.data.notes import note
 from promptopt.data.readers import Record
-from promptopt.data.tags import are_tags
+from promptopt.data.tags import bare_type_spelling, tag_spelling
 from promptopt.data.text import fold
 from promptopt.errors import InputError
 
@@ -22,8 +22,12 @@ def token_rows(reading: Reading, records: Iterator[Record]) -> Iterator[Record] 
         name: [as_text(record.values.get(name)).strip() for record in reading.first]
         for name in reading.names
     }
-    tags = [name for name, column in cells.items() if "O" in column and _one_item_each(column)]
-    tags = [name for name in tags if are_tags(cells[name])]
+    tags = {
+        name: spelling
+        for name, column in cells.items()
+        if "O" in column and _one_item_each(column)
+        if (spelling := tag_spelling(column) or bare_type_spelling(column))
+    }
     others = [name for name in cells if name not in tags and _one_item_each(cells[name])]
     others = [name for name in others if not all(map(str.isdecimal, filter(None, cells[name])))]
     named = find_column(others, reading.tokens_column or "")
@@ -37,19 +41,20 @@ def token_rows(reading: Reading, records: Iterator[Record]) -> Iterator[Record] 
         if name != tokens and name not in tags and _SENTENCE_COLUMN.search(fold(name))
         if 2 * sum(new not in (old, "") for old, new in pairwise(column)) < len(column)
     ]
-    is_tagged = tags and (named or candidates([tokens], "tokens") or _has_entities(cells, tags))
+    has_entities = any(cell.startswith(("B-", "I-")) for name in tags for cell in cells[name])
+    is_tagged = tags and (named or candidates([tokens], "tokens") or has_entities)
     if not (is_tagged or (keys and (named or (reading.tokens_column and _is_singular(tokens))))):
         return None
     note(f"{reading.source}: read as one token a row.")
-    return _sentences(reading.source, records, tokens, keys)
+    respelt = (
+        Record(values | {n: tags[n](as_text(values[n]).strip()) for n in tags if n in values}, at)
+        for values, at in records
+    )
+    return _sentences(reading.source, respelt, tokens, keys)
 
 
 def _one_item_each(column: Sequence[str]) -> bool:
     return 10 * sum(" " in cell or is_list(cell) for cell in column) < len(column)
-
-
-def _has_entities(cells: dict[str, list[str]], tags: list[str]) -> bool:
-    return any(cell.startswith(("B-", "I-")) for name in tags for cell in cells[name])
 
 
 def _is_singular(name: str) -> bool:

@@ -6,22 +6,22 @@ which is the tag.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice, pairwise
 
 from promptopt.data.data_file import DataFile
 from promptopt.data.notes import note, note_left_out
 from promptopt.data.readers import Record
 from promptopt.data.readers.grid import names_a_column
 from promptopt.data.readers.lines import first_lines, open_lines
-from promptopt.data.tags import are_bare_types, are_tags, check_tag, is_tag, with_prefix
+from promptopt.data.tags import TagSpelling, bare_type_spelling, check_tag, is_tag, tag_spelling
 from promptopt.errors import InputError
 
 DOCUMENT_START = "-DOCSTART-"
 SAMPLE_LINES = 2000
 
-_NUMBER = re.compile(r"\d+(?:[-.]\d+)?")
+_DIGIT = re.compile(r"\d")
 _SPACED_FIELDS = re.compile(r"[^ ]+")  # Not `str.split`: a no-break space may be in a token.
 
 
@@ -31,10 +31,14 @@ class _Fields:
 
     width: int
     token: int
-    tags: Sequence[int]
+    tags: Mapping[int, TagSpelling]
     """Those that hold tags. The first is the gold, unless the user names another."""
-    bare_types: bool
-    """Whether tags are written as ADR in place of I-ADR."""
+    numbering: str = ""
+    """What the first field counts, in a file with no blank lines: "tokens" or "sentences"."""
+
+    def starts_sentence(self, fields: list[str], first: list[str]) -> bool:
+        """`first` is the first line of the sentence so far."""
+        return self.numbering == ("tokens" if fields[0] == first[0] else "sentences")
 
 
 def read_conll(source: DataFile) -> Iterator[Record]:
@@ -50,7 +54,7 @@ def read_conll(source: DataFile) -> Iterator[Record]:
             yield Record(values, where)
     note_left_out(source, Counter({"tokens that are only a space": blank}))
     if layout.width > 1 + bool(layout.tags):
-        tag = f" and field {layout.tags[0] + 1} as its tag" if layout.tags else ""
+        tag = f" and field {next(iter(layout.tags)) + 1} as its tag" if layout.tags else ""
         note(
             f"{source}: of {layout.width} fields, read field {layout.token + 1} as the token{tag}."
         )
@@ -103,23 +107,34 @@ def _find_fields(lines: Sequence[str]) -> _Fields:
     [(width, _)] = widths.most_common(1) or [(2, 0)]
     sentences = [[row for row in block if len(row) == width] for block in blocks]
     columns = [[row[at] for rows in sentences for row in rows] for at in range(width)]
-    tagged = [at for at in range(width > 2, width) if width > 1 and are_tags(columns[at])]
-    if bare_types := not tagged and width > 1 and are_bare_types(columns[-1]):
-        tagged = [width - 1]
-    if not widths or tagged == [0, 1]:
-        tagged = [1]
+    spellings = {
+        at: spelling
+        for at, column in enumerate(columns)
+        # An id such as S_1 looks like a tag, and may come first.
+        if width > 1 and (at or "O" in column) and (spelling := tag_spelling(column))
+    }
+    if not widths:
+        return _Fields(2, 0, {1: str})
+    if not spellings and width > 1 and (bare := bare_type_spelling(columns[-1])):
+        spellings = {width - 1: bare}
+    if len(spellings) == width:
+        del spellings[0]
 
     def is_text(at: int) -> bool:
-        """Token numbers and document ids may come before the token."""
+        """Numbers and ids, of tokens or of documents, may come before the token."""
         varies = any(row[at] != rows[0][at] for rows in sentences for row in rows)
-        return varies and not all(map(_NUMBER.fullmatch, columns[at][1:]))
+        return varies and not all(map(_DIGIT.search, columns[at][1:]))
 
-    others = [at for at in range(width) if at not in tagged]
+    others = [at for at in range(width) if at not in spellings]
     token = next(filter(is_text, others), others[0])
     # CoNLL-2003 puts its entities last, after phrase chunks. Corpora with numbered tokens put the
     # outer entities first, and nested ones after them.
-    order = sorted(tagged, key=lambda at: "B-NP" in columns[at]) if token else tagged[::-1]
-    return _Fields(width, token, order, bare_types)
+    order = sorted(spellings, key=lambda at: "B-NP" in columns[at] if token else -at)
+    numbering = ""
+    if len(blocks) == 1 and others[0] == 0 < token:
+        repeats = sum(one == other for one, other in pairwise(columns[0]))
+        numbering = "sentences" if 2 * repeats > len(columns[0]) else "tokens"
+    return _Fields(width, token, {at: spellings[at] for at in order}, numbering)
 
 
 def _sentences(source: DataFile, layout: _Fields) -> Iterator[tuple[str, list[list[str]]]]:
@@ -136,6 +151,10 @@ def _sentences(source: DataFile, layout: _Fields) -> Iterator[tuple[str, list[li
             elif sentence or not (
                 _is_comment(fields, layout) or (not start and _is_header(fields))
             ):
+                if sentence and layout.starts_sentence(fields, sentence[0]):
+                    yield start, sentence
+                    sentence = []
+                    lines.end_row()
                 start = start if sentence else lines.where
                 sentence.append(_checked(fields, layout, lines.where))
     if sentence:
@@ -148,7 +167,8 @@ def _is_comment(fields: list[str], layout: _Fields) -> bool:
         return False
     if len(fields) != layout.width:
         return True
-    has_tag = not layout.tags or layout.bare_types or is_tag(fields[layout.tags[0]])
+    gold = [(fields[at], spell) for at, spell in islice(layout.tags.items(), 1)]
+    has_tag = all("=" not in tag and is_tag(spell(tag)) for tag, spell in gold)
     return fields[0] == "#" and (layout.token > 0 or not has_tag)
 
 
@@ -158,7 +178,8 @@ def _checked(fields: list[str], layout: _Fields, where: str) -> list[str]:
             f"{where}: the line has {len(fields)} fields, and most lines have {layout.width}. "
             "Give each line the same fields, with tabs between them if a token holds a space."
         )
-    for at in layout.tags[:1]:
-        fields[at] = with_prefix(fields[at]) if layout.bare_types else fields[at]
+    for at, spell in layout.tags.items():
+        fields[at] = spell(fields[at])
+    for at in islice(layout.tags, 1):
         check_tag(fields[at], where)
     return fields

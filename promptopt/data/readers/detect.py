@@ -50,6 +50,8 @@ def input_format(file: DataFile, *, labelled: bool = False) -> str:
     if named in READERS and named != "tsv":
         return named
     lines = first_lines(file, SAMPLE_LINES)
+    if "".join(lines[:1]).startswith("#FORMAT=WebAnno"):
+        raise InputError(f"{file}: cannot read WebAnno TSV. Export the project as CoNLL 2002.")
     if looks_like_conll(lines):
         return "conll"
     return named if named == "tsv" else _format_of_text(file, named, lines)
@@ -74,7 +76,7 @@ def _format_of_text(file: DataFile, ending: str, lines: list[str]) -> str:
         return "json"
     if _is_header(first.split("\t")) or 2 * sum("\t" in line for line in filled) > len(filled):
         return "tsv"
-    if _is_header(re.split("[,;]", first)):
+    if _is_header(re.split("[,;|]", first)):
         return "csv"
     # Short lines in blocks may be untagged CoNLL tokens, and then a line is not a text.
     in_blocks = any(map(str.isspace, lines[:-1])) and not any(" " in line for line in filled)

@@ -7,7 +7,8 @@ from itertools import chain, islice
 from typing import Any
 
 from promptopt.data.cells import as_text, canonical_label, is_empty
-from promptopt.data.column_names import is_usual, listed
+from promptopt.data.column_names import candidates, find_column, is_usual, listed
+from promptopt.data.data_file import DataFile
 from promptopt.data.notes import note
 from promptopt.data.phrase_index import length
 from promptopt.data.readers import Record
@@ -28,13 +29,24 @@ def names_a_column(cells: Sequence[Any]) -> bool:
     return any(isinstance(cell, str) and is_usual(cell) for cell in cells)
 
 
+def _names_text_and_gold(cells: Sequence[Any]) -> bool:
+    names = [cell for cell in cells if isinstance(cell, str) and is_usual(cell)]
+    return bool(
+        candidates(names, "text") and any(find_column(names, n) for n in ("label", "spans"))
+    )
+
+
 def find_header(head: Sequence[Sequence[Any]]) -> int:
-    """The header's index. Only rows narrower than it, or of one cell, can be a title above it."""
-    widest = 0
+    """The header's index. A title above it is narrower, or else does not name text and gold."""
+    widest, found = 0, None
     for index, cells in enumerate(head):
-        if (_filled(cells) > widest or widest == 1) and names_a_column(cells):
+        if _names_text_and_gold(cells):
             return index
+        if found is None and (_filled(cells) > widest or widest == 1) and names_a_column(cells):
+            found = index
         widest = max(widest, _filled(cells))
+    if found is not None:
+        return found
     [(usual_width, _)] = Counter(map(len, head)).most_common(1)
     wide = (
         i
@@ -56,7 +68,8 @@ def _names_without_header(rows: Sequence[Sequence[Any]]) -> list[str] | None:
     """
     first = [fold(canonical_label(cell)) for cell in rows[0]]
     below = [row for row in rows[1:] if len(row) == len(first) and row != rows[0]]
-    if not below or max(length(words(cell)) for cell in first) < 3:
+    sentences = [cell for cell in first if " " in cell or not cell.isascii()]
+    if not below or all(length(words(cell)) < 3 for cell in sentences):
         return None
     columns = [[fold(canonical_label(row[at])) for row in below] for at in range(len(first))]
     if not any(
@@ -85,7 +98,7 @@ def _names(header: Sequence[Any], where: str) -> list[str]:
 
 
 def table_records(
-    source: str, rows: Iterator[tuple[int, list[Any]]], *, ragged: bool = False
+    source: DataFile, rows: Iterator[tuple[int, list[Any]]], *, ragged: bool = False
 ) -> Iterator[Record]:
     """`rows` are line numbers with their cells. Where `ragged`, empty last cells may be absent."""
     head = list(islice((row for row in rows if _filled(row[1]) or row[1] == [""]), HEAD_ROWS))
@@ -97,7 +110,8 @@ def table_records(
     line, header = head[index]
     if index:
         log.warning("%s: took line %d as the header, and what is above as a title.", source, line)
-    if names := _names_without_header([cells for _, cells in head[index:]]):
+    is_named = source.gold_column and find_column(map(as_text, header), source.gold_column)
+    if not is_named and (names := _names_without_header([cells for _, cells in head[index:]])):
         note(f"{source}: has no header, so its columns are called {listed(names)}.")
         index, header = index - 1, []
     else:
