@@ -12,6 +12,7 @@ from jinja2 import StrictUndefined, Template, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from promptopt.data.columns import column_value
+from promptopt.data.data_file import IF_MISREAD
 from promptopt.data.inputs import first_input, join_inputs, split_inputs
 from promptopt.data.rows import Row
 from promptopt.errors import InputError, suggestion
@@ -139,7 +140,7 @@ class Prompt:
             raise MissingRows(
                 f"{self.program.folder} refers to train rows that are missing: "
                 f"{', '.join(missing)}. Put back the data that the task file names, or remove "
-                "those items."
+                f"those items. {IF_MISREAD}"
             )
 
     def _texts(self, section: Section) -> dict[str, list[str]]:
