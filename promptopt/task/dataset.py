@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from promptopt.data.columns import column_value
-from promptopt.data.data_file import DataFile
+from promptopt.data.data_file import IF_MISREAD, DataFile
 from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.notes import collect_notes
 from promptopt.data.read import GoldReading, read_rows, unify_labels
@@ -249,6 +249,11 @@ def _draw(rows: list[Row], recorded: Mapping[str, str], spec: TaskSpec) -> Split
     new: list[Row] = []
     for row, key in zip(rows, keys, strict=True):
         (drawn[recorded[key]] if key in recorded else new).append(row)
+    if len(new) == len(rows) and set(recorded.values()) - {"train"}:
+        raise InputError(
+            f"{spec.data.train} has none of the texts that this task was made from. Put the file "
+            f"back. {IF_MISREAD}"
+        )
     if lost := sum(recorded[key] != "train" for key in recorded.keys() - keys):
         log.warning(
             "%d dev or test rows are no longer in %s. Its %d new rows are left unused, since they "

@@ -200,6 +200,8 @@ def test_a_reworded_dev_row_does_not_slip_into_train(cli):
     )
     assert members() == {**before, "dev": before["dev"] - {moved}}
     assert "no longer in all.jsonl" in cli("check", "t").err
+    write_rows("all.jsonl", [{**row, "text": row["text"] + " Edit"} for row in CLASSES])
+    assert "none of the texts that this task was made from" in cli.refused("eval", "t")
 
 
 def test_losing_the_record_of_the_splits_stops_all_work_on_the_data(cli):

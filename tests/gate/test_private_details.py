@@ -74,7 +74,7 @@ def test_a_rows_details_are_found_in_a_rewording(checks, text, left):
         "Count side effects such as akathisia, bruxism or tinnitus, even when they are mild.",
         "Bruxism counts. So does a rash, on Monday or any other day.",
         "A drug name, such as Zelvatin or Quiladone, is no event by itself.",
-        "Count Guillain-Barre syndrome, whatever its Naranjo score is said to be.",
+        "Count Guillain-Barre syndrome. A Naranjo score is no event.",
         "A relative who vomited counts.",
         "Mark Stevens Johnson as one span.",
         "Auch leichte Kopfschmerzen zählen.",
