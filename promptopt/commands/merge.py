@@ -2,31 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from promptopt.data.columns import column_value, find_column
+from promptopt.data.near_duplicates import near_duplicate_keys
 from promptopt.data.rows import Row
 from promptopt.data.text import duplicate_key
 from promptopt.errors import InputError
 from promptopt.history.compare import score_key
 from promptopt.history.repository import Repository
 from promptopt.kinds.base import Kind
+from promptopt.program.render import MissingRows
 from promptopt.results import CorrectedRow, MergeResult
 from promptopt.review.answers import SheetAnswer, SheetAnswers, read_answers
 from promptopt.review.files import originals
+from promptopt.review.sample import checked_sample
 from promptopt.session import Session
 from promptopt.task.dataset import SPLITS, Dataset
 from promptopt.task.merges import GoldChange, Merge, Merges, gold_hash
+from promptopt.task.pipeline import Pipeline
 
 
 def merge(session: Session, sheet: str | Path, into: str) -> MergeResult:
     if into not in SPLITS:
         raise InputError(f"Unknown split {into!r}. Choose from {', '.join(SPLITS)}.")
     spec, dataset = session.spec, session.dataset
-    kind, known = spec.build(), originals(session.workspace, session.task)
+    kind, (known, draws) = spec.build(), originals(session.workspace, session.task)
     answers = read_answers(sheet, kind, spec.data.columns, known)
+    ignore_sheet(sheet)
     if into != "train" and any(map(_was_chosen, answers.given)):
         raise InputError(
             f"{sheet} holds rows that were chosen for being hard, which would bias the {into} "
@@ -34,14 +40,17 @@ def merge(session: Session, sheet: str | Path, into: str) -> MergeResult:
         )
     if into != "train" and any(row.gold is None for row in dataset.splits[into]):
         raise InputError(f"The {into} file has no labels, so labelled rows cannot join it.")
-    ignore_sheet(sheet)
-    plan = _Plan(kind, dataset, answers, into)
+    if into != "train":
+        held = {duplicate_key(row.text) for row in dataset.splits[into]}
+        checked_sample(sheet, answers.given, held, draws)
+    merges = Merges.read(session.workspace.root, session.task)
+    plan = _Plan(kind, dataset, answers, into, merges.once_in_train)
     for answer in _agreed(kind, answers, plan):
         plan.place(answer)
-    merges = Merges.read(session.workspace.root, session.task)
     if plan.changes:
         created = datetime.now(UTC).isoformat(timespec="seconds")
         made = Merge(sheet=Path(sheet).name, created=created, changes=plan.changes)
+        made.latest_version = _latest_version(session)
         _save(session, merges, [*merges.merges, made])
     return {
         "task": session.task,
@@ -64,8 +73,11 @@ def undo(session: Session) -> MergeResult:
     if not merges.merges:
         raise InputError(f"Nothing has been merged into {session.task!r}.")
     *earlier, last = merges.merges
-    _save(session, merges, earlier)
     added = [change for change in last.changes if change.replaces is None]
+    _require_unused(session, added)
+    if last.latest_version != _latest_version(session):
+        merges.once_in_train += last.into_train
+    _save(session, merges, earlier)
     return {
         "task": session.task,
         "sheet": last.sheet,
@@ -79,6 +91,31 @@ def undo(session: Session) -> MergeResult:
         "skipped_rows": [],
         "older_scores": _older_scores(session, merges),
     }
+
+
+def _latest_version(session: Session) -> int:
+    return latest.number if (latest := session.history.latest) else 0
+
+
+def _require_unused(session: Session, added: Sequence[GoldChange]) -> None:
+    """A prompt that refers to a row cannot be rendered without it."""
+    gone, missing = {(change.where, change.text) for change in added}, False
+    with suppress(InputError):  # Undoing may be the way to mend a task that does not load.
+        now = session.dataset
+        splits = {
+            name: [row for row in rows if (row.where, row.text) not in gone]
+            for name, rows in now.splits.items()
+        }
+        session.pipeline(session.working)
+        try:
+            Pipeline.over(session.working, Dataset(now.spec, splits, now.root))
+        except MissingRows:
+            missing = True
+    if missing:
+        raise InputError(
+            "The prompt refers to rows that this merge added. First remove those items, or go "
+            f"back to a version from before it with `promptopt restore {session.task}@vN`."
+        )
 
 
 def ignore_sheet(sheet: str | Path) -> None:
@@ -125,10 +162,24 @@ def _shown(kind: Kind, row: Row) -> str:
     return "; ".join(kind.cells(row, row.gold or ()).values())
 
 
+def _copies(texts: Sequence[str], others: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """For each text that nearly duplicates one of the named `others`, that one's name."""
+    keys = near_duplicate_keys([*texts, *(text for _, text in others)])
+    names = {key: name for key, (name, _) in zip(keys[len(texts) :], others, strict=True)}
+    return {text: names[key] for text, key in zip(texts, keys, strict=False) if key in names}
+
+
 class _Plan:
     """What each answer would add or correct."""
 
-    def __init__(self, kind: Kind, dataset: Dataset, answers: SheetAnswers, into: str) -> None:
+    def __init__(
+        self,
+        kind: Kind,
+        dataset: Dataset,
+        answers: SheetAnswers,
+        into: str,
+        once_in_train: Sequence[GoldChange],
+    ) -> None:
         self._kind, self._answers, self._into = kind, answers, into
         self.changes: list[GoldChange] = []
         self.corrections: list[CorrectedRow] = []
@@ -143,6 +194,15 @@ class _Plan:
                 self._names.update(dict.fromkeys(row.columns))
                 if self._group and find_column(row.columns, self._group):
                     self._splits_of_group[column_value(row, self._group)].add(split)
+        others = [
+            (f"a {split} row", row.text)
+            for split, rows in dataset.splits.items()
+            for row in rows
+            if split != into
+        ]
+        if into != "train":
+            others += [("a row that was once in train", change.text) for change in once_in_train]
+        self._copies = _copies([answer.row.text for answer in answers.given], others)
 
     def place(self, answer: SheetAnswer) -> None:
         try:
@@ -161,6 +221,8 @@ class _Plan:
         group = column_value(row, self._group) if self._group else ""
         if group and (others := self._splits_of_group[group] - {self._into}):
             raise InputError(f"its group is in {min(others)}")
+        if original := self._copies.get(row.text):
+            raise InputError(f"it is a copy, or nearly so, of {original}")
         change = self._change(self._into, row, answer)
         change.columns, change.tokens = dict(row.columns), row.given_tokens
         self.changes.append(change)

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,6 +23,7 @@ from promptopt.models import Usage
 from promptopt.results import Estimate, Estimates, PrevalenceResult
 from promptopt.review.answers import UNANSWERED, SheetAnswer, read_answers
 from promptopt.review.files import originals
+from promptopt.review.sample import Sample, checked_sample
 from promptopt.scoring import prevalence as estimators
 from promptopt.scoring.prevalence import FAILED, NO, YES, Checked, Shares
 from promptopt.session import Session, holds_train
@@ -39,6 +40,9 @@ OWN_SAMPLE_FROM = 50
 """A group with fewer checked rows borrows the error rates of the whole sample."""
 
 _DRAW_A_SAMPLE = "`promptopt review TASK LABELLED --random` draws a sample to check."
+_EITHER_WAY = (
+    " The interval does not assume so: it allows for none or all of them having the label."
+)
 
 
 class _Pair(NamedTuple):
@@ -74,9 +78,16 @@ async def prevalence(
     file.require_predictions()
     grouping = Grouping(by, file.head, source, dates_by="month")
     assumptions: list[str] = []
-    answers = _answers(session, file, sheets, assumptions)
-    whole, groups = _count(file, grouping, answers)
     made = file.provenance if file.provenance.get("task") == session.task else {}
+    if version and made.get("version") not in (None, version.number):
+        raise InputError(
+            f"{source} was labelled by v{made['version']}, not {version.name}. Name the task alone."
+        )
+    answers, samples = _answers(session, file, sheets, assumptions)
+    whole, groups = _count(file, grouping, answers)
+    _require_drawn_from_all(file, samples)
+    passed_over = sum(sample.passed_over for sample in samples.values())
+    unanswered = passed_over / max(1, passed_over + len(whole.sample))
     number = version.number if version else made.get("version")
     if sheets:
         _require_unlearnt(session, file, answers)
@@ -99,12 +110,12 @@ async def prevalence(
         "version": number,
         "basis": basis,
         "basis_rows": len(truth),
-        **_estimates(whole, labels, rates, is_whole=True),
+        **_estimates(whole, labels, rates, unanswered, is_whole=True),
         "by": grouping.periods,
         "groups": [
             {
                 "values": dict(zip(grouping.periods, key, strict=True)),
-                **_estimates(groups[key], labels, rates, is_whole=False),
+                **_estimates(groups[key], labels, rates, unanswered, is_whole=False),
             }
             for key in order
         ],
@@ -124,10 +135,14 @@ def saved_path(session: Session) -> Path:
 
 def _answers(
     session: Session, file: LabelledFile, sheets: Sequence[str | Path], assumptions: list[str]
-) -> list[SheetAnswer]:
-    known, given = originals(session.workspace, session.task), []
-    for sheet in sheets:
-        answers = read_answers(sheet, file.kind, file.columns, known)
+) -> tuple[list[SheetAnswer], dict[str, Sample]]:
+    """With how each sheet's rows were chosen, where that is on record."""
+    known, draws = originals(session.workspace, session.task)
+    read = [read_answers(sheet, file.kind, file.columns, known) for sheet in sheets]
+    given, samples = [answer for answers in read for answer in answers.given], {}
+    answered = {duplicate_key(answer.row.text) for answer in given}
+    for sheet, answers in zip(sheets, read, strict=True):
+        ignore_sheet(sheet)
         if any(answer.id and answer.id.purpose != "random" for answer in answers.given):
             raise InputError(
                 f"{sheet} holds rows that were chosen for being hard, which would bias the "
@@ -139,16 +154,25 @@ def _answers(
             raise InputError(f"{len(faults):,} answers cannot be read. Correct them:{listed}")
         if not answers.given:
             raise InputError(f"{sheet}: no row is filled in.")
-        if answers.skipped:
+        if sample := checked_sample(sheet, answers.given, answered, draws):
+            samples[str(sheet)] = sample
+        if blank := sample.passed_over if sample else len(answers.skipped):
             assumptions.append(
-                f"The {len(answers.skipped):,} rows left blank in {Path(sheet).name} are like "
-                "those that were filled in."
+                f"The {blank:,} rows passed over in {Path(sheet).name} are like those that were "
+                "filled in." + _EITHER_WAY * bool(sample)
             )
         if not all(answer.id for answer in answers.given):
             assumptions.append(f"The rows of {Path(sheet).name} were drawn at random.")
-        ignore_sheet(sheet)
-        given += answers.given
-    return given
+    return given, samples
+
+
+def _require_drawn_from_all(file: LabelledFile, samples: Mapping[str, Sample]) -> None:
+    for sheet, sample in samples.items():
+        if sample.file_rows < file.rows:
+            raise InputError(
+                f"{sheet} was drawn from {sample.file_rows:,} rows, so it is no sample of the "
+                f"{file.rows:,} in {file.source}. {_DRAW_A_SAMPLE}"
+            )
 
 
 def _count(
@@ -198,10 +222,9 @@ def _matched(
 def _require_unlearnt(session: Session, file: LabelledFile, answers: Sequence[SheetAnswer]) -> None:
     """A labeller that has learnt the sample looks better on it than on the other rows."""
     texts = {answer.row.text for answer in answers}
-    merges = Merges.read(session.workspace.root, session.task).merges
-    learnt = (
-        c for merge in merges for c in merge.changes if c.split == "train" and c.text in texts
-    )
+    merges = Merges.read(session.workspace.root, session.task)
+    in_train = [*merges.once_in_train, *(c for merge in merges.merges for c in merge.into_train)]
+    learnt = (change for change in in_train if change.text in texts)
     if any(change.drawn_from not in ("", file.fingerprint) for change in learnt):
         raise InputError(
             f"The checked rows were merged into train, and {file.source} has been labelled anew, "
@@ -236,6 +259,8 @@ async def _held_out(
     if pipeline.kind.output(None).keys() != file.kind.output(None).keys():
         raise InputError(f"A chain has no test split of its own. Give --checked. {_DRAW_A_SAMPLE}")
     split = session.dataset.headline_split
+    if model and (named := session.settings.get("model", model)) != model:
+        assumptions.append(f"{named} errs as {model} does, which labelled the rows.")
     model = session.settings.get("model") or model or session.model(snapshot, version)
     rows = session.rows(split, pipeline)
     async with session.models() as models:
@@ -275,7 +300,9 @@ def _checked(pairs: Sequence[_Pair], labels: Sequence[str]) -> Checked:
     return Checked(_strata(said.counted(), labels), true)
 
 
-def _estimates(part: _Part, labels: Sequence[str], rates: Checked, *, is_whole: bool) -> Estimates:
+def _estimates(
+    part: _Part, labels: Sequence[str], rates: Checked, unanswered: float, *, is_whole: bool
+) -> Estimates:
     counted = part.tally.counted()
     counts, rows = _strata(counted, labels), counted.answered + counted.failed
     sampled = len(part.sample) >= (1 if is_whole else min(OWN_SAMPLE_FROM, rows))
@@ -286,6 +313,7 @@ def _estimates(part: _Part, labels: Sequence[str], rates: Checked, *, is_whole: 
         shares = estimators.from_error_rates(counts, rates)
         sample = estimators.expected_sample(counts, rates, shares.share)
     needed = estimators.rows_to_halve(counts, sample, shares) if is_whole else None
+    shares = estimators.allowing_for(shares, unanswered)
     return {
         "rows": rows,
         "failed": counted.failed,
@@ -322,8 +350,7 @@ def _caveats(result: PrevalenceResult) -> Iterable[str]:
         )
     elif borrowing:
         yield "Those rates are the same in every group."
-    if result["failed"] and result["method"] == "error rates":
-        yield (
-            f"The {result['failed']:,} failed rows are like the others. The interval does not "
-            "assume so: it allows for none or all of them having the label."
-        )
+    parts = [result] if result["method"] == "error rates" else result["groups"]
+    if failed := sum(part["failed"] for part in parts if part["method"] == "error rates"):
+        where = " in those groups" * (result["method"] == "sample")
+        yield f"The {failed:,} failed rows{where} are like the others.{_EITHER_WAY}"

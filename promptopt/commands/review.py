@@ -31,16 +31,17 @@ async def review(
     interface = output.with_suffix(".xml") if is_studio else None
     _check_output(output, labelled, overwrite=options.overwrite)
     if labelled is None:
-        sheet, drawn_from = await _doubted(session, options), ""
+        sheet, drawn_from, file_rows = await _doubted(session, options), "", 0
     else:
         file = LabelledFile(source_of(labelled), session.spec)
-        sheet, drawn_from = _chosen(session, file, options), file.fingerprint
+        sheet = _chosen(session, file, options)
+        drawn_from, file_rows = file.fingerprint, file.rows
     if sheet.rows:
         if interface:
             _write_interface(interface, sheet, overwrite=options.overwrite)
         if repository := Repository.around(output):
             repository.keep_out(output.resolve())
-        keep_originals(session.workspace, session.task, sheet, drawn_from)
+        keep_originals(session.workspace, session.task, sheet, drawn_from, file_rows)
         write_sheet(sheet, output)
     reasons = (why for row in sheet.rows for why in row.reason.split("; ") if why)
     return {

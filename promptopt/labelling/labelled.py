@@ -41,7 +41,7 @@ class LabelledFile:
         self.kind, self.columns = kind_and_columns(spec, self.names)
         [self._predicted] = self.kind.output(None)
         self.has_predictions = find_column(self.names, self._predicted) is not None
-        self.empty = 0
+        self.rows = self.empty = 0
         self.fingerprint = ""
         """Of the predictions, once they have all been read."""
 
@@ -53,11 +53,12 @@ class LabelledFile:
             )
 
     def __iter__(self) -> Iterator[Labelled]:
-        self.empty, said = 0, hashlib.sha256()
+        self.rows, self.empty, said = 0, 0, hashlib.sha256()
         for number, row in enumerate(read_rows(self.source, self.columns, gold="ignored"), 1):
             if not row.text.strip():
                 self.empty += 1
                 continue
+            self.rows += 1
             value = None
             if self.has_predictions and not has_failed(row.columns):
                 value = self.kind.read_output(cell(row.columns, self._predicted), row)

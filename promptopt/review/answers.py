@@ -48,7 +48,7 @@ def read_answers(
 ) -> SheetAnswers:
     """A row that cannot be understood is skipped with its reason, and never guessed at."""
     records = _records(source, kind)
-    reader = _Reader(kind, columns, known, _answer_columns(source, records, kind, columns))
+    reader = _Reader(kind, columns, known, _answer_columns(source, records, kind, columns), records)
     answers = SheetAnswers()
     for record in records:
         try:
@@ -97,6 +97,10 @@ def _answer_columns(
     return found
 
 
+def _id_of(record: Record) -> RowId | None:
+    return RowId.parse(cell(record.values, ID))
+
+
 class _Reader:
     """Reads the rows of one sheet, and matches each to the row that `review` listed."""
 
@@ -106,10 +110,16 @@ class _Reader:
         columns: Columns,
         known: Mapping[RowId, Original],
         answer_columns: Mapping[str, str],
+        records: list[Record],
     ) -> None:
         self._kind, self._columns, self._answer_columns = kind, columns, answer_columns
         self._known = known
         self._by_key = {(id.purpose, id.key): id for id in known}
+        claims = [(_id_of(record), self._seen_key(record)) for record in records]
+        self._intact = {id for id, key in claims if id and id.key == key}
+        self._ids_moved = any(
+            id and id.key != key and (id.purpose, key) in self._by_key for id, key in claims
+        )
 
     def answer(self, record: Record) -> SheetAnswer:
         cells = self._cells(record)
@@ -136,21 +146,21 @@ class _Reader:
 
     def _identified(self, record: Record) -> tuple[Row, RowId | None]:
         """The person answered for the text that they saw, so that counts for more than the id."""
-        id = RowId.parse(cell(record.values, ID))
-        try:
-            seen = self._row(record)
-        except InputError:
-            if not id or id not in self._known:
-                raise
-            return self._known[id].row, id
-        key = duplicate_key(seen.text)
-        if id and id.key != key:  # The id's column was left out of a sort, or the text was garbled.
-            id = self._by_key.get((id.purpose, key), id)
-        if id and id in self._known:
-            return self._known[id].row, id
+        id, key = _id_of(record), self._seen_key(record)
         if id and id.key != key:
-            raise InputError(f"its text is not that of its {ID}")
-        return seen, id
+            if own := self._by_key.get((id.purpose, key)):  # The ids were left out of a sort.
+                id = own
+            elif self._ids_moved or id in self._intact or id not in self._known:
+                # Otherwise the text was garbled, and the id says what it was.
+                raise InputError(f"its text is not that of its {ID}")
+        return self._known[id].row if id and id in self._known else self._row(record), id
+
+    def _seen_key(self, record: Record) -> str:
+        """Empty if the row's text cannot be read."""
+        try:
+            return duplicate_key(self._row(record).text)
+        except InputError:
+            return ""
 
     def _row(self, record: Record) -> Row:
         source = InMemory(record.where)

@@ -28,6 +28,14 @@ class Original(NamedTuple):
     """A hash of the predictions in the file that the row came from."""
 
 
+class Draw(NamedTuple):
+    """A random sample as `review` drew it."""
+
+    keys: list[str]
+    """Each text's duplicate key, in the order of the draw."""
+    file_rows: int
+
+
 def _write_jsonl(sheet: Sheet, path: Path) -> None:
     lines = "".join(f"{to_json(line)}\n" for line in sheet.table())
     path.write_text(lines, encoding="utf-8", errors="backslashreplace")
@@ -54,25 +62,31 @@ def write_sheet(sheet: Sheet, path: Path) -> None:
         _WRITERS[format_of_name(path)](sheet, draft)
 
 
-def keep_originals(workspace: Workspace, task: str, sheet: Sheet, drawn_from: str) -> None:
+def keep_originals(
+    workspace: Workspace, task: str, sheet: Sheet, drawn_from: str, file_rows: int
+) -> None:
     rows = {
         str(sheet.id_of(listed)): [row.text, sheet.inputs(row), row.given_tokens]
         for listed in sheet.rows
         for row in [listed.row]
     }
-    text = to_json({"format": FORMAT, "drawn_from": drawn_from, "rows": rows})
+    about = {"format": FORMAT, "drawn_from": drawn_from, "file_rows": file_rows}
+    text = to_json({**about, "rows": rows})
     write_text(workspace.runs / "sheets" / task / f"{digest(text)}.json", text)
 
 
-def originals(workspace: Workspace, task: str) -> dict[RowId, Original]:
+def originals(workspace: Workspace, task: str) -> tuple[dict[RowId, Original], list[Draw]]:
     """Of every sheet that was written here, the newest last. A sheet can be read without them."""
-    found = {}
+    found, draws = {}, []
     paths = workspace.runs.glob(f"sheets/{task}/*.json")
     for path in sorted(paths, key=lambda path: path.stat().st_mtime):
         with suppress(InputError, ValueError, LookupError, TypeError):
-            stored = json.loads(read_text(path))
+            stored, drawn = json.loads(read_text(path)), []
             for name, (text, columns, tokens) in stored["rows"].items():
                 if stored["format"] == FORMAT and (id := RowId.parse(name)):
                     row = Row(text, None, columns, tokens and tuple(map(tuple, tokens)))
                     found[id] = Original(row, stored["drawn_from"])
-    return found
+                    drawn += [id.key] * (id.purpose == "random")
+            if drawn:
+                draws.append(Draw(drawn, stored["file_rows"]))
+    return found, draws

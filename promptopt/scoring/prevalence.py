@@ -82,13 +82,15 @@ def from_error_rates(counts: Counts, checked: Checked) -> Shares:
     skill = hit.share - false_alarm.share
     share = ratio(seen.share - false_alarm.share, skill).clip(0, 1)
     unknown = (skill <= 0) | (high <= low) | (counts[:FAILED].sum(axis=0) == 0)
-    # Nothing is known of the failed rows, so the interval allows for none or all having the label.
-    failed = ratio(counts[FAILED], counts.sum(axis=0))
-    return Shares(
-        np.where(unknown, np.nan, share),
-        np.where(unknown, 0, low * (1 - failed)),
-        np.where(unknown, 1, high * (1 - failed) + failed),
+    answered = Shares(
+        np.where(unknown, np.nan, share), np.where(unknown, 0, low), np.where(unknown, 1, high)
     )
+    return allowing_for(answered, ratio(counts[FAILED], counts.sum(axis=0)))
+
+
+def allowing_for(shares: Shares, unknown: Counts | float) -> Shares:
+    """Widened for a share of rows of which nothing is known: none or all may have the label."""
+    return Shares(shares.share, shares.low * (1 - unknown), shares.high * (1 - unknown) + unknown)
 
 
 def reweighted(sample: Checked, counts: Counts) -> Checked:

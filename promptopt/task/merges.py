@@ -44,6 +44,12 @@ class Merge(BaseModel):
     sheet: str
     created: str
     changes: list[GoldChange]
+    latest_version: int = 0
+    """When it was made."""
+
+    @property
+    def into_train(self) -> list[GoldChange]:
+        return [change for change in self.changes if change.split == "train"]
 
 
 class Merges(BaseModel):
@@ -51,6 +57,8 @@ class Merges(BaseModel):
 
     format: int = FORMAT
     merges: list[Merge] = []
+    once_in_train: list[GoldChange] = []
+    """From merges that were undone after a version may have learnt from them."""
     scored_on: dict[str, str] = {}
     """The `state` that each score on record was made in, noted whenever that state ends."""
 

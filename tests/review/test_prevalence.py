@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from openpyxl import load_workbook
 
 import promptopt
 from promptopt.scoring.prevalence import Checked, from_error_rates, from_sample, rows_to_halve
@@ -90,6 +91,7 @@ def test_with_no_sheet_it_uses_the_test_rates_of_the_version_that_labelled(cli, 
     assert found["raw"] != 0.5 == pytest.approx(found["share"])  # The pool is test itself.
     assert (result["basis"], result["version"]) == ("test", 2)
     assert "same rates in labelled.csv as in the 40 test rows" in result["assumptions"][0]
+    assert "labelled by v2, not v1" in cli.refused("prevalence", "t@v1", "labelled.csv")
     asked = server.counts["requests"]
     assert "Assumed: " in cli("prevalence", "t", "labelled.csv").out
     assert server.counts["requests"] == asked
@@ -223,3 +225,44 @@ def test_coded_events_are_counted_as_summarize_counts_them(cli, server):
         {"(any term)": 0.75, "Rash": 0.5, "Nausea": 0.25, "Headache": 0.25}
     )
     assert "no column" in cli.refused("merge", "t", "sample.csv")
+
+
+@pytest.mark.slow
+def test_rows_that_a_person_picked_are_no_sample(cli, labelled):
+    def returned(rows):
+        return "prevalence", "t", "labelled.csv", "--checked", write_rows("back.csv", rows)
+
+    def blank(rows):
+        return [row | {"label": ""} for row in rows]
+
+    rows = sample(cli, 100)
+    ordered = sorted(rows, key=lambda row: row["id"])
+    positives = [row for row in rows if row["label"]]
+    for picked in (
+        [row | {"label": row["label"] or ""} for row in rows],
+        [*ordered[:50], *blank(ordered[50:])],
+        positives,
+    ):
+        assert "no random sample" in cli.refused(*returned(picked))
+    assert "no random sample" in cli.refused("merge", "t", "back.csv", "--into", "test")
+
+    stopped = cli.json(*returned(sorted([*rows[:50], *blank(rows[50:])], key=str)))
+    assert (stopped["checked"], stopped["assumptions"]) == (50, [])
+    gaps = cli.json(*returned([row for row in rows if row not in positives[5:10]]))
+    assert "rows passed over" in gaps["assumptions"][0]
+    whole = of_label(cli.json(*returned(rows)))
+    assert of_label(gaps)["share"] < whole["share"]
+    assert of_label(gaps)["interval"][1] > whole["interval"][1] - 0.01
+
+    write_rows("labelled.csv", [*labelled, *pool(600, share=0.8, seed=1)])
+    assert "drawn from 600 rows" in cli.refused(*returned(rows))
+
+
+def test_a_groups_name_stays_text_in_the_table(cli):
+    cli.init("classify")
+    write_rows("labelled.jsonl", (row | {"=at": "=1+1"} for row in pool(20)))
+    for name in ("table.csv", "table.xlsx"):
+        cli("prevalence", "t", "labelled.jsonl", "--by", "=at", "-o", name)
+    assert read_sheet("table.csv")[0]["'=at"] == "'=1+1"
+    cells = load_workbook("table.xlsx").active["A"][:2]
+    assert [(cell.value, cell.data_type) for cell in cells] == [("=at", "s"), ("=1+1", "s")]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 from random import Random
@@ -330,3 +331,50 @@ def test_a_kind_that_defines_no_sheet_of_its_own_is_answered_in_json(cli, monkey
     assert {estimate["label"]: estimate["share"] for estimate in found} == {"drug": 1, "symptom": 0}
     cli("merge", "t", "r.csv")
     assert gold()[text] == ((43, 51, "drug"),)
+
+
+def test_a_near_copy_joins_no_other_split_than_its_original(cli):
+    cli.init("classify")
+    for own, into in (("train", "test"), ("test", "train")):
+        copy = {"text": f"RT @someone: {posts(own)[1]['text']}", "label": 1}
+        result = promptopt.Task("t").merge([copy], into=into)
+        assert counts(result) == (0, 0, 0, 1)
+        assert f"of a {own} row" in result["skipped_rows"][0]["reason"]
+
+
+@pytest.mark.slow
+def test_undoing_neither_breaks_the_prompt_nor_frees_learnt_rows_for_test(cli):
+    cli.init("classify")
+    text = "The new tablets gave my aunt a purple tongue for nearly three weeks"
+    sheet = write_rows("s.csv", [{"text": text, "label": 1}])
+    cli("merge", "t", sheet)
+    cli("merge", "t", "--undo")
+    assert cli.json("merge", "t", sheet, "--into", "test")["added"] == 1
+    cli("merge", "t", "--undo")
+
+    cli("merge", "t", sheet)
+    add_rule(f'Say yes to "{text}".')
+    refusal = cli("submit", "t", "-m", "Tongue", "--force", status=1).out
+    [reference] = re.findall(r"\[\[train .*?]]", " ".join(refusal.split()))
+    rules = Path("prompts/t/rules.yaml")
+    rules.write_text(rules.read_text().replace(text, reference))
+    cli("submit", "t", "-m", "Tongue", "--force")
+    assert "purple tongue for nearly" not in git("log", "-p")
+    assert "refers to rows that this merge added" in cli.refused("merge", "t", "--undo")
+    cli("restore", "t@v1")
+    cli("merge", "t", "--undo")
+    assert "once in train" in cli("merge", "t", sheet, "--into", "test").out
+    assert text not in gold("test")
+
+
+def test_an_id_does_not_name_a_row_once_it_has_been_moved_or_copied(cli, labelled):
+    cli("review", "t", "labelled.csv", "-o", "s.csv", "--rows", 3)
+    first, second, third = fill("s.csv")
+    moved = [
+        first | {"review_id": second["review_id"]},
+        second | {"review_id": third["review_id"], "text": "????"},
+    ]
+    assert counts(cli.json("merge", "t", write_rows("s.csv", moved))) == (1, 0, 0, 1)
+    copied = [third | {"label": ""}, third | {"text": "Typed over a copy of the row"}]
+    assert counts(cli.json("merge", "t", write_rows("s.csv", copied))) == (0, 0, 0, 2)
+    assert third["text"] not in gold()

@@ -74,5 +74,8 @@ function prevalenceSentence() {
     found.basis === "checked"
       ? `prediction-powered inference from a random sample of ${whole(found.basis_rows)} checked texts`
       : `the Rogan–Gladen correction, assuming the error rates of the ${SPLIT_NAMES[found.basis]} texts`;
-  return `Among ${whole(found.rows)} texts, prevalence was ${LIST.format(listed)}, estimated by ${method}.`;
+  return [
+    `Among ${whole(found.rows)} texts, prevalence was ${LIST.format(listed)}, estimated by ${method}.`,
+    ...found.assumptions.map((text) => `Assumed: ${text}`),
+  ].join(" ");
 }
