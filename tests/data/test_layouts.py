@@ -261,6 +261,12 @@ def test_label_studio_reads_the_annotators_choice_and_not_an_imported_label(save
         read(saved("a.json", json.dumps([studio("Sore", [typed])])))
 
 
+def test_label_studios_flat_spans_are_found_under_any_name(saved):
+    rows = [{"text": text, **FLAT} for text, _ in SPANS]
+    rows[0]["ner"] = [MARKED["value"]]
+    assert read(saved("a.json", json.dumps(rows))) == SPANS
+
+
 def test_prodigys_yes_or_no_question_may_show_spans_as_hints(saved):
     rows = [{"text": a, "label": "ADR", "spans": [], "answer": a} for a in ("accept", "reject")]
     found = read(saved("a.jsonl", jsonl(*rows)), label="label")

@@ -155,5 +155,8 @@ def _with_empty_spans(source: str, records: list[Record]) -> Iterator[Record]:
     }
     done = [record for record in records if not is_empty(record.values.get("annotation_id"))]
     for values, where in done:
-        yield Record(values | {name: [] for name in columns if is_empty(values.get(name))}, where)
+        spans = {name: [] if is_empty(values.get(name)) else values[name] for name in columns}
+        if len(columns) == 1 and not candidates(columns, "label"):  # The project chose its name.
+            spans["spans"] = spans[min(columns)]
+        yield Record(values | spans, where)
     note_left_out(source, Counter({"tasks that were not annotated": len(records) - len(done)}))
