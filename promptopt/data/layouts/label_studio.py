@@ -114,8 +114,8 @@ def _answers(results: list[Any], left_out: Counter[str]) -> dict[str, Any]:
                     {"type": label, "from": quotes[a], "to": quotes[b]}
                     for label in result.get("labels") or ["related"]
                 )
-            case {"start": start, "end": end, "labels": [_, *_] as labels}:
-                span = {"start": start, "end": end, "text": _quoted(value.get("text"))}
+            case {"start": start, "end": end, "labels": [_, *_] as labels, **rest}:
+                span = {"start": start, "end": end, "text": _quoted(rest.get("text"))}
                 answers.setdefault(question, []).extend(span | {"type": each} for each in labels)
             case {"choices": [*choices]} if about_text:
                 answers[question] = choices
@@ -155,7 +155,9 @@ def _with_empty_spans(source: str, records: list[Record]) -> Iterator[Record]:
     }
     done = [record for record in records if not is_empty(record.values.get("annotation_id"))]
     for values, where in done:
-        spans = {name: [] if is_empty(values.get(name)) else values[name] for name in columns}
+        spans: dict[str, Any] = {
+            name: [] if is_empty(values.get(name)) else values[name] for name in columns
+        }
         if len(columns) == 1 and not candidates(columns, "label"):  # The project chose its name.
             spans["spans"] = spans[min(columns)]
         yield Record(values | spans, where)

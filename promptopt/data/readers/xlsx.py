@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import BadZipFile, ZipFile
 
+from promptopt.data.data_file import DataFile
 from promptopt.data.limits import check_row
 from promptopt.data.readers import Record
 from promptopt.data.readers.grid import HEAD_ROWS, names_a_column, table_records
@@ -22,7 +23,7 @@ MAX_SHARED_TEXT_BYTES = 1 << 30
 """A workbook keeps its distinct texts in one table, which has to be loaded whole."""
 
 
-def read_xlsx(source: str) -> Iterator[Record]:
+def read_xlsx(source: DataFile) -> Iterator[Record]:
     try:
         with Path(source).open("rb") as file, closing(_workbook(file, source)) as book:
             for record in table_records(source, _rows(_sheet(book, source)), ragged=True):
