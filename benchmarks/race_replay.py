@@ -31,7 +31,7 @@ from promptopt.session import Session, answers_of, evidence_of
 from promptopt.stages.base import PredictContext
 
 FIRST = "first version"
-LARGE = {f"{count} nearest": count for count in (8, 4)}
+LARGE = {f"{count} nearest": count for count in NEAREST["small"]}
 RULES = {
     "rule: careful": "Read the whole text before you answer.",
     "rule: whole": "When in doubt, prefer the answer that a clinician would give.",
@@ -49,7 +49,8 @@ async def record(options: argparse.Namespace) -> tuple[Kind, list[Row], Records]
     task = open_task(options, seed=0)
     session = Session(History(task.workspace, task.name))
     first, additions = session.working, {FIRST: []}
-    for name, count in LARGE.items():
+    for count in options.nearest:
+        name = f"{count} nearest"
         additions[name] = [Add(section="examples", group="x", item=Item(id="x", nearest=count))]
     for name, text in RULES.items():
         additions[name] = [Add(section="rules", group="decisions", item=Item(id="x", text=text))]
@@ -139,7 +140,8 @@ async def compare(
 
 async def main(options: argparse.Namespace) -> None:
     recorded = await record(options)
-    await compare("Large changes", lambda _: recorded, [[*LARGE]], options.replays)
+    large = [name for name in LARGE if name in recorded[2]]
+    await compare("Large changes", lambda _: recorded, [large], options.replays)
     await compare("Small rules", lambda _: recorded, [[name] for name in RULES], options.replays)
     rounds = [[*LARGE], ["a", "b", "c"], *([f"{n}a", f"{n}b"] for n in range(3))]
     names = [FIRST, *(name for names in rounds for name in names)]
@@ -149,5 +151,6 @@ async def main(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_task_options(parser)
+    parser.add_argument("--nearest", nargs="+", type=int, choices=NEAREST["small"], default=[4, 8])
     parser.add_argument("--replays", type=int, default=200)
     asyncio.run(main(parser.parse_args()))
