@@ -702,6 +702,7 @@ class SubmitResult(TypedDict):
     reason: str
     version: int | None
     dev: SplitChange | None
+    usage: UsageTotals
 
 
 # Checking labels, and estimating how common they are
