@@ -7,7 +7,7 @@ import pytest
 
 from tests.conftest import git
 from tests.corpora import rows_of, write_rows
-from tests.recipes.linking import conftest as linking
+from tests.linking import conftest as linking
 from tests.review.conftest import fill, pool, read_sheet
 
 MODEL = "--model", "fake:m"

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from openpyxl import load_workbook
 
+from tests.cascade.conftest import tiny_encoder  # noqa: F401
 from tests.conftest import add_rule
 from tests.corpora import SYMPTOMS, write_rows
 from tests.docs.pages import ROOT, blocks, commands
 from tests.docs.reader import labeller_or_any_answer, write_example_files
-from tests.recipes.cascade.conftest import tiny_encoder  # noqa: F401
-from tests.recipes.linking.conftest import documents, tiny_embedding, write_terms  # noqa: F401
+from tests.linking.conftest import documents, tiny_embedding, write_terms  # noqa: F401
 from tests.review.conftest import pool
 from tests.training.conftest import tiny  # noqa: F401
 

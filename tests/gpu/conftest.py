@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.recipes.cascade.conftest import tiny_encoder
-from tests.recipes.linking.conftest import tiny_embedding
+from tests.cascade.conftest import tiny_encoder
+from tests.linking.conftest import tiny_embedding
 from tests.training.conftest import tiny
 
 __all__ = ["tiny", "tiny_embedding", "tiny_encoder"]

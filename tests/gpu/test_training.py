@@ -12,11 +12,11 @@ from promptopt.models.hf.weights import find_weights
 from promptopt.stages.encoder.engine import Classifier
 from promptopt.stages.retrieve.embedding import Embedder, embed, load_model
 from promptopt.training.lora.loss import answer_loss, enable_packing
+from tests.cascade.test_engine import TEXTS, one_by_one, save_classifier
 from tests.corpora import rows_of, write_corpus, write_rows
+from tests.linking import conftest as linking
 from tests.models import test_local_runners as runners
 from tests.models.test_local_families import answers, requests
-from tests.recipes.cascade.test_engine import TEXTS, one_by_one, save_classifier
-from tests.recipes.linking import conftest as linking
 from tests.training.conftest import SHORT
 from tests.training.test_loss import plain_loss, samples
 

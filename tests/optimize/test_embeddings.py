@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from tests.linking.conftest import tiny_embedding  # noqa: F401 (a fixture)
 from tests.optimize.scripts import FIRST_MESSAGES, MINER, has_symptom, label
 from tests.optimize.test_moves import add_example, assert_frozen_asks_alike, kept
-from tests.recipes.linking.conftest import tiny_embedding  # noqa: F401 (a fixture)
 
 
 def test_they_are_raced_and_frozen_when_the_task_names_a_model(cli, server, start, tiny_embedding):  # noqa: F811

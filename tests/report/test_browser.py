@@ -6,12 +6,12 @@ import pytest
 
 from promptopt.report.html.write import html
 from tests.browser import Chromium
+from tests.cascade.conftest import oracle
+from tests.cascade.test_route import route  # noqa: F401 (a fixture)
 from tests.conftest import add_rule, git
 from tests.corpora import FALSE_FRIEND, SYMPTOMS, labeller, posts, rows_of, write_rows
 from tests.fake_server import Reply
-from tests.recipes.cascade.conftest import oracle
-from tests.recipes.cascade.test_route import route  # noqa: F401 (a fixture)
-from tests.recipes.linking import conftest as linking
+from tests.linking import conftest as linking
 from tests.report.conftest import PAGE, REASON, errors, score
 from tests.review.conftest import fill, of_label, pool
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.cascade.conftest import oracle
+from tests.cascade.test_route import route  # noqa: F401 (a fixture)
 from tests.conftest import add_rule, git
 from tests.corpora import DECOY, SYMPTOMS, posts, rows_of, write_rows
+from tests.linking import conftest as linking
 from tests.optimize.scripts import trials
-from tests.recipes.cascade.conftest import oracle
-from tests.recipes.cascade.test_route import route  # noqa: F401 (a fixture)
-from tests.recipes.linking import conftest as linking
 from tests.report.conftest import PAGE, errors, score, source
 
 

@@ -9,7 +9,7 @@ from promptopt.scoring.prevalence import Checked, from_error_rates, from_sample,
 from tests.conftest import add_rule
 from tests.corpora import FALSE_FRIEND, SYMPTOMS, posts, write_rows
 from tests.labelling import chains
-from tests.recipes.linking import conftest as linking
+from tests.linking import conftest as linking
 from tests.review.conftest import fill, of_label, pool, read_sheet, truth
 
 

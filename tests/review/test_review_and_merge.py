@@ -21,7 +21,7 @@ from promptopt.task.dataset import Dataset
 from promptopt.task.workspace import Workspace
 from tests.conftest import add_rule, git
 from tests.corpora import SYMPTOMS, posts, rows_of, write_rows
-from tests.recipes.linking import conftest as linking
+from tests.linking import conftest as linking
 from tests.review.conftest import fill, pool, read_sheet, truth
 
 

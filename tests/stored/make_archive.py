@@ -12,10 +12,10 @@ import tempfile
 from pathlib import Path
 
 from promptopt.cli import main
+from tests.cascade.conftest import save_encoder
 from tests.corpora import SIZES, labeller, rows_of, write_corpus, write_rows
 from tests.fake_server import FakeServer
-from tests.recipes.cascade.conftest import save_encoder
-from tests.recipes.linking import conftest as linking
+from tests.linking import conftest as linking
 
 PORT = 18613
 OPTIMIZE = "optimize", "t", "--only", "miner", "--rounds", "1"

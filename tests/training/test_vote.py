@@ -16,10 +16,10 @@ from promptopt.kinds.base import Prediction
 from promptopt.program import yaml_files
 from promptopt.stages.base import PredictContext, Stage
 from promptopt.stages.compose.vote import Vote, VoteSpec, settled, winner
+from tests.cascade.conftest import save_encoder
 from tests.conftest import add_rule
 from tests.corpora import SYMPTOMS, find
 from tests.fake_server import Reply
-from tests.recipes.cascade.conftest import save_encoder
 from tests.training.conftest import SHORT
 from tests.training.test_extra import translator
 

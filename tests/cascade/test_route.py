@@ -7,10 +7,10 @@ from random import Random
 
 import pytest
 
+from tests.cascade.conftest import oracle, says
 from tests.corpora import SYMPTOMS, labeller, write_rows
 from tests.fake_server import Reply
 from tests.optimize.scripts import FIRST_MESSAGES
-from tests.recipes.cascade.conftest import oracle, says
 
 pytestmark = pytest.mark.slow
 

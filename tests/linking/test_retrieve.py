@@ -8,7 +8,7 @@ import pytest
 
 from promptopt.stages.retrieve.candidates import _top
 from tests.conftest import git
-from tests.recipes.linking.conftest import (
+from tests.linking.conftest import (
     CODES,
     SPELLING,
     documents,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.recipes.linking.conftest import SPELLING, names
+from tests.linking.conftest import SPELLING, names
 
 LLTS = [
     ("1", "Headache", "1", "Y"),

@@ -8,9 +8,9 @@ import pytest
 from promptopt.api.task import Task
 from promptopt.errors import Stopped
 from promptopt.training import trainer
+from tests.cascade.conftest import oracle, save_encoder, says
 from tests.conftest import git
 from tests.corpora import SIZES, SYMPTOMS, find, rows_of, write_corpus, write_rows
-from tests.recipes.cascade.conftest import oracle, save_encoder, says
 
 
 def labelled(path):

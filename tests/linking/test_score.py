@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.recipes.linking.conftest import write_lines
+from tests.linking.conftest import write_lines
 
 TERMS = "id,term,alt_ids\nD1,Ache,11\nD2,Itch,\nD3,Rash,\n"
 

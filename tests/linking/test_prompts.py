@@ -8,8 +8,7 @@ import pytest
 
 from promptopt.stages.retrieve.rerank import mean_rank
 from tests.fake_server import Reply
-from tests.optimize.scripts import SINGLE, rule, with_analyst
-from tests.recipes.linking.conftest import (
+from tests.linking.conftest import (
     CODES,
     LAY,
     SPELLING,
@@ -19,6 +18,7 @@ from tests.recipes.linking.conftest import (
     write_corpus,
     write_terms,
 )
+from tests.optimize.scripts import SINGLE, rule, with_analyst
 
 EVERY_TERM = "retrieve.aids=[]", "rerank.take=24", "rerank.earlier=0", "rerank.below=null"
 
