@@ -82,5 +82,5 @@ def test_the_demo_runs_with_the_local_extra(installed, workspace):
     programs, address = installed
     call(programs / "pip", "install", "--no-compile", f"promptopt[local] @ {address}")
     result = json.loads(call(programs / "promptopt", "demo", "--json"))
-    assert result["test"]["after"] > 0
+    assert result["gain_shown"]
     assert len(result["labelled"]) == 8

@@ -76,7 +76,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(cli, start, monkeypatch)
     cli("restore", "t@v1")
     shutil.rmtree("weights")
 
-    steps, step_end = [], trainer._Watch.on_step_end
+    steps, step_end = [], trainer._Progress.on_step_end
 
     def interrupted(self, args, state, control, **rest):
         steps.append(state.global_step)
@@ -84,7 +84,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(cli, start, monkeypatch)
             self._job.stopping.set()
         step_end(self, args, state, control, **rest)
 
-    monkeypatch.setattr(trainer._Watch, "on_step_end", interrupted)
+    monkeypatch.setattr(trainer._Progress, "on_step_end", interrupted)
     with pytest.raises(Stopped):
         Task("t").train()
     assert cli.json("train", "t")["dev"] == whole["dev"]

@@ -80,7 +80,7 @@ def test_a_newcomer_gets_from_labels_to_a_labelled_file(cli, run, page):
 @pytest.mark.parametrize(
     ("page", "says"),
     [
-        ("improve-a-prompt.md", "test f1"),
+        ("improve-a-prompt.md", "Test f1 rose"),
         ("label-a-corpus.md", "labelled.csv"),
         ("review-and-share.md", "share.html"),
     ],

@@ -43,14 +43,13 @@ def test_the_whole_loop_runs_on_a_real_model(cli):
     sample_workspace(Path("d"))
     lines = Path("d/tasks/impacts/train.jsonl").read_text().splitlines(keepends=True)
     Path("rows.jsonl").write_text("".join(lines[:90]))
-    cli(
-        "init", "t", "--train", "rows.jsonl", "--model", "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-    )
+    model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+    cli("init", "t", "--train", "rows.jsonl", "--no-cross-validate", "--model", model)
 
-    options = ("--rounds", 1, "--train-rows", 16, "--max-calls", 250, "--json")
+    options = ("--max-calls", 140, "--json")
     result = (outcome := cli("optimize", "t", *options, status=None)).json
-    assert outcome.status == (3 if result["dev"]["failed"] else 0)
-    assert {part["stage"] for part in result["breakdown"]} == {"main", "analyst"}
+    assert outcome.status == (3 if result["test"]["failed"] else 0)
+    assert {part["stage"] for part in result["breakdown"]} == {"main"}
     assert result["candidates"]
     assert result["dev"]["after"] >= result["dev"]["before"] > 0
     assert result["test"]["rows"] == 18
