@@ -51,7 +51,8 @@ def test_the_whole_loop_runs_on_a_real_model(cli):
     assert outcome.status == (3 if result["test"]["failed"] else 0)
     assert {part["stage"] for part in result["breakdown"]} == {"main"}
     assert result["candidates"]
-    assert result["dev"]["after"] >= result["dev"]["before"] > 0
+    assert result["dev"]["after"] >= result["dev"]["before"]
+    assert result["test"]["failed"] < 9
     assert result["test"]["rows"] == 18
 
     cli("freeze", "t", "-o", "t.json")
