@@ -93,8 +93,10 @@ async def race(
                 return winner
             raise
         running = _better_half(running, fewest=2 if size < len(current.evidence.dev) else 1)
-        if not running or (winner := await judge.winner(running, last=False)):
-            return winner if running else None
+        if not running:
+            return None
+        if winner := await judge.winner(running, last=False):
+            return winner
     return await judge.winner(running, last=True)
 
 

@@ -18,6 +18,7 @@ from promptopt.kinds.correction import Option, SupportsCorrection
 from promptopt.optimize.record import CORRECTION, Trial
 from promptopt.optimize.state import RunState
 from promptopt.scoring.evaluation import Evaluation
+from promptopt.scoring.grid_search import smoothed
 from promptopt.scoring.scorer import Scorer
 from promptopt.session import limits_llm_rows
 from promptopt.stages.base import Asked
@@ -180,16 +181,14 @@ class Fitter:
         return {name: round(float(weight), 3) for name, weight in found.items()}
 
     def _threshold(self, fit: Correction, rows: Sequence[Answered]) -> float:
-        """Averaging each score with its neighbours keeps the choice off a lucky spike."""
+        """The one that scores best. Of those that tie, the nearest to a half."""
         chances = [(row, fit.chances(row.options)) for row in rows]
         scores = [
             self.evaluation(rows, [self._corrected(*each, at) for each in chances]).score
             for at in THRESHOLDS
         ]
-        smoothed = np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid")
-        return max(zip(smoothed, THRESHOLDS, strict=True), key=lambda s: (s[0], -abs(s[1] - 0.5)))[
-            1
-        ]
+        worth = dict(zip(THRESHOLDS, smoothed(np.array(scores)), strict=True))
+        return max(THRESHOLDS, key=lambda at: (worth[at], -abs(at - 0.5)))
 
     def _corrected(self, row: Answered, chances: dict[object, float], at: float) -> Prediction:
         return self._kind.corrected(row.said, chances, at) if chances else row.said

@@ -35,10 +35,9 @@ class GridSearch:
         return flat.reshape(grid)
 
     def best(self, weights: Counts | None = None) -> tuple[int, ...]:
-        """Averaging each score with its neighbours keeps the choice off a lucky spike."""
         scores = self.scores(weights)
         for axis in range(scores.ndim):
-            scores = np.apply_along_axis(_smoothed, axis, scores)
+            scores = np.apply_along_axis(smoothed, axis, scores)
         scores = np.where(self.allowed, scores - 1e-9 * self.cost, -np.inf)
         return tuple(map(int, np.unravel_index(np.argmax(scores), scores.shape)))
 
@@ -63,5 +62,6 @@ class GridSearch:
         return self.best() if np.mean(gains) > np.mean(errors) else None
 
 
-def _smoothed(scores: Counts) -> Counts:
+def smoothed(scores: Counts) -> Counts:
+    """Each score summed with its neighbours, which keeps a choice off a lucky spike."""
     return np.asarray(np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid"))
